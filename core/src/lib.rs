@@ -1,0 +1,2 @@
+//! Formats that a loader reads.
+#![no_std]

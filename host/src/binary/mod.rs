@@ -1,0 +1,1 @@
+//! Host binaries: finding their GPU code, and rewriting them without it.

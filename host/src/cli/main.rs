@@ -1,0 +1,3 @@
+//! The `kpack` command.
+
+fn main() {}

@@ -1,0 +1,5 @@
+//! The system-call boundary: what differs between operating systems.
+
+mod unix;
+
+pub(crate) use unix::*;

@@ -1,0 +1,1 @@
+//! Calling `librocm_kpack` as a C program does.

@@ -1,0 +1,52 @@
+//! Every outside tool and real input that the suites use.
+
+use crate::tools::{Origin, Probe, Tool};
+
+macro_rules! catalog {
+    ($($(#[$doc:meta])* $id:ident = $name:literal, $probe:expr, $origin:expr;)*) => {
+        $($(#[$doc])* pub const $id: Tool = Tool { name: $name, probe: $probe, origin: $origin };)*
+        /// All of them, in the order in which they are installed.
+        pub const ALL: &[Tool] = &[$($id),*];
+    };
+}
+
+use Origin::{Apt, Pip, UnpackedDeb, UnpackedWheel};
+use Probe::{File, Modules, Programs};
+
+catalog! {
+    /// Builds HIP code; `clang-offload-bundler` and `llvm-readelf` are oracles.
+    LLVM = "llvm-19", Programs(&["clang-19", "clang-offload-bundler", "ld.lld", "llvm-readelf"]),
+        Apt(&["clang-19", "clang-tools-19", "lld-19", "llvm-19"]);
+    /// Compiles the headers as C++, and programs that throw.
+    CXX = "g++", Programs(&["g++"]), Apt(&["g++"]);
+    /// What packagers run on a binary after it is split.
+    ELF_TOOLS = "elf-tools", Programs(&["strip", "eu-strip", "dwz", "ld.gold"]),
+        Apt(&["binutils", "elfutils", "dwz"]);
+    /// Debian's patchelf 0.14.
+    OLD_PATCHELF = "patchelf-0.14", File("usr/bin/patchelf"), UnpackedDeb("patchelf");
+    /// The patchelf that wheel builders use.
+    PATCHELF = "patchelf-0.17", File("../venv/bin/patchelf"), Pip(&["patchelf==0.17.2.4"]);
+    /// Runs binaries of other machines.
+    QEMU_USER = "qemu-user", Programs(&["qemu-aarch64", "qemu-ppc64le", "qemu-riscv64"]),
+        Apt(&["qemu-user"]);
+    /// Finds leaks and stray reads in the C library.
+    VALGRIND = "valgrind", Programs(&["valgrind"]), Apt(&["valgrind"]);
+    /// Counts system calls.
+    STRACE = "strace", Programs(&["strace"]), Apt(&["strace"]);
+    /// Readers of MessagePack, zstd, LZ4 and XXH64 that share no code with ours.
+    PYTHON_ORACLE = "python-oracle", Modules("msgpack, zstandard, lz4, xxhash"),
+        Pip(&["msgpack", "zstandard", "lz4", "xxhash"]);
+    /// Debian's rocRAND: one bundle, seven targets.
+    ROCRAND = "rocrand", File("usr/lib/x86_64-linux-gnu/librocrand.so.1"), UnpackedDeb("librocrand1");
+    /// Debian's rocSPARSE: 111 bundles, seven targets, 1.31 GB.
+    ROCSPARSE = "rocsparse", File("usr/lib/x86_64-linux-gnu/librocsparse.so.0"),
+        UnpackedDeb("librocsparse0");
+    /// CuPy for ROCm 7.0: three fat modules, nine targets.
+    CUPY = "cupy", File("tree/cupy"), UnpackedWheel(&[
+        "--python-version", "3.11", "cupy-rocm-7-0==14.2.0",
+    ]);
+    /// The JAX plugin for ROCm 7: four modules with compressed bundles.
+    JAX = "jax", File("tree/jax_rocm7_plugin"), UnpackedWheel(&[
+        "--python-version", "3.12", "jax-rocm7-plugin==0.12.1",
+    ]);
+}

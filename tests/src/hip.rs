@@ -1,0 +1,1 @@
+//! Building HIP programs and libraries with clang, without ROCm.

@@ -1,0 +1,8 @@
+//! What the end-to-end suites and `cargo xtask` share.
+
+pub mod capi;
+pub mod catalog;
+pub mod hip;
+pub mod product;
+pub mod run;
+pub mod tools;

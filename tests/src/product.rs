@@ -1,0 +1,56 @@
+//! The built product and the repository's files, as tests find them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::run::Run;
+
+/// The root of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
+}
+
+/// Cargo's target directory.
+pub fn target_dir() -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// A file under `test_assets`.
+pub fn asset(name: &str) -> PathBuf {
+    root().join("test_assets").join(name)
+}
+
+/// Cargo, at the root, without the variables that an outer Cargo set for this process.
+/// Build scripts watch those, so passing them on would rebuild everything.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    cargo.current_dir(root());
+    cargo
+}
+
+/// The folder that holds `kpack` and `librocm_kpack.so`, built on first use.
+pub fn build_dir() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| {
+        cargo().args(["build", "--quiet", "--workspace"]).succeeds();
+        target_dir().join("debug")
+    })
+}
+
+/// The `kpack` command.
+pub fn kpack() -> Command {
+    Command::new(build_dir().join("kpack"))
+}
+
+/// A folder that is deleted when the test ends.
+pub fn scratch() -> tempfile::TempDir {
+    tempfile::Builder::new().prefix("kpack-test-").tempdir().expect("a temporary folder")
+}

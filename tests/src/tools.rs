@@ -1,0 +1,129 @@
+//! The outside tools and inputs that some suites need: how to find and install each.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, thread};
+
+use crate::product::target_dir;
+
+/// Names a file to which each skipped test appends `suite<TAB>test<TAB>tool`.
+pub const SKIP_LOG: &str = "KPACK_TEST_SKIP_LOG";
+/// When set, a missing tool fails the test that needs it.
+pub const REQUIRE_TOOLS: &str = "KPACK_TEST_REQUIRE_TOOLS";
+
+/// Where a tool comes from.
+#[derive(Debug)]
+pub enum Origin {
+    /// Debian packages to install.
+    Apt(&'static [&'static str]),
+    /// Requirements for the virtual environment in [`tools_dir`].
+    Pip(&'static [&'static str]),
+    /// A Debian package to unpack into the tool's [`Tool::dir`], never to install.
+    UnpackedDeb(&'static str),
+    /// Arguments of `pip download`; the wheel is kept in [`Tool::dir`] and unzipped to `tree` there.
+    UnpackedWheel(&'static [&'static str]),
+    /// A Rust target for rustup.
+    RustTarget(&'static str),
+    /// A crate for `cargo install`, into [`tools_dir`].
+    Crate(&'static str),
+}
+
+/// How to tell that a tool is there.
+#[derive(Debug)]
+pub enum Probe {
+    /// These programs are on [`search_path`].
+    Programs(&'static [&'static str]),
+    /// Python imports these modules, separated by commas.
+    Modules(&'static str),
+    /// This file exists; a relative path starts at [`Tool::dir`].
+    File(&'static str),
+    /// The compiler has the standard library of this target.
+    RustTarget(&'static str),
+}
+
+/// Something that a test needs and a fresh machine lacks.
+#[derive(Debug)]
+pub struct Tool {
+    /// What reports call it, and its folder's name.
+    pub name: &'static str,
+    /// How to tell that it is there.
+    pub probe: Probe,
+    /// Where it comes from.
+    pub origin: Origin,
+}
+
+impl Tool {
+    /// The folder into which an unpacked tool goes.
+    pub fn dir(&self) -> PathBuf {
+        tools_dir().join(self.name)
+    }
+
+    /// Whether the tool can be used.
+    pub fn is_present(&self) -> bool {
+        match self.probe {
+            Probe::Programs(names) => names.iter().all(|name| find_program(name).is_some()),
+            Probe::Modules(modules) => tool("python3")
+                .args(["-c", &format!("import {modules}")])
+                .output()
+                .is_ok_and(|output| output.status.success()),
+            Probe::File(path) => self.dir().join(path).exists(),
+            Probe::RustTarget(target) => Command::new("rustc")
+                .args(["--print", "target-libdir", "--target", target])
+                .output()
+                .is_ok_and(|out| Path::new(String::from_utf8_lossy(&out.stdout).trim()).exists()),
+        }
+    }
+}
+
+/// Holds downloaded tools and inputs. `KPACK_TEST_TOOLS` moves it, to share it among checkouts.
+pub fn tools_dir() -> PathBuf {
+    env::var_os("KPACK_TEST_TOOLS").map_or_else(|| target_dir().join("tools"), PathBuf::from)
+}
+
+/// `PATH`, with LLVM 19 and the tools that `cargo xtask test --all` installs in front.
+pub fn search_path() -> Vec<PathBuf> {
+    let ours =
+        ["/usr/lib/llvm-19/bin".into(), tools_dir().join("venv/bin"), tools_dir().join("bin")];
+    ours.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())).collect()
+}
+
+fn find_program(name: &str) -> Option<PathBuf> {
+    search_path().iter().map(|dir| dir.join(name)).find(|path| fs::metadata(path).is_ok())
+}
+
+/// A command for a program on [`search_path`].
+pub fn tool(name: &str) -> Command {
+    let mut command = Command::new(find_program(name).unwrap_or_else(|| name.into()));
+    command.env("PATH", env::join_paths(search_path()).expect("PATH entries join again"));
+    command
+}
+
+/// Whether the calling test must be skipped. See [`require!`](crate::require).
+pub fn must_skip(suite: &str, needed: &[&Tool]) -> bool {
+    let Some(missing) = needed.iter().find(|tool| !tool.is_present()) else { return false };
+    assert!(env::var_os(REQUIRE_TOOLS).is_none(), "{} is missing", missing.name);
+    let line = format!("{suite}\t{}\t{}\n", thread::current().name().unwrap_or("?"), missing.name);
+    match env::var_os(SKIP_LOG) {
+        Some(log) => OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(log)
+            .and_then(|mut log| log.write_all(line.as_bytes())),
+        // Written directly, because the test harness hides `eprintln!` of a passing test.
+        None => std::io::stderr().write_all(format!("skipped: {line}").as_bytes()),
+    }
+    .expect("the skip is recorded");
+    true
+}
+
+/// Leaves the test, and records a skip, unless all these tools are present.
+#[macro_export]
+macro_rules! require {
+    ($($tool:expr),+ $(,)?) => {
+        if $crate::tools::must_skip(env!("CARGO_CRATE_NAME"), &[$(&$tool),+]) {
+            return;
+        }
+    };
+}
