@@ -1,0 +1,94 @@
+//! ELF executables and shared libraries. `docs/binaries.md` explains the rewrite.
+//!
+//! A split goes through these files in turn: `headers` reads, `validate` makes the arithmetic of
+//! the rest safe, `pointers` and `repoint` follow and change the wrappers, `layout` and `room`
+//! decide what is cut and moved, and `split` turns it all into edits.
+
+mod headers;
+mod layout;
+mod pointers;
+mod repoint;
+mod room;
+mod split;
+mod tables;
+mod validate;
+
+use std::ops::Range;
+
+use self::headers::{Elf, Section};
+use super::wrapper::{self, Wrapper};
+use super::{FatBinary, GpuCode, MARKER_LIMIT, SplitBinary};
+use crate::input::Input;
+use crate::{Error, Result};
+
+const BUNDLE_SECTION: &str = ".hip_fatbin";
+const WRAPPER_SECTION: &str = ".hipFatBinSegment";
+const MARKER_SECTION: &str = ".rocm_kpack_ref";
+
+/// An ELF file with a bundle section that lies inside it.
+#[derive(Debug)]
+pub(super) struct Fat {
+    elf: Elf,
+    /// The bundle section's index.
+    index: usize,
+}
+
+impl Fat {
+    fn section(&self) -> &Section {
+        &self.elf.sections[self.index]
+    }
+}
+
+pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
+    let Some(elf) = Elf::read(input)? else { return Ok(None) };
+    let bundles = elf.stored(BUNDLE_SECTION).next();
+    // AMD's tools leave a small bundle section in place, so the wrappers decide.
+    if let Some(marker) = elf.stored(MARKER_SECTION).next() {
+        let wrappers = read_wrappers(&elf, input)?.1;
+        if let Some(indices) = wrapper::packed_indices(&wrappers) {
+            let range = range_in(input, &elf, marker)?;
+            let marker = input.read(range.start..range.end.min(range.start + MARKER_LIMIT))?;
+            return Ok(Some(GpuCode::Split(SplitBinary { marker, indices })));
+        }
+        if bundles.is_none() {
+            return Err(Error::malformed("it has a marker and no bundles, yet a wrapper is fat"));
+        }
+    }
+    let Some(index) = bundles else { return Ok(None) };
+    let section = range_in(input, &elf, index)?;
+    Ok(Some(GpuCode::Fat(FatBinary { section, elf: Fat { elf, index } })))
+}
+
+/// The wrapper section and its records, of which there is at least one.
+fn read_wrappers<'a>(elf: &'a Elf, input: &Input) -> Result<(&'a Section, Vec<Wrapper>)> {
+    let Some(index) = elf.stored(WRAPPER_SECTION).next() else {
+        return Err(Error::malformed(format!("it has no wrappers (section {WRAPPER_SECTION})")));
+    };
+    let wrappers = wrapper::parse_all(&input.read(range_in(input, elf, index)?)?)?;
+    Ok((&elf.sections[index], wrappers))
+}
+
+/// A section's file range, checked against the file.
+fn range_in(input: &Input, elf: &Elf, index: usize) -> Result<Range<u64>> {
+    let section = &elf.sections[index];
+    if section.file_range().end > input.len() {
+        let name = elf.name(section);
+        return Err(Error::malformed(format!("section {name} runs past the end of the file")));
+    }
+    Ok(section.file_range())
+}
+
+/// Whether two ranges share a byte.
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+/// Whether all of `inner` is in `outer`.
+fn encloses(outer: &Range<u64>, inner: &Range<u64>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+/// `len` bytes from `start`. An overflow ends at `u64::MAX`, which no bounds check accepts.
+fn span(start: u64, len: u64) -> Range<u64> {
+    start..start.saturating_add(len)
+}
