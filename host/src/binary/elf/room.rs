@@ -78,7 +78,7 @@ impl Room {
         let table = file.segment_table();
         let load_index =
             file.elf.load_holding(&table).ok_or("the program header table is not mapped")?;
-        let needed = table.end..table.end + SEGMENT_SIZE * (1 + spare_headers(file.elf));
+        let needed = table.end..table.end + SEGMENT_SIZE * (1 + spare_headers(file));
         let planner = Planner { file, blocks: blocks(file), load_index, needed, free };
         // Core dumps hold only the first page, so the build ID leaves it only as a last resort.
         planner.plan(true).or_else(|_| planner.plan(false))
@@ -90,8 +90,12 @@ impl Room {
 }
 
 /// patchelf adds up to this many program headers without looking at what it overwrites.
-fn spare_headers(elf: &Elf) -> u64 {
-    if !elf.segments.iter().any(|segment| segment.kind == elf::PT_DYNAMIC) {
+///
+/// In a non-PIE executable it does look, and spare room does harm: once `.dynstr` has made way,
+/// patchelf moves `.dynamic` into the read-only first page.
+fn spare_headers(file: &Valid) -> u64 {
+    let elf = file.elf;
+    if file.is_fixed() || !elf.segments.iter().any(|segment| segment.kind == elf::PT_DYNAMIC) {
         return 0;
     }
     let is_note = |section: &&Section| section.kind == elf::SHT_NOTE && section.is_allocated();
