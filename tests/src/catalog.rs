@@ -10,7 +10,7 @@ macro_rules! catalog {
     };
 }
 
-use Origin::{Apt, Pip, UnpackedDeb, UnpackedWheel};
+use Origin::{Apt, Crate, Pip, UnpackedDeb, UnpackedWheel};
 use Probe::{File, Modules, Programs};
 
 catalog! {
@@ -36,6 +36,13 @@ catalog! {
     /// Readers of MessagePack, zstd, LZ4 and XXH64 that share no code with ours.
     PYTHON_ORACLE = "python-oracle", Modules("msgpack, zstandard, lz4, xxhash"),
         Pip(&["msgpack", "zstandard", "lz4", "xxhash"]);
+    /// Lints the Python.
+    PYTHON_LINTERS = "python-linters", Programs(&["ruff", "mypy"]),
+        Pip(&["ruff==0.17.8", "mypy==2.5.0"]);
+    /// Drives the fuzz targets.
+    CARGO_FUZZ = "cargo-fuzz", Programs(&["cargo-fuzz"]), Crate("cargo-fuzz@0.13.2");
+    /// The yardstick for the speed of a split.
+    ZSTD = "zstd", Programs(&["zstd"]), Apt(&["zstd"]);
     /// Debian's rocRAND: one bundle, seven targets.
     ROCRAND = "rocrand", File("usr/lib/x86_64-linux-gnu/librocrand.so.1"), UnpackedDeb("librocrand1");
     /// Debian's rocSPARSE: 111 bundles, seven targets, 1.31 GB.

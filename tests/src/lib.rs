@@ -2,7 +2,9 @@
 
 pub mod capi;
 pub mod catalog;
+pub mod fixtures;
 pub mod hip;
+pub mod peer;
 pub mod product;
 pub mod run;
 pub mod tools;

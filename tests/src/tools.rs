@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, thread};
 
-use crate::product::target_dir;
+use crate::product::{root, target_dir};
 
 /// Names a file to which each skipped test appends `suite<TAB>test<TAB>tool`.
 pub const SKIP_LOG: &str = "KPACK_TEST_SKIP_LOG";
@@ -60,6 +60,13 @@ impl Tool {
         tools_dir().join(self.name)
     }
 
+    /// The file or folder that [`Probe::File`] names, with links resolved.
+    pub fn path(&self) -> PathBuf {
+        let Probe::File(path) = self.probe else { panic!("{} is not a file", self.name) };
+        let path = self.dir().join(path);
+        path.canonicalize().unwrap_or(path)
+    }
+
     /// Whether the tool can be used.
     pub fn is_present(&self) -> bool {
         match self.probe {
@@ -100,11 +107,34 @@ pub fn tool(name: &str) -> Command {
     command
 }
 
+/// Python, with the packages of the catalog, running a script of `tests/python`.
+pub fn python(script: &str) -> Command {
+    let mut python = tool("python3");
+    python.arg(root().join("tests/python").join(script));
+    python
+}
+
 /// Whether the calling test must be skipped. See [`require!`](crate::require).
 pub fn must_skip(suite: &str, needed: &[&Tool]) -> bool {
     let Some(missing) = needed.iter().find(|tool| !tool.is_present()) else { return false };
     assert!(env::var_os(REQUIRE_TOOLS).is_none(), "{} is missing", missing.name);
-    let line = format!("{suite}\t{}\t{}\n", thread::current().name().unwrap_or("?"), missing.name);
+    record_skip(suite, missing.name);
+    true
+}
+
+/// The path in `variable`, or else a recorded skip. It is for what no task can install, so the
+/// skip is never a failure.
+pub fn given_path(suite: &str, variable: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).filter(|value| !value.is_empty());
+    if path.is_none() {
+        record_skip(suite, &format!("${variable}"));
+    }
+    // Cargo runs tests in their package's folder, but people give paths from the root.
+    path.map(|path| root().join(path))
+}
+
+fn record_skip(suite: &str, missing: &str) {
+    let line = format!("{suite}\t{}\t{missing}\n", thread::current().name().unwrap_or("?"));
     match env::var_os(SKIP_LOG) {
         Some(log) => OpenOptions::new()
             .append(true)
@@ -115,7 +145,6 @@ pub fn must_skip(suite: &str, needed: &[&Tool]) -> bool {
         None => std::io::stderr().write_all(format!("skipped: {line}").as_bytes()),
     }
     .expect("the skip is recorded");
-    true
 }
 
 /// Leaves the test, and records a skip, unless all these tools are present.

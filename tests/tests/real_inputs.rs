@@ -1,0 +1,88 @@
+//! Real libraries, split and loaded back, by Python that shares no code with ours.
+
+use std::fs;
+use std::path::Path;
+
+use kpack_tests::catalog::{CUPY, JAX, PYTHON_ORACLE, ROCRAND, ROCSPARSE};
+use kpack_tests::product::{asset, build_dir, kpack, scratch};
+use kpack_tests::require;
+use kpack_tests::run::Run;
+use kpack_tests::tools::python;
+use tempfile::TempDir;
+
+/// Splits a file or a tree, and has the oracle load every wrapper for every target.
+/// `counts` are the binaries, wrappers and loads that it must get through.
+fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
+    let out = scratch();
+    kpack().arg("split").arg(fat).arg("-o").arg(out.path()).succeeds();
+    let split = out.path().join(if fat.is_dir() { "".as_ref() } else { fat.file_name().unwrap() });
+    let library = build_dir().join("librocm_kpack.so");
+    let printed = python("check_split.py").args([&library, fat, &split]).succeeds();
+    let checked: Vec<usize> = printed.split_whitespace().map(|n| n.parse().unwrap()).collect();
+    assert_eq!(checked, counts);
+    out
+}
+
+#[test]
+fn committed_fixtures() {
+    require!(PYTHON_ORACLE);
+    split_and_load(&asset("hip"), [3, 9, 45]);
+}
+
+#[test]
+fn rocrand() {
+    require!(PYTHON_ORACLE, ROCRAND);
+    split_and_load(&ROCRAND.path(), [1, 1, 7]);
+}
+
+#[test]
+fn rocsparse() {
+    require!(PYTHON_ORACLE, ROCSPARSE);
+    let fat = ROCSPARSE.path();
+    let out = split_and_load(&fat, [1, 111, 777]);
+    let host_size = fs::metadata(out.path().join(fat.file_name().unwrap())).unwrap().len();
+    assert!(host_size < 15_000_000, "{host_size} bytes are left");
+    assert_eq!(fs::read_dir(out.path().join(".kpack")).unwrap().count(), 7);
+}
+
+#[test]
+fn cupy() {
+    require!(PYTHON_ORACLE, CUPY);
+    split_and_load(&CUPY.dir().join("tree"), [3, 3, 27]);
+}
+
+#[test]
+fn jax() {
+    require!(PYTHON_ORACLE, JAX);
+    split_and_load(&JAX.dir().join("tree"), [4, 6, 162]);
+}
+
+#[test]
+fn python_reads_each_scheme() {
+    require!(PYTHON_ORACLE);
+    let large = fs::read(asset("hip/libfat.so")).unwrap().repeat(8);
+    let objects: [(&str, &str, &[u8]); 4] = [
+        ("a#0", "gfx1100", &large),
+        ("a#0", "gfx90a:xnack-", b"x"),
+        ("b#0", "gfx1100", b""),
+        ("c#0", "gfx1100", &large),
+    ];
+    for scheme in ["none", "zstd", "lz4"] {
+        let dir = scratch();
+        let mut create = kpack();
+        create.current_dir(&dir).args(["create", "-o", "a.kpack", "--compression", scheme]);
+        for (number, (key, target, bytes)) in objects.iter().enumerate() {
+            fs::write(dir.path().join(format!("in{number}")), bytes).unwrap();
+            create.args([key, target]).arg(format!("in{number}"));
+        }
+        create.succeeds();
+
+        let listed = python("read_archive.py").current_dir(&dir).args(["a.kpack", "."]).succeeds();
+        let expected = "a#0 gfx1100 0\na#0 gfx90a:xnack- 1\nb#0 gfx1100 2\nc#0 gfx1100 0\n";
+        assert_eq!(listed, expected, "{scheme}");
+        for (number, (key, _, bytes)) in objects.iter().enumerate() {
+            let read = fs::read(dir.path().join(number.to_string())).unwrap();
+            assert!(read == *bytes, "{key} differs under {scheme}");
+        }
+    }
+}
