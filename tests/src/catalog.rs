@@ -25,7 +25,7 @@ catalog! {
     /// Debian's patchelf 0.14.
     OLD_PATCHELF = "patchelf-0.14", File("usr/bin/patchelf"), UnpackedDeb("patchelf");
     /// The patchelf that wheel builders use.
-    PATCHELF = "patchelf-0.17", File("../venv/bin/patchelf"), Pip(&["patchelf==0.17.2.4"]);
+    PATCHELF = "patchelf-0.17", File("bin/patchelf"), Pip(&["patchelf==0.17.2.4"]);
     /// Runs binaries of other machines.
     QEMU_USER = "qemu-user", Programs(&["qemu-aarch64", "qemu-ppc64le", "qemu-riscv64"]),
         Apt(&["qemu-user"]);

@@ -55,9 +55,9 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// The folder into which an unpacked tool goes.
+    /// The folder into which an unpacked tool goes, or the virtual environment.
     pub fn dir(&self) -> PathBuf {
-        tools_dir().join(self.name)
+        tools_dir().join(if matches!(self.origin, Origin::Pip(_)) { "venv" } else { self.name })
     }
 
     /// The file or folder that [`Probe::File`] names, with links resolved.
