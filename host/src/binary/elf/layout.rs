@@ -8,6 +8,7 @@ use super::headers::{SEGMENT_SIZE, Segment};
 use super::overlap;
 use super::pointers::Pointers;
 use super::room::{Move, Room};
+use super::tables::Dynamic;
 use super::validate::Valid;
 use crate::Result;
 
@@ -29,8 +30,13 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Plans for a marker section that ends at file offset `marker_end`.
-    pub fn plan(file: &Valid, pointers: &Pointers, marker_end: u64) -> Result<Self> {
-        let obstacle = match Self::with_cut(file, marker_end) {
+    pub fn plan(
+        file: &Valid,
+        dynamic: &Dynamic,
+        pointers: &Pointers,
+        marker_end: u64,
+    ) -> Result<Self> {
+        let obstacle = match Self::with_cut(file, dynamic, marker_end) {
             Ok(layout) if !layout.moves_a_target(pointers)? => return Ok(layout),
             Ok(_) => "a pointer leads into a section that would have to move".into(),
             Err(obstacle) => obstacle,
@@ -40,7 +46,7 @@ impl Layout {
         Ok(Self { gap, cut: 0, room: None, note: Some(note) })
     }
 
-    fn with_cut(file: &Valid, marker_end: u64) -> Result<Self, String> {
+    fn with_cut(file: &Valid, dynamic: &Dynamic, marker_end: u64) -> Result<Self, String> {
         let section = file.bundles.file_range();
         let mut others = file.elf.segments.iter().enumerate().filter(|it| it.0 != file.load_index);
         if others.any(|(_, segment)| overlap(&segment.file_range(), &section)) {
@@ -55,7 +61,7 @@ impl Layout {
         };
         cut_from(marker_end)?;
 
-        let room = tail.map(|_| Room::find(file, marker_end)).transpose()?;
+        let room = tail.map(|_| Room::find(file, dynamic, marker_end)).transpose()?;
         let last_evicted = room.as_ref().and_then(|room| room.evicted.last());
         let start = last_evicted.map_or(marker_end, |last| last.to + last.len());
         let note = (room.as_ref().is_some_and(|room| room.build_id_evicted))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use object::elf;
 
 use super::headers::{Elf, SEGMENT_SIZE, Section, Segment};
+use super::tables::Dynamic;
 use super::validate::Valid;
 use super::{encloses, overlap};
 
@@ -74,11 +75,11 @@ struct Block {
 
 impl Room {
     /// Plans to put what is in the way at file offset `free` and after, or says why it cannot.
-    pub fn find(file: &Valid, free: u64) -> Result<Self, String> {
+    pub fn find(file: &Valid, dynamic: &Dynamic, free: u64) -> Result<Self, String> {
         let table = file.segment_table();
         let load_index =
             file.elf.load_holding(&table).ok_or("the program header table is not mapped")?;
-        let needed = table.end..table.end + SEGMENT_SIZE * (1 + spare_headers(file));
+        let needed = table.end..table.end + SEGMENT_SIZE * (1 + spare_headers(file, dynamic));
         let planner = Planner { file, blocks: blocks(file), load_index, needed, free };
         // Core dumps hold only the first page, so the build ID leaves it only as a last resort.
         planner.plan(true).or_else(|_| planner.plan(false))
@@ -93,9 +94,11 @@ impl Room {
 ///
 /// In a non-PIE executable it does look, and spare room does harm: once `.dynstr` has made way,
 /// patchelf moves `.dynamic` into the read-only first page.
-fn spare_headers(file: &Valid) -> u64 {
+fn spare_headers(file: &Valid, dynamic: &Dynamic) -> u64 {
     let elf = file.elf;
-    if file.is_fixed() || !elf.segments.iter().any(|segment| segment.kind == elf::PT_DYNAMIC) {
+    let has = |kind| elf.segments.iter().any(|segment| segment.kind == kind);
+    let is_static = !has(elf::PT_DYNAMIC) || dynamic.is_pie() && !has(elf::PT_INTERP);
+    if file.is_fixed() || is_static {
         return 0;
     }
     let is_note = |section: &&Section| section.kind == elf::SHT_NOTE && section.is_allocated();

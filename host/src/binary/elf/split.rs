@@ -30,7 +30,7 @@ impl Fat {
 
         let marker_len = marker.len() as u64;
         let reserved = marker_len.max(MARKER_RESERVE).min(file.bundles.size);
-        let layout = Layout::plan(&file, &pointers, file.bundles.offset + reserved)?;
+        let layout = Layout::plan(&file, &dynamic, &pointers, file.bundles.offset + reserved)?;
         let moves = layout.moves();
         dynamic.update(&moves, &mut edits);
         update_symbols(&file, marker_len, &moves, &mut edits)?;

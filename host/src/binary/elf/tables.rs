@@ -66,6 +66,11 @@ impl Dynamic {
         self.0.iter().rfind(|(_, it)| it.d_tag.get(LE) == tag).map(|(_, it)| it.d_val.get(LE))
     }
 
+    /// Whether the linker marked the file as a position-independent executable.
+    pub fn is_pie(&self) -> bool {
+        self.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
+    }
+
     /// The addresses of the table that two tags describe.
     pub fn table(&self, address: DynamicTag, size: DynamicTag) -> Option<Range<u64>> {
         Some(span(self.get(address)?, self.get(size)?)).filter(|range| !range.is_empty())
