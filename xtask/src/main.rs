@@ -1,3 +1,41 @@
-//! Project tasks.
+//! Project tasks: `cargo xtask --help`.
 
-fn main() {}
+mod bench;
+mod fuzz;
+mod gen_test_data;
+mod install;
+mod lint;
+mod shell;
+mod test;
+
+use clap::Parser;
+
+/// Tasks for people who work on kpack, and for CI.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the tests, and name those skipped for a missing tool
+    Test(test::Options),
+    /// Check formatting, lints and documentation, of Rust and Python
+    Lint,
+    /// Write the fixtures in test_assets
+    GenTestData(gen_test_data::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
+    /// Measure speed and memory against the goals, and print a Markdown table
+    Bench(bench::Options),
+    /// Take one sample for `bench`, in a process of its own
+    #[command(hide = true, subcommand)]
+    Probe(bench::Probe),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test(options) => test::run(&options),
+        Task::Lint => lint::run(),
+        Task::GenTestData(options) => gen_test_data::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::Probe(probe) => probe.run(),
+    }
+}

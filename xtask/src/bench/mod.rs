@@ -1,0 +1,108 @@
+//! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
+
+mod harness;
+mod load;
+mod probe;
+mod report;
+mod scaling;
+mod split;
+mod synthetic;
+mod warm;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use kpack_tests::peer::Peer;
+use kpack_tests::product::{cargo, target_dir};
+
+pub use self::probe::Probe;
+use self::report::Report;
+use crate::shell;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A checkout of AMD's rocm-kpack, with its shared library built in PATH/build
+    #[arg(long, value_name = "PATH")]
+    peer: Option<PathBuf>,
+    /// Also time AMD's split, once; it takes minutes
+    #[arg(long, requires = "peer")]
+    peer_split: bool,
+    /// Samples per figure; a split takes a third as many
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// What to measure [default: all]
+    groups: Vec<Group>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Group {
+    /// Splitting rocSPARSE
+    Split,
+    /// Opening and fetching from its gfx1030 archive
+    Load,
+    /// What a warm `kpack_load_code_object` adds to the read and the decode
+    Warm,
+    /// Ten times the entries
+    Scaling,
+}
+
+/// What the groups share.
+struct Bench {
+    peer: Option<Peer>,
+    peer_split: bool,
+    rounds: usize,
+    scratch: tempfile::TempDir,
+}
+
+impl Bench {
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    fn library(&self) -> PathBuf {
+        target_dir().join("release/librocm_kpack.so")
+    }
+
+    /// Splits `input` into `out`, whose archives are `.kpack/bench_<target>.kpack`.
+    fn split(&self, input: &Path, out: &Path) -> Command {
+        let mut kpack = Command::new(target_dir().join("release/kpack"));
+        kpack.args(["split", "--name", "bench", "-j", "2"]).arg(input).arg("-o").arg(out);
+        kpack
+    }
+}
+
+/// Where [`Bench::split`] puts a target's archive.
+fn archive_in(out: &Path, target: &str) -> PathBuf {
+    out.join(format!(".kpack/bench_{target}.kpack"))
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    if cfg!(debug_assertions) {
+        // The baselines run in this program, so it must be optimized like the product.
+        let again = ["run", "--release", "--package", "xtask", "--"];
+        let mut release = cargo();
+        return shell::run(release.current_dir(".").args(again).args(env::args_os().skip(1)));
+    }
+    let peer = options.peer.clone().map(Peer);
+    if let Some(library) = peer.as_ref().map(Peer::library) {
+        ensure!(library.exists(), "{} is missing; build the peer first", library.display());
+    }
+    shell::run(cargo().args(["build", "--release"]))?;
+
+    let scratch = tempfile::tempdir_in(target_dir())?;
+    let bench =
+        Bench { peer, peer_split: options.peer_split, rounds: options.rounds.into(), scratch };
+    let mut report = Report::start();
+    let groups = if options.groups.is_empty() { Group::value_variants() } else { &options.groups };
+    groups.iter().try_for_each(|group| match group {
+        Group::Split => split::run(&bench, &mut report),
+        Group::Load => load::run(&bench, &mut report),
+        Group::Warm => warm::run(&bench, &mut report),
+        Group::Scaling => scaling::run(&bench, &mut report),
+    })?;
+    report.finish();
+    Ok(())
+}

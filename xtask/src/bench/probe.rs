@@ -1,0 +1,187 @@
+//! Samples that each need a fresh process, so that no run inherits another's heap.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::io::{BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kpack_tests::capi::{Archive, Library};
+
+use super::harness::Sample;
+use crate::shell::show;
+
+/// Each prints its seconds and its bytes.
+#[derive(clap::Subcommand)]
+pub enum Probe {
+    /// Open an archive; the bytes are what became resident
+    Open { library: PathBuf, archive: PathBuf },
+    /// Open an archive and fetch its object of median size
+    FetchMedian { library: PathBuf, archive: PathBuf },
+    /// Fetch and free every object of an open archive
+    FetchAll { library: PathBuf, archive: PathBuf, threads: usize },
+    /// Decode and free every object with nothing but pread, malloc and libzstd
+    BareLoop { archive: PathBuf },
+    /// Compress each object into one level-3 frame; the bytes are their sum
+    FrameSizes { archive: PathBuf },
+}
+
+/// Runs a probe in a new process.
+pub fn sample(name: &str, arguments: &[&dyn AsRef<OsStr>]) -> Result<Sample> {
+    let mut probe = Command::new(env::current_exe()?);
+    let output = probe.args(["probe", name]).args(arguments).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "`{}` ended with {}", show(&probe), output.status);
+    let printed = String::from_utf8(output.stdout)?;
+    let (seconds, bytes) = printed.trim().split_once(' ').context("a probe prints two numbers")?;
+    Ok(Sample { seconds: seconds.parse()?, bytes: bytes.parse()? })
+}
+
+impl Probe {
+    pub fn run(&self) -> Result<()> {
+        let (seconds, bytes) = match self {
+            Self::Open { library, archive } => open(&Library::load(library)?, archive)?,
+            Self::FetchMedian { library, archive } => {
+                (fetch_median(&Library::load(library)?, archive)?, 0)
+            }
+            Self::FetchAll { library, archive, threads } => {
+                (fetch_all(&Library::load(library)?, archive, *threads)?, 0)
+            }
+            Self::BareLoop { archive } => (bare_loop(archive)?, 0),
+            Self::FrameSizes { archive } => (0.0, frame_sizes(archive)?),
+        };
+        println!("{seconds} {bytes}");
+        Ok(())
+    }
+}
+
+/// The seconds that `work` takes, and its result.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+    let start = Instant::now();
+    let result = work()?;
+    Ok((start.elapsed().as_secs_f64(), result))
+}
+
+pub fn failed(code: i32) -> anyhow::Error {
+    anyhow!("the C API gave code {code}")
+}
+
+/// One entry of a zstd archive.
+pub struct Object {
+    key: String,
+    target: String,
+    size: usize,
+    /// Offset and length. AMD's archives do not state them.
+    frame: Option<(u64, usize)>,
+}
+
+/// The entries, in file order. Only the table of contents is read.
+pub fn objects(archive: &Path) -> Result<Vec<Object>> {
+    let file = File::open(archive).with_context(|| archive.display().to_string())?;
+    let mut toc_offset = [0; 8];
+    file.read_exact_at(&mut toc_offset, 8)?;
+    (&file).seek(SeekFrom::Start(u64::from_le_bytes(toc_offset)))?;
+    let toc = rmpv::decode::read_value(&mut BufReader::new(file))?;
+    let mut objects = Vec::new();
+    for (key, targets) in toc["toc"].as_map().context("no toc")? {
+        for (target, entry) in targets.as_map().context("a key has no targets")? {
+            let length = |field: &str| entry[field].as_u64().map(|length| length as usize);
+            objects.push(Object {
+                key: key.as_str().context("a key is not text")?.into(),
+                target: target.as_str().context("a target is not text")?.into(),
+                size: length("original_size").context("an entry states no size")?,
+                frame: entry["frame_offset"].as_u64().zip(length("frame_size")),
+            });
+        }
+    }
+    Ok(objects)
+}
+
+/// The least that any loader must do: one context and one read buffer serve every object.
+pub struct Bare {
+    file: File,
+    context: zstd::zstd_safe::DCtx<'static>,
+    read_buffer: Vec<u8>,
+}
+
+impl Bare {
+    pub fn new(archive: &Path, objects: &[Object]) -> Result<Self> {
+        let longest = objects.iter().filter_map(|object| object.frame).map(|(_, len)| len).max();
+        let read_buffer = vec![0; longest.context("the archive states no frames")?];
+        Ok(Self { file: File::open(archive)?, context: Default::default(), read_buffer })
+    }
+
+    /// libzstd verifies the frame's checksum.
+    pub fn decode(&mut self, object: &Object) -> Result<Vec<u8>> {
+        let (offset, length) = object.frame.context("an entry states no frame")?;
+        let frame = &mut self.read_buffer[..length];
+        self.file.read_exact_at(frame, offset)?;
+        let mut decoded = Vec::with_capacity(object.size);
+        ensure!(self.context.decompress(&mut decoded, frame) == Ok(object.size), "a bad frame");
+        Ok(black_box(decoded))
+    }
+}
+
+fn resident_bytes() -> Result<usize> {
+    // Unlike the counters behind `status` and `getrusage`, this one is exact.
+    let rollup = fs::read_to_string("/proc/self/smaps_rollup")?;
+    let kibibytes = rollup.split_whitespace().skip_while(|word| *word != "Rss:").nth(1);
+    Ok(kibibytes.context("no Rss in smaps_rollup")?.parse::<usize>()? * 1024)
+}
+
+fn open(library: &Library, path: &Path) -> Result<(f64, usize)> {
+    let before = resident_bytes()?;
+    let (seconds, _archive) = timed(|| library.open(path).map_err(failed))?;
+    Ok((seconds, resident_bytes()?.saturating_sub(before)))
+}
+
+fn fetch(archive: &Archive<'_>, object: &Object) -> Result<()> {
+    let fetched = archive.get_kernel(&object.key, &object.target).map_err(failed)?;
+    ensure!(fetched.len() == object.size, "{} has the wrong size", object.key);
+    Ok(())
+}
+
+fn fetch_median(library: &Library, path: &Path) -> Result<f64> {
+    let mut objects = objects(path)?;
+    objects.sort_by_key(|object| object.size);
+    let (seconds, _archive) = timed(|| {
+        let archive = library.open(path).map_err(failed)?;
+        fetch(&archive, &objects[objects.len() / 2])?;
+        Ok(archive)
+    })?;
+    Ok(seconds)
+}
+
+fn fetch_all(library: &Library, path: &Path, threads: usize) -> Result<f64> {
+    let (objects, next) = (objects(path)?, AtomicUsize::new(0));
+    let archive = library.open(path).map_err(failed)?;
+    let work = || {
+        std::iter::from_fn(|| objects.get(next.fetch_add(1, Ordering::Relaxed)))
+            .try_for_each(|object| fetch(&archive, object))
+    };
+    let (seconds, ()) = timed(|| {
+        thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            work()?;
+            helpers.into_iter().try_for_each(|helper| helper.join().expect("no thread panics"))
+        })
+    })?;
+    Ok(seconds)
+}
+
+fn bare_loop(path: &Path) -> Result<f64> {
+    let objects = objects(path)?;
+    let mut bare = Bare::new(path, &objects)?;
+    Ok(timed(|| objects.iter().try_for_each(|object| bare.decode(object).map(drop)))?.0)
+}
+
+fn frame_sizes(path: &Path) -> Result<usize> {
+    let objects = objects(path)?;
+    let mut bare = Bare::new(path, &objects)?;
+    objects.iter().map(|object| Ok(zstd::bulk::compress(&bare.decode(object)?, 3)?.len())).sum()
+}

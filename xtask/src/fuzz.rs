@@ -1,0 +1,100 @@
+//! `cargo xtask fuzz`
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use kpack_tests::catalog::{CARGO_FUZZ, CXX};
+use kpack_tests::fixtures::marker;
+use kpack_tests::product::{asset, root};
+use kpack_tests::tools::tool;
+
+use crate::{install, shell};
+
+/// Inputs are kept this small, so that many are tried each second.
+const MAX_INPUT: usize = 4096;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How long to fuzz each target
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// The parser to fuzz [default: each in turn]
+    target: Option<Target>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    Archive,
+    Marker,
+    Manifest,
+    Bundle,
+}
+
+impl Target {
+    fn seeds(self) -> Result<Vec<Vec<u8>>> {
+        match self {
+            Self::Archive => standard_fixtures("kpack"),
+            Self::Manifest => standard_fixtures("kpm"),
+            Self::Marker => Ok(vec![marker("lib/libfat.so", "../.kpack/fat_@GFXARCH@.kpack")]),
+            Self::Bundle => {
+                ["hip/libfat.so", "hip/libfat_compressed.so"].into_iter().map(bundle).collect()
+            }
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    install::ensure_present(&[CXX, CARGO_FUZZ])?;
+    if !shell::works(nightly().args(["rustc", "--version"])) {
+        shell::run(tool("rustup").args(["toolchain", "install", "nightly", "--profile=minimal"]))?;
+    }
+    let targets =
+        if options.target.is_some() { options.target.as_slice() } else { Target::value_variants() };
+    for target in targets {
+        let value = target.to_possible_value().context("a target has no name")?;
+        seed(&root().join("fuzz/corpus").join(value.get_name()), &target.seeds()?)?;
+        // The parsers forbid `unsafe`, so a sanitizer would only slow them down.
+        shell::run(
+            nightly()
+                .args(["cargo", "fuzz", "run", "--sanitizer=none", "--codegen-units=16"])
+                .args([value.get_name(), "--", "-timeout=5", "-verbosity=0"])
+                .args(["-print_final_stats=1", "-print_funcs=0"])
+                .arg(format!("-max_len={MAX_INPUT}"))
+                .arg(format!("-max_total_time={}", options.seconds)),
+        )?;
+    }
+    Ok(())
+}
+
+fn nightly() -> Command {
+    let mut rustup = tool("rustup");
+    rustup.args(["run", "nightly"]).env_remove("CARGO").current_dir(root());
+    rustup
+}
+
+fn seed(corpus: &Path, seeds: &[Vec<u8>]) -> Result<()> {
+    fs::create_dir_all(corpus)?;
+    for (number, seed) in seeds.iter().enumerate() {
+        fs::write(corpus.join(format!("seed-{number}")), seed)?;
+    }
+    Ok(())
+}
+
+fn standard_fixtures(extension: &str) -> Result<Vec<Vec<u8>>> {
+    let files = shell::files_in(&asset("archives"))?;
+    let wanted = files.iter().filter(|file| file.extension().is_some_and(|is| is == extension));
+    wanted.map(|file| Ok(fs::read(file)?)).collect()
+}
+
+/// The start of the first bundle in a fat binary.
+fn bundle(binary: &str) -> Result<Vec<u8>> {
+    let bytes = fs::read(asset(binary))?;
+    let mut tails = (0..bytes.len()).map(|at| &bytes[at..]);
+    let has_magic =
+        |tail: &&[u8]| tail.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || tail.starts_with(b"CCOB");
+    let found = tails.find(has_magic).context("a fixture has no bundle")?;
+    Ok(found[..found.len().min(MAX_INPUT)].to_vec())
+}

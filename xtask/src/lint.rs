@@ -1,0 +1,44 @@
+//! `cargo xtask lint`
+
+use anyhow::Result;
+use kpack_tests::catalog::{CXX, PYTHON_LINTERS, PYTHON_ORACLE};
+use kpack_tests::product::{cargo, root, target_dir};
+use kpack_tests::tools::tool;
+
+use crate::{install, shell};
+
+const WORKSPACES: &[&str] = &["Cargo.toml", "fuzz/Cargo.toml"];
+
+/// Each is checked alone, because a workspace build unifies features and hides a missing `cfg`.
+const FEATURE_SETS: &[(&str, &[&str])] =
+    &[("kpack-core", &["", "safe-decode", "alloc"]), ("kpack-host", &["", "pack", "cli"])];
+
+const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+
+pub fn run() -> Result<()> {
+    // libFuzzer is C++, and mypy reads the types of the packages that the scripts import.
+    install::ensure_present(&[CXX, PYTHON_LINTERS, PYTHON_ORACLE])?;
+    rust()?;
+    python()
+}
+
+fn rust() -> Result<()> {
+    for manifest in WORKSPACES {
+        shell::run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
+        let everything = ["--workspace", "--all-targets", "--locked", "--manifest-path", manifest];
+        shell::run(cargo().arg("clippy").args(everything).args(DENY_WARNINGS))?;
+    }
+    for (package, sets) in FEATURE_SETS {
+        for set in *sets {
+            let features = ["--package", package, "--no-default-features", "--features", set];
+            shell::run(cargo().arg("clippy").args(features).args(DENY_WARNINGS))?;
+        }
+    }
+    shell::run(cargo().args(["doc", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+fn python() -> Result<()> {
+    shell::run(tool("ruff").args(["check", "--no-cache"]).current_dir(root()))?;
+    shell::run(tool("ruff").args(["format", "--check", "--no-cache"]).current_dir(root()))?;
+    shell::run(tool("mypy").arg("--cache-dir").arg(target_dir().join("mypy")).current_dir(root()))
+}

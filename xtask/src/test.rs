@@ -1,0 +1,54 @@
+//! `cargo xtask test`
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::Result;
+use kpack_tests::catalog;
+use kpack_tests::product::cargo;
+use kpack_tests::tools::{REQUIRE_TOOLS, SKIP_LOG};
+
+use crate::{install, shell};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Install every tool and real input first, and fail a test that misses one
+    #[arg(long)]
+    all: bool,
+    /// Arguments for `cargo test`, such as `--test c_api`
+    #[arg(last = true)]
+    cargo_arguments: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let log = tempfile::NamedTempFile::new()?;
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--no-fail-fast"]).args(&options.cargo_arguments);
+    test.env(SKIP_LOG, log.path());
+    if options.all {
+        install::ensure_present(catalog::ALL)?;
+        test.env(REQUIRE_TOOLS, "1");
+    }
+    let outcome = shell::run(&mut test);
+    report_skips(&fs::read_to_string(&log)?);
+    outcome
+}
+
+fn report_skips(log: &str) {
+    let mut skips: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for line in log.lines() {
+        if let [suite, test, missing] = line.split('\t').collect::<Vec<_>>()[..] {
+            skips.entry((suite, missing)).or_default().push(test);
+        }
+    }
+    if skips.is_empty() {
+        println!("No test was skipped.");
+    }
+    for ((suite, missing), tests) in &mut skips {
+        tests.sort_unstable();
+        println!("Skipped in suite {suite}, for want of {missing}: {}", tests.join(", "));
+    }
+    if skips.keys().any(|(_, missing)| !missing.starts_with('$')) {
+        println!("`cargo xtask test --all` installs the missing tools.");
+    }
+}
