@@ -1,2 +1,31 @@
-//! Formats that a loader reads.
+//! Every format that a kpack loader reads, without `std`, I/O or `unsafe`.
+//!
+//! Parsers borrow bytes that the caller lends and answer with views and byte ranges, so the same
+//! code serves a file, a slice in flash and a flash chip behind a callback.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | All parsers and LZ4 decoding, with no allocator |
+//! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
+//! | `alloc` | A hashed index of an archive's entries |
+
 #![no_std]
+#![forbid(unsafe_code)]
+#![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
+pub mod archive;
+pub mod bundle;
+mod error;
+pub mod limits;
+pub mod manifest;
+pub mod marker;
+mod msgpack;
+pub mod processor;
+pub mod search;
+pub mod target;
+
+pub use error::{Error, Name, Result};
+pub use msgpack::Malformed;

@@ -1,0 +1,160 @@
+//! An object as it lies in the payload, and the checks that stand between it and a GPU.
+
+use core::ops::Range;
+
+use nom::bytes::complete::{tag, take};
+use nom::number::complete::le_u8;
+use nom::{IResult, Parser};
+use xxhash_rust::xxh64::xxh64;
+
+use super::{Entry, Header};
+use crate::error::addressable;
+use crate::{Error, Result, limits};
+
+/// How an archive stores its objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scheme {
+    /// As they are.
+    None,
+    /// One zstd frame each.
+    #[default]
+    Zstd,
+    /// One LZ4 block each, which decodes with no heap. AMD's loader cannot read these.
+    Lz4,
+}
+
+impl Scheme {
+    /// The value of `compression_scheme`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Zstd => "zstd-per-kernel",
+            Self::Lz4 => "lz4-per-kernel",
+        }
+    }
+
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        [Self::None, Self::Zstd, Self::Lz4].into_iter().find(|scheme| scheme.name() == name)
+    }
+
+    /// Whether `stored` bytes could decode to `size`, so that a tiny frame cannot claim gigabytes.
+    fn can_hold(self, stored: u64, size: u64) -> bool {
+        match self {
+            Self::None => size == stored,
+            // Four bytes make a run-length block of 128 KiB.
+            Self::Zstd => size <= stored.saturating_mul(32 << 10),
+            // Each byte of a match length adds 255.
+            Self::Lz4 => size <= stored.saturating_mul(255),
+        }
+    }
+}
+
+/// The checksum of an entry: the low 32 bits of XXH64, as in a zstd frame.
+///
+/// ```
+/// assert_eq!(kpack_core::archive::checksum(b""), 0x51d8_e999);
+/// ```
+pub fn checksum(object: &[u8]) -> u32 {
+    xxh64(object, 0) as u32
+}
+
+/// Where an object's stored bytes are, and what they must decode to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    range: Range<u64>,
+    size: u64,
+    checksum: Option<u32>,
+    scheme: Scheme,
+}
+
+/// The content size, if the frame states one, and whether the frame ends with a checksum.
+fn zstd_frame_header(input: &[u8]) -> IResult<&[u8], (Option<u64>, bool), ()> {
+    let (input, (_, flags)) = (tag(&b"\x28\xb5\x2f\xfd"[..]), le_u8).parse(input)?;
+    let single_segment = flags & 0x20 != 0;
+    let window_and_dictionary = usize::from(!single_segment) + (1 << (flags & 3) >> 1);
+    let width = if flags >> 6 == 0 { usize::from(single_segment) } else { 1 << (flags >> 6) };
+    let (input, (_, field)) = (take(window_and_dictionary), take(width)).parse(input)?;
+    let stated = field.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+    let size = (width > 0).then(|| if width == 2 { stated + 256 } else { stated });
+    Ok((input, (size, flags & 4 != 0)))
+}
+
+impl Stored {
+    pub(super) fn new(
+        header: &Header,
+        scheme: Scheme,
+        entry: &Entry<'_>,
+        range: Option<Range<u64>>,
+    ) -> Result<Self> {
+        let range = range.ok_or(Error::OrdinalOutOfRange(entry.ordinal))?;
+        let stored = range.end.saturating_sub(range.start);
+        let size = entry.size.unwrap_or(stored);
+        if size.max(stored) > limits::OBJECT_BYTES {
+            return Err(Error::ObjectTooLarge(size.max(stored)));
+        }
+        if !header.payload_holds(&range) {
+            return Err(Error::ObjectOutOfBounds);
+        }
+        if !scheme.can_hold(stored, size) {
+            return Err(Error::SizeMismatch(size));
+        }
+        Ok(Self { range, size, checksum: entry.checksum, scheme })
+    }
+
+    /// The stored bytes' place in the archive.
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
+    }
+
+    /// The decoded size.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// How the bytes are stored.
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    /// The part of `buffer` that the decoded object will fill.
+    pub fn fit<'b>(&self, buffer: &'b mut [u8]) -> Result<&'b mut [u8]> {
+        let needed = addressable(self.size)?;
+        buffer.get_mut(..needed).ok_or(Error::BufferTooSmall { needed })
+    }
+
+    /// Checks a decoded object's size and checksum.
+    pub fn verify(&self, object: &[u8]) -> Result<()> {
+        if object.len() as u64 != self.size {
+            return Err(Error::SizeMismatch(self.size));
+        }
+        match self.checksum {
+            Some(expected) if expected != checksum(object) => Err(Error::Checksum),
+            _ => Ok(()),
+        }
+    }
+
+    /// Holds a zstd frame's header against the entry, before a buffer for the object exists.
+    ///
+    /// Returns true if the frame ends with the entry's checksum. A decoder that verifies that one
+    /// frame then makes [`Stored::verify`]'s second hash needless.
+    pub fn check_zstd_frame(&self, frame: &[u8]) -> Result<bool> {
+        let (_, (size, has_checksum)) = zstd_frame_header(frame).map_err(|_| Error::BadFrame)?;
+        if size.is_some_and(|size| size != self.size) {
+            return Err(Error::SizeMismatch(self.size));
+        }
+        let carried = frame.last_chunk().filter(|_| has_checksum).copied().map(u32::from_le_bytes);
+        match carried.zip(self.checksum) {
+            Some((carried, expected)) if carried != expected => Err(Error::Checksum),
+            both => Ok(both.is_some()),
+        }
+    }
+
+    /// Decodes an LZ4 block into the start of `buffer`, and verifies it.
+    pub fn decode_lz4<'b>(&self, block: &[u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {
+        let object = self.fit(buffer)?;
+        let len = lz4_flex::block::decompress_into(block, object).map_err(|_| Error::BadFrame)?;
+        self.verify(object.get(..len).unwrap_or_default())?;
+        Ok(object)
+    }
+}

@@ -1,0 +1,95 @@
+//! Target IDs, such as `gfx942:sramecc+:xnack-`, and which ones serve a GPU.
+
+use core::fmt;
+
+use crate::limits::TARGET_FEATURES;
+use crate::processor::Processor;
+use crate::{Error, Result};
+
+/// What an ISA name has in front of its target ID.
+pub const TRIPLE: &str = "amdgcn-amd-amdhsa--";
+
+/// A processor and some features. It borrows its text, and the processor need not be a known one.
+///
+/// ```
+/// use kpack_core::target::Target;
+///
+/// let gpu = Target::parse("amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-")?;
+/// let tried: Vec<_> = gpu.candidates().map(|target| target.to_string()).collect();
+/// assert_eq!(tried, ["gfx942:sramecc+:xnack-", "gfx942:sramecc+", "gfx942:xnack-", "gfx942"]);
+/// # Ok::<(), kpack_core::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    processor: &'a str,
+    /// Features of the target that this one was derived from, separated by colons.
+    features: &'a str,
+    /// Which of those count: the first feature is the top bit.
+    kept: u8,
+}
+
+/// The text before and after the first colon.
+fn split_at_colon(text: &str) -> (&str, &str) {
+    let at = text.bytes().position(|byte| byte == b':').unwrap_or(text.len());
+    (text.get(..at).unwrap_or_default(), text.get(at + 1..).unwrap_or_default())
+}
+
+fn each_feature(mut features: &str) -> impl Iterator<Item = &str> + Clone {
+    core::iter::from_fn(move || {
+        let (feature, rest) = split_at_colon(Some(features).filter(|text| !text.is_empty())?);
+        features = rest;
+        Some(feature)
+    })
+}
+
+impl<'a> Target<'a> {
+    /// Parses a target ID or an ISA name. Letter case and the order of features matter.
+    pub fn parse(text: &'a str) -> Result<Self> {
+        let (processor, features) = split_at_colon(text.strip_prefix(TRIPLE).unwrap_or(text));
+        match each_feature(features).count() {
+            count @ 0..=TARGET_FEATURES => {
+                Ok(Self { processor, features, kept: (0xff00_u16 >> count) as u8 })
+            }
+            _ => Err(Error::TooManyFeatures),
+        }
+    }
+
+    /// The part before the features, such as `gfx942` or `gfx11-generic`.
+    pub fn processor(&self) -> &'a str {
+        self.processor
+    }
+
+    /// The features with their signs, such as `xnack-`.
+    pub fn features(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        let kept = self.kept;
+        let numbered = each_feature(self.features).zip(0..TARGET_FEATURES);
+        numbered.filter(move |&(_, at)| kept & (0x80 >> at) != 0).map(|(feature, _)| feature)
+    }
+
+    /// The generic target that covers this processor, with the same features.
+    pub fn generic(&self) -> Option<Self> {
+        Some(Self { processor: Processor::by_name(self.processor)?.generic()?.name(), ..*self })
+    }
+
+    /// The targets to try for this GPU, best first: every subset of its features, keeping the
+    /// earlier ones longest. The [generic](Self::generic) target is not among them.
+    pub fn candidates(&self) -> impl Iterator<Item = Self> + Clone + use<'a> {
+        let whole = *self;
+        core::iter::successors(Some(whole), move |previous| {
+            Some(Self { kept: previous.kept.checked_sub(1)? & whole.kept, ..whole })
+        })
+    }
+
+    /// Whether `id` spells exactly this target.
+    pub fn is(&self, id: &str) -> bool {
+        let (processor, features) = split_at_colon(id);
+        processor == self.processor && each_feature(features).eq(self.features())
+    }
+}
+
+impl fmt::Display for Target<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.processor)?;
+        self.features().try_for_each(|feature| write!(f, ":{feature}"))
+    }
+}
