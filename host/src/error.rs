@@ -139,6 +139,27 @@ impl From<io::Error> for Error {
     }
 }
 
+impl From<kpack_core::Error> for Error {
+    fn from(error: kpack_core::Error) -> Self {
+        use kpack_core::Error as Core;
+        let kind = match error {
+            Core::UnsupportedVersion(_) | Core::BundleVersion(_) => ErrorKind::UnsupportedVersion,
+            Core::Toc(_) => ErrorKind::MalformedToc,
+            Core::UnknownScheme(_) => ErrorKind::NotImplemented,
+            Core::OrdinalOutOfRange(_) => ErrorKind::KernelNotFound,
+            Core::SizeMismatch(_) | Core::BadFrame | Core::Checksum => {
+                ErrorKind::DecompressionFailed
+            }
+            Core::BufferTooSmall { .. } | Core::TooManyFeatures => ErrorKind::InvalidArgument,
+            Core::OutOfMemory | Core::Unaddressable(_) => ErrorKind::OutOfMemory,
+            Core::Read => ErrorKind::Io,
+            Core::Marker(_) | Core::MarkerTooLarge => ErrorKind::InvalidMarker,
+            _ => ErrorKind::InvalidFormat,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
 /// Names the file in a failed result.
 pub(crate) trait InFile<T> {
     fn in_file(self, path: impl AsRef<Path>) -> Result<T>;

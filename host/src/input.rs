@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use kpack_core::archive::Source;
+
 use crate::error::InFile;
 use crate::{Error, ErrorKind, Result, sys};
 
@@ -80,6 +82,16 @@ impl Input {
             _ => error.into(),
         }
         .in_file(&self.path)
+    }
+}
+
+impl Source for &Input {
+    fn size(&self) -> u64 {
+        self.len()
+    }
+
+    fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> kpack_core::Result<()> {
+        self.read_exact_at(offset, buffer).map_err(|_| kpack_core::Error::Read)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Files and memory on Unix.
 
-use std::fs::{File, OpenOptions};
+use std::ffi::OsStr;
+use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 /// Opens for reading. A FIFO in an archive's place must not hang the caller.
 pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
@@ -45,4 +47,52 @@ pub(crate) fn append_at(
         }
     }
     Ok(())
+}
+
+/// Faults in the spare capacity of a large, fresh buffer with one call instead of one per page.
+pub(crate) fn prefault(bytes: &mut Vec<u8>) {
+    // Below this, the allocator mostly hands out pages that it has touched before.
+    const WORTH_A_CALL: usize = 256 << 10;
+    // No page is larger, so this boundary is a page boundary everywhere.
+    const PAGE: usize = 64 << 10;
+    let spare = bytes.spare_capacity_mut();
+    if spare.len() < WORTH_A_CALL {
+        return;
+    }
+    let skipped = spare.as_ptr().addr().wrapping_neg() % PAGE;
+    let pages = &mut spare[skipped..];
+    #[cfg(target_os = "linux")]
+    // SAFETY: the range is ours, and populating changes no byte. An old kernel just declines.
+    unsafe {
+        libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE);
+    }
+}
+
+/// What separates the items of a path variable.
+pub(crate) const PATH_LIST_SEPARATOR: u8 = b':';
+
+/// The path that some bytes of an `OsStr`, cut at ASCII characters, stand for.
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Whether the process runs with more privilege than whoever set its environment.
+pub(crate) fn is_privileged() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: reads the auxiliary vector, and takes no pointer.
+    return unsafe { libc::getauxval(libc::AT_SECURE) != 0 };
+    #[cfg(not(target_os = "linux"))]
+    // SAFETY: takes no argument.
+    return unsafe { libc::issetugid() != 0 };
+}
+
+/// Tells one state of one file from every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileVersion([i64; 7]);
+
+impl FileVersion {
+    pub fn of(file: &Metadata) -> Self {
+        let [device, inode, len] = [file.dev(), file.ino(), file.len()].map(u64::cast_signed);
+        Self([device, inode, len, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
+    }
 }

@@ -1,0 +1,43 @@
+//! Which file an address of this process belongs to.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::path_from_bytes;
+use crate::{Error, ErrorKind, Result};
+
+const MAPS: &str = "/proc/self/maps";
+
+/// The file that maps `address`, and the offset in it. Data addresses work as well as code.
+///
+/// ```
+/// static IN_THIS_PROGRAM: u8 = 1;
+/// let (path, offset) = kpack_host::binary_containing((&raw const IN_THIS_PROGRAM).addr())?;
+/// assert_eq!(std::fs::read(path)?[offset as usize], 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
+    let failed = |cause: String| Error::new(ErrorKind::PathDiscoveryFailed, cause);
+    let maps = std::fs::read(MAPS).map_err(|error| failed(error.to_string()).in_file(MAPS))?;
+    let address = address as u64;
+    let (addresses, offset, name) = maps
+        .split(|&byte| byte == b'\n')
+        .filter_map(mapping)
+        .find(|(addresses, _, name)| addresses.contains(&address) && name.starts_with(b"/"))
+        .ok_or_else(|| failed(format!("no file maps the address {address:#x}")))?;
+    let mut path = path_from_bytes(name);
+    // An upgrade unlinks a loaded library. Its name still says where the archives are.
+    if let Some(name) = name.strip_suffix(b" (deleted)").filter(|_| !path.exists()) {
+        path = path_from_bytes(name);
+    }
+    Ok((path, offset + (address - addresses.start)))
+}
+
+/// Parses `start-end permissions offset device inode name`. The name may hold spaces.
+fn mapping(line: &[u8]) -> Option<(Range<u64>, u64, &[u8])> {
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+    let offset = hex(str::from_utf8(fields.nth(1)?).ok()?)?;
+    Some((hex(start)?..hex(end)?, offset, fields.nth(2)?.trim_ascii_start()))
+}
