@@ -1,0 +1,70 @@
+//! From a result or a panic to a `kpack_error_t` and the thread's last error.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use kpack_host::{Error, ErrorKind, Result};
+
+/// `kpack_error_t`.
+pub(crate) type Status = c_int;
+
+thread_local! {
+    static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
+}
+
+/// Runs the body of an exported function. No panic leaves it, and none is printed.
+pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> Status {
+    static SILENCE: Once = Once::new();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+        body()
+    }));
+    match outcome {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => fail(&error),
+        Err(payload) => fail(&from_panic(&*payload)),
+    }
+}
+
+fn from_panic(payload: &(dyn Any + Send)) -> Error {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    let message = formatted.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    Error::new(ErrorKind::Io, format!("a bug in librocm_kpack: {message}"))
+}
+
+#[cold]
+fn fail(error: &Error) -> Status {
+    let text = CString::new(error.to_string().replace('\0', "\\0")).ok();
+    // A thread that is exiting has nowhere to keep the text.
+    let _ = LAST_ERROR.try_with(|last| last.replace(text));
+    code_of(error.kind())
+}
+
+fn code_of(kind: ErrorKind) -> Status {
+    match kind {
+        ErrorKind::InvalidArgument => 1,
+        ErrorKind::FileNotFound => 2,
+        ErrorKind::InvalidFormat => 3,
+        ErrorKind::UnsupportedVersion => 4,
+        ErrorKind::KernelNotFound => 5,
+        ErrorKind::DecompressionFailed => 6,
+        ErrorKind::OutOfMemory => 7,
+        ErrorKind::NotImplemented => 8,
+        ErrorKind::MalformedToc => 10,
+        ErrorKind::PathDiscoveryFailed => 11,
+        ErrorKind::InvalidMarker => 12,
+        ErrorKind::ArchiveNotFound => 13,
+        ErrorKind::TargetNotFound => 14,
+        // `Io`, and whatever has no code of its own.
+        _ => 9,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kpack_last_error() -> *const c_char {
+    let text = LAST_ERROR.try_with(|last| last.borrow().as_ref().map(|text| text.as_ptr()));
+    text.ok().flatten().unwrap_or(c"".as_ptr())
+}
