@@ -31,9 +31,6 @@ pub enum Malformed {
     /// Something else stands where a count, size or offset belongs.
     #[error("expected an unsigned integer")]
     NotAnInteger,
-    /// Something else stands where a flag belongs.
-    #[error("expected true or false")]
-    NotABoolean,
     /// A required key is absent or empty.
     #[error("\"{0}\" is missing")]
     Missing(&'static str),
@@ -48,12 +45,11 @@ pub(crate) type Parsed<T> = Result<T, Malformed>;
 #[derive(Clone, Copy)]
 pub(crate) enum Token<'a> {
     Nil,
-    Bool(bool),
     Uint(u64),
     Str(&'a [u8]),
     Array(usize),
     Map(usize),
-    /// A negative integer, float, binary or extension: only ever skipped.
+    /// A boolean, negative integer, float, binary or extension: only ever skipped.
     Other,
 }
 
@@ -84,14 +80,13 @@ fn token(input: &[u8]) -> IResult<&[u8], Token<'_>, ()> {
         0xa0..=0xbf => (input, u64::from(tag & 0x1f)),
         0xc0 => return Ok((input, Token::Nil)),
         0xc1 => return Err(nom::Err::Failure(())),
-        0xc2 | 0xc3 => return Ok((input, Token::Bool(tag == 0xc3))),
         0xc4..=0xc6 => big_endian(input, 1 << (tag - 0xc4))?,
         0xc7..=0xc9 => big_endian(input, 1 << (tag - 0xc7))?,
         0xca..=0xd3 => big_endian(input, 1 << (tag & 3))?,
         0xd4..=0xd8 => (input, 1 << (tag - 0xd4)),
         0xd9..=0xdb => big_endian(input, 1 << (tag - 0xd9))?,
         0xdc..=0xdf => big_endian(input, 2 << (tag & 1))?,
-        0xe0..=0xff => return Ok((input, Token::Other)),
+        0xc2 | 0xc3 | 0xe0..=0xff => return Ok((input, Token::Other)),
     };
     let len = usize::try_from(number).unwrap_or(usize::MAX);
     match tag {
