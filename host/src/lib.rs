@@ -8,8 +8,6 @@
 //! | `cli` (default) | The `kpack` command |
 
 mod archive;
-#[cfg(feature = "pack")]
-mod binary;
 mod error;
 mod input;
 mod loader;
@@ -20,3 +18,34 @@ pub use error::{Error, ErrorKind, Result};
 pub use kpack_core as core;
 pub use loader::{Loader, LoaderOptions};
 pub use sys::binary_containing;
+
+#[cfg(feature = "pack")]
+mod binary;
+#[cfg(feature = "pack")]
+mod bundle;
+#[cfg(feature = "pack")]
+mod mirror;
+#[cfg(feature = "pack")]
+mod output;
+#[cfg(feature = "pack")]
+mod parallel;
+#[cfg(feature = "pack")]
+pub mod scan;
+#[cfg(feature = "pack")]
+mod split;
+#[cfg(feature = "pack")]
+mod targets;
+#[cfg(feature = "pack")]
+mod writer;
+
+#[cfg(feature = "pack")]
+pub use {
+    split::{Progress, SplitOptions, SplitReport, WrittenArchive, split},
+    targets::normalize_target,
+    writer::{ArchiveWriter, WriteOptions, write_manifest},
+};
+
+// The command lives here so that what only it needs can stay private.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

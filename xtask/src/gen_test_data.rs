@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use kpack_host::core::archive::Scheme;
+use kpack_host::{Archive, ArchiveWriter, WriteOptions, write_manifest};
 use kpack_tests::catalog::LLVM;
-use kpack_tests::product::{asset, kpack};
+use kpack_tests::product::asset;
 use kpack_tests::{fixtures, hip};
-use rmpv::Value;
 
 use crate::{install, shell};
 
@@ -46,44 +47,29 @@ fn compare(committed: &Path, fresh: &Path) -> Result<()> {
 }
 
 fn write_archives(dir: &Path) -> Result<()> {
-    let (noop, zstd) = (fixtures::noop(), fixtures::zstd());
-    let plain = ["--family", "gfx900X", "--compression", "none", "--plain"];
-    create(&dir.join("test_noop.kpack"), &plain, &noop)?;
-    create(&dir.join("test_zstd.kpack"), &["--family", "gfx110X", "--compression", "zstd"], &zstd)?;
-    manifest(dir, "test_noop", "test_noop.kpack", &[("gfx900", 2), ("gfx906", 1)])?;
-    manifest(dir, "test_partial", "test_noop.kpack", &[("gfx900", 2)])?;
-    manifest(dir, "test_zstd", "test_zstd.kpack", &[("gfx1100", 2), ("gfx1101", 1)])
-}
-
-fn create(archive: &Path, flags: &[&str], objects: &[fixtures::Object]) -> Result<()> {
-    let inputs = tempfile::tempdir()?;
-    let mut create = kpack();
-    create.args(["create", "--group", "test"]).args(flags).arg("-o").arg(archive);
-    for (number, object) in objects.iter().enumerate() {
-        let file = inputs.path().join(number.to_string());
-        fs::write(&file, &object.bytes)?;
-        create.args([object.key, object.target]).arg(file);
+    let mut plain = WriteOptions::default();
+    (plain.scheme, plain.plain) = (Scheme::None, true);
+    let noop = create(&dir.join("test_noop.kpack"), "gfx900X", &plain, &fixtures::noop())?;
+    let zstd =
+        create(&dir.join("test_zstd.kpack"), "gfx110X", &Default::default(), &fixtures::zstd())?;
+    let manifests = [("test_noop", &noop, 2), ("test_partial", &noop, 1), ("test_zstd", &zstd, 2)];
+    for (name, archive, count) in manifests {
+        let targets = archive.targets().take(count).map(|target| (target, archive));
+        write_manifest(&dir.join(name).with_extension("kpm"), "lib", targets)?;
     }
-    shell::run(&mut create)
+    Ok(())
 }
 
-fn map<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    Value::Map(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
-}
-
-/// `counts` are the targets to list, each with its number of kernels.
-fn manifest(dir: &Path, name: &str, archive: &str, counts: &[(&str, u32)]) -> Result<()> {
-    let size = fs::metadata(dir.join(archive))?.len();
-    let file = |count: u32| {
-        map([("file", archive.into()), ("size", size.into()), ("kernel_count", count.into())])
-    };
-    let manifest = map([
-        ("format_version", 1.into()),
-        ("component_name", name.into()),
-        ("prefix", "lib".into()),
-        ("kpack_files", map(counts.iter().map(|&(target, count)| (target, file(count))))),
-    ]);
-    let mut bytes = Vec::new();
-    rmpv::encode::write_value(&mut bytes, &manifest)?;
-    Ok(fs::write(dir.join(name).with_extension("kpm"), bytes)?)
+fn create(
+    path: &Path,
+    family: &str,
+    options: &WriteOptions,
+    objects: &[fixtures::Object],
+) -> Result<Archive> {
+    let mut writer = ArchiveWriter::create(path, "test", family, options)?;
+    for object in objects {
+        writer.add(object.key, object.target, &object.bytes)?;
+    }
+    writer.finish()?;
+    Ok(Archive::open(path)?)
 }

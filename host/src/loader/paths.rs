@@ -37,10 +37,24 @@ impl SearchPaths {
     /// Each archive to try for these candidates, once. A manifest or directory that cannot be
     /// read gives an error in its place.
     pub fn archives(&self, candidates: &[String]) -> Vec<Result<PathBuf>> {
+        self.expand_all(candidates, &|target| candidates.iter().any(|wanted| wanted == target))
+    }
+
+    /// The same for whatever targets are installed.
+    #[cfg(feature = "cli")]
+    pub fn installed_archives(&self) -> Vec<Result<PathBuf>> {
+        self.expand_all(&Vec::from_iter(self.installed_targets()), &|_| true)
+    }
+
+    fn expand_all(
+        &self,
+        candidates: &[String],
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Vec<Result<PathBuf>> {
         let mut seen = HashSet::new();
         let mut archives = Vec::new();
         for path in self.0.iter().flat_map(|pattern| expand(pattern, candidates)) {
-            match archives_at(path, |target| candidates.iter().any(|wanted| wanted == target)) {
+            match archives_at(path, wanted) {
                 Ok(found) => {
                     archives.extend(found.into_iter().filter(|at| seen.insert(at.clone())).map(Ok));
                 }

@@ -1,0 +1,53 @@
+//! Flags that several commands share.
+
+use kpack_core::archive::Scheme;
+
+use crate::{Error, ErrorKind, WriteOptions};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Codec {
+    /// Small, and read by AMD's loader
+    Zstd,
+    /// Decodes with no heap, for firmware; AMD's loader cannot read it
+    Lz4,
+    /// Usable in place
+    None,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Compression {
+    /// How to store objects [default: zstd]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub compression: Option<Codec>,
+    /// The zstd level, 1 to 22 [default: 3]
+    #[arg(long, visible_alias = "compression-level", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
+    pub level: Option<i32>,
+    /// Write AMD's plain layout, without checksums, frame offsets, sharing or alignment
+    #[arg(long)]
+    pub plain: bool,
+}
+
+impl Compression {
+    pub fn options(&self) -> WriteOptions {
+        let default = WriteOptions::default();
+        let scheme = self.compression.map_or(default.scheme, |codec| match codec {
+            Codec::Zstd => Scheme::Zstd,
+            Codec::Lz4 => Scheme::Lz4,
+            Codec::None => Scheme::None,
+        });
+        WriteOptions { scheme, level: self.level.unwrap_or(default.level), plain: self.plain }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Jobs {
+    /// How many threads to use [default: every core]
+    #[arg(short, long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub jobs: usize,
+}
+
+/// An error that exits with status 2.
+pub(super) fn usage(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, cause)
+}

@@ -1,3 +1,0 @@
-//! The `kpack` command.
-
-fn main() {}

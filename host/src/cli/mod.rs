@@ -1,0 +1,53 @@
+//! The `kpack` command. This is not part of the library's API.
+
+mod arguments;
+mod contents;
+mod create;
+mod extract;
+mod list;
+mod split;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{ErrorKind, Result};
+
+/// Move AMD GPU code out of HIP libraries into one archive per GPU, and load it back
+#[derive(Parser)]
+#[command(name = "kpack", version)]
+struct Kpack {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Move the GPU code of a binary or a tree into one archive per target
+    Split(split::Arguments),
+    /// List the code objects of an archive, bundle, binary or directory
+    List(list::Arguments),
+    /// Write code objects out as files
+    Extract(extract::Arguments),
+    /// Build an archive from files
+    Create(create::Arguments),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Split(arguments) => split::run(arguments),
+            Self::List(arguments) => list::run(arguments),
+            Self::Extract(arguments) => extract::run(arguments),
+            Self::Create(arguments) => create::run(arguments),
+        }
+    }
+}
+
+/// Runs the command. The status is 0 for success, 1 for failure and 2 for wrong usage.
+pub fn main() -> ExitCode {
+    let Err(error) = Kpack::parse().command.run() else { return ExitCode::SUCCESS };
+    terminal::complain("error", &error);
+    ExitCode::from(if error.kind() == ErrorKind::InvalidArgument { 2 } else { 1 })
+}

@@ -1,0 +1,67 @@
+//! `kpack split`
+
+use std::path::PathBuf;
+
+use super::arguments::{Compression, Jobs};
+use super::terminal::{self, count, size};
+use crate::{Result, SplitOptions, SplitReport};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A fat binary, or a directory that holds some
+    path: PathBuf,
+    /// The folder that mirrors PATH, with the archives in its .kpack
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What archive names start with [default: PATH's file name]
+    #[arg(long, value_name = "GROUP")]
+    name: Option<String>,
+    /// Keep only code that these GPUs could load
+    #[arg(long, value_name = "T,...")]
+    targets: Vec<String>,
+    #[command(flatten)]
+    compression: Compression,
+    #[command(flatten)]
+    jobs: Jobs,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let options = SplitOptions {
+        group: arguments.name,
+        targets: arguments.targets,
+        write: arguments.compression.options(),
+        threads: arguments.jobs.jobs,
+        progress: terminal::progress(),
+    };
+    let report = crate::split(&arguments.path, &arguments.output, &options);
+    drop(options);
+    show(&report?)
+}
+
+/// Prints the size before, and what a machine with each GPU needs after.
+pub(super) fn show(report: &SplitReport) -> Result<()> {
+    report.notes.iter().for_each(terminal::note);
+    if !report.dropped_targets.is_empty() {
+        terminal::note(format_args!("dropped the code for {}", report.dropped_targets.join(", ")));
+    }
+    let binaries = count(report.binaries, "binary", "binaries");
+    let (before, after) = (size(report.bytes_before), size(report.bytes_after));
+    terminal::print(format_args!("Split {binaries}: {before} before, {after} of host code after"))?;
+    if report.archives.is_empty() {
+        return Ok(());
+    }
+    let rows = report.archives.iter().map(|archive| {
+        let installed = report.bytes_after + archive.bytes;
+        let saving = 100.0 * (1.0 - installed as f64 / report.bytes_before as f64);
+        [
+            archive.targets.join(","),
+            archive.objects.to_string(),
+            size(archive.code_bytes),
+            size(archive.bytes),
+            size(installed),
+            format!("{saving:.1}%"),
+        ]
+    });
+    let heading = ["target", ">objects", ">code", ">archive", ">with host", ">saving"];
+    terminal::print(format_args!("\n{}", terminal::table(heading, rows)))
+}

@@ -1,0 +1,5 @@
+//! The `kpack` command.
+
+fn main() -> std::process::ExitCode {
+    kpack_host::cli::main()
+}

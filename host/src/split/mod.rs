@@ -1,0 +1,123 @@
+//! The main job: a tree of fat binaries becomes host binaries and one archive per target.
+
+pub(crate) mod archives;
+pub(crate) mod binary;
+pub(crate) mod overwrite;
+mod report;
+pub(crate) mod tree;
+
+use std::path::Path;
+
+use kpack_core::search::TARGET_PLACEHOLDER;
+
+use archives::{Archives, Destination};
+pub use report::{Progress, SplitReport, WrittenArchive};
+use tree::{HostBinaries, Pointer};
+
+use crate::loader::paths::real_path;
+use crate::mirror::{self, Mirror};
+use crate::scan::{Found, Kind, Scanner};
+use crate::{Archive, Error, ErrorKind, Result, WriteOptions};
+
+/// The folder, at a tree's root, that holds its archives.
+pub(crate) const ARCHIVE_FOLDER: &str = ".kpack";
+
+/// How to [`split`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SplitOptions {
+    /// What archive names start with. The default is the input's file name.
+    pub group: Option<String>,
+    /// Keep only code that these GPUs could load. Empty keeps all.
+    pub targets: Vec<String>,
+    /// How objects are stored.
+    pub write: WriteOptions,
+    /// How many threads compress, or 0 for every core. The output does not depend on it.
+    pub threads: usize,
+    /// Hears of the bytes of GPU code that are done.
+    pub progress: Progress,
+}
+
+/// An archive's path from the root of its tree.
+pub(crate) fn archive_path(group: &str, target: &str) -> String {
+    format!("{ARCHIVE_FOLDER}/{group}_{target}.kpack")
+}
+
+/// Refuses a name that cannot be part of a file name and a search path.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.contains(['/', '\\', '\0']) || name.contains(TARGET_PLACEHOLDER) {
+        let cause = format!("{name:?} cannot be part of a file name; choose another name");
+        return Err(Error::new(ErrorKind::InvalidArgument, cause));
+    }
+    Ok(())
+}
+
+/// Mirrors a file or tree into `output`, with its GPU code in `output/.kpack/GROUP_<target>.kpack`.
+///
+/// Every binary is planned before anything is written, and the input is never changed.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../test_assets/hip/libfat.so");
+/// # let output = tempfile::tempdir()?;
+/// let report = kpack_host::split(library.as_ref(), output.path(), &Default::default())?;
+/// assert!(report.bytes_after < report.bytes_before);
+/// assert!(output.path().join(".kpack/libfat.so_gfx1100.kpack").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn split(input: &Path, output: &Path, options: &SplitOptions) -> Result<SplitReport> {
+    let group = options.group.clone().unwrap_or_else(|| default_group(input));
+    check_name(&group)?;
+    mirror::check_apart(input, output)?;
+    let mut tree = Scanner::new().threads(options.threads).collect(input)?;
+    // The input may lie inside the output, as long as nothing lands on it.
+    for found in tree.iter().filter(|found| found.relative.iter().count() == 1) {
+        if !matches!(found.kind, Kind::Symlink(_)) {
+            mirror::check_apart(input, &output.join(&found.relative))?;
+        }
+    }
+
+    let mut hosts = HostBinaries::default();
+    let from_root = archive_path(&group, TARGET_PLACEHOLDER);
+    hosts.plan(&tree, Path::new(""), Pointer { from_root: &from_root, also_beside: true })?;
+    let archives = Archives::plan(&hosts.planned, &group, options, |target| Destination {
+        path: output.join(archive_path(&group, target)),
+        family: target.to_owned(),
+    })?;
+    overwrite::check_none_stale(&output.join(ARCHIVE_FOLDER), &group, &archives)?;
+    plan_carried_archives(&mut tree, output, &archives)?;
+
+    let mut report = archives.write(|_, _| Vec::new())?;
+    let mut mirror = Mirror::default();
+    std::fs::create_dir_all(output).map_err(|error| Error::from(error).in_file(output))?;
+    for found in &tree {
+        hosts.write(&mut mirror, found, &output.join(&found.relative))?;
+    }
+    mirror.finish()?;
+    if hosts.planned.is_empty() {
+        report.notes.push(format!("{}: no GPU code to move; copied unchanged", input.display()));
+    }
+    Ok(report)
+}
+
+fn default_group(input: &Path) -> String {
+    let real = real_path(input);
+    binary::kernel_name(input.file_name().or(real.file_name()).unwrap_or_default().as_ref())
+}
+
+/// Archives that the input holds already are copied too, unless this run writes them anew.
+/// Either way, nothing that they or the output hold may be lost.
+fn plan_carried_archives(tree: &mut Vec<Found>, output: &Path, new: &Archives<'_>) -> Result<()> {
+    let written = new.paths();
+    let is_archive = |found: &&Found| found.relative.extension().is_some_and(|it| it == "kpack");
+    for found in tree.iter().filter(is_archive) {
+        let to = output.join(&found.relative);
+        if written.contains(&to) {
+            overwrite::check_replaceable(&found.path(), new.entries_of(&to))?;
+        } else if let Ok(carried) = Archive::open(found.path()) {
+            let entries = carried.index().entries();
+            overwrite::check_replaceable(&to, entries.map(|it| (it.key.into(), it.target.into())))?;
+        }
+    }
+    tree.retain(|found| !written.contains(&output.join(&found.relative)));
+    Ok(())
+}

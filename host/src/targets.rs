@@ -1,0 +1,80 @@
+//! Targets as people type them, and choosing code by them.
+
+use kpack_core::target::Target;
+
+use crate::{Error, ErrorKind, Result};
+
+const FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
+/// Spells a target as bundles and archives do.
+///
+/// Letter case, the triple and the order of features do not matter, and `-xnack+` is `:xnack+`.
+///
+/// ```
+/// let target = kpack_host::normalize_target("amdgcn-amd-amdhsa--GFX90A-xnack-:sramecc+")?;
+/// assert_eq!(target, "gfx90a:sramecc+:xnack-");
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn normalize_target(typed: &str) -> Result<String> {
+    let mut text = typed.trim().to_ascii_lowercase();
+    if let Some((_, id)) = text.rsplit_once("amdhsa--") {
+        text = id.to_owned();
+    }
+    for feature in FEATURES {
+        text = text.replace(&format!("-{feature}"), &format!(":{feature}"));
+    }
+    let mut parts = text.split(':');
+    let processor = parts.next().unwrap_or_default();
+    let mut features: Vec<_> = parts.collect();
+    features.sort_unstable();
+    features.dedup();
+    let is_name = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    let names: Option<Vec<_>> = features
+        .iter()
+        .map(|it| it.strip_suffix(['+', '-']).filter(|name| is_name(name)))
+        .collect();
+    if !is_name(processor) || names.is_none_or(|names| names.windows(2).any(|two| two[0] == two[1]))
+    {
+        let cause = format!("{typed:?} is not a target; write it like gfx1100 or gfx90a:xnack-");
+        return Err(Error::new(ErrorKind::InvalidArgument, cause));
+    }
+    let id = std::iter::once(processor).chain(features).collect::<Vec<_>>().join(":");
+    Target::parse(&id)?;
+    Ok(id)
+}
+
+/// Normalizes targets that are separated by commas, semicolons or spaces.
+pub(crate) fn parse_list(lists: &[impl AsRef<str>]) -> Result<Vec<String>> {
+    let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();
+    let mut targets = Vec::new();
+    for typed in lists.iter().flat_map(|list| list.as_ref().split(is_separator)) {
+        if !typed.is_empty() {
+            let target = normalize_target(typed)?;
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+    }
+    if targets.is_empty() && !lists.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidArgument, "the list of targets is empty"));
+    }
+    Ok(targets)
+}
+
+/// Whether some GPU that fits `wanted` could load code for `target`: it is that processor's or
+/// its generic target's, and no feature contradicts. So `gfx90a` wants both xnack variants.
+pub(crate) fn serves(target: &str, wanted: &str) -> bool {
+    let (Ok(code), Ok(gpu)) = (Target::parse(target), Target::parse(wanted)) else { return false };
+    let covers = |gpu: Target<'_>| gpu.processor() == code.processor();
+    let name = |feature: &str| feature.trim_end_matches(['+', '-']).to_owned();
+    let contradicts = |own: &str| gpu.features().any(|set| set != own && name(set) == name(own));
+    (covers(gpu) || gpu.generic().is_some_and(covers)) && !code.features().any(contradicts)
+}
+
+/// Whether a list of wanted targets keeps this one. An empty list keeps all.
+pub(crate) fn is_kept(target: &str, wanted: &[String]) -> bool {
+    wanted.is_empty() || wanted.iter().any(|wanted| serves(target, wanted))
+}

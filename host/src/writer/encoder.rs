@@ -1,0 +1,79 @@
+//! Compressing one object. This is the part of writing that runs on many threads.
+
+use kpack_core::archive::{Scheme, checksum};
+use kpack_core::limits;
+use zstd::zstd_safe::{self, CCtx, CParameter};
+
+use super::WriteOptions;
+use crate::input::reserve;
+use crate::{Error, ErrorKind, Result};
+
+/// An object in its stored form.
+pub(crate) struct Encoded {
+    pub(super) bytes: Vec<u8>,
+    pub size: u64,
+    /// Absent in the plain layout.
+    pub(super) checksum: Option<u32>,
+}
+
+/// One thread's compression state, for one set of options.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    zstd: Option<CCtx<'static>>,
+}
+
+fn zstd_error(code: usize) -> Error {
+    Error::new(ErrorKind::Io, format!("zstd failed: {}", zstd_safe::get_error_name(code)))
+}
+
+pub(crate) fn check_object_size(size: u64) -> Result<()> {
+    if size > limits::OBJECT_BYTES {
+        return Err(kpack_core::Error::ObjectTooLarge(size).into());
+    }
+    Ok(())
+}
+
+impl Encoder {
+    pub fn encode(&mut self, object: &[u8], options: &WriteOptions) -> Result<Encoded> {
+        let size = object.len() as u64;
+        check_object_size(size)?;
+        let mut bytes = Vec::new();
+        match options.scheme {
+            Scheme::Zstd => self.compress_zstd(object, options, &mut bytes)?,
+            Scheme::Lz4 => {
+                let bound = lz4_flex::block::get_maximum_output_size(object.len());
+                let bound = reserve(&mut bytes, bound as u64)?;
+                bytes.resize(bound, 0);
+                let len = lz4_flex::block::compress_into(object, &mut bytes);
+                bytes.truncate(len.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))?);
+            }
+            _ => {
+                reserve(&mut bytes, size)?;
+                bytes.extend_from_slice(object);
+            }
+        }
+        bytes.shrink_to_fit();
+        let checksum = (!options.plain).then(|| match bytes.last_chunk() {
+            // libzstd has just hashed the object in the same way.
+            Some(&carried) if options.scheme == Scheme::Zstd => u32::from_le_bytes(carried),
+            _ => checksum(object),
+        });
+        Ok(Encoded { bytes, size, checksum })
+    }
+
+    fn compress_zstd(
+        &mut self,
+        object: &[u8],
+        options: &WriteOptions,
+        frame: &mut Vec<u8>,
+    ) -> Result<()> {
+        let context = match &mut self.zstd {
+            Some(context) => context,
+            None => self.zstd.insert(CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
+        };
+        context.set_parameter(CParameter::CompressionLevel(options.level)).map_err(zstd_error)?;
+        context.set_parameter(CParameter::ChecksumFlag(!options.plain)).map_err(zstd_error)?;
+        reserve(frame, zstd_safe::compress_bound(object.len()) as u64)?;
+        context.compress2(frame, object).map(drop).map_err(zstd_error)
+    }
+}
