@@ -115,16 +115,22 @@ fn warm_load_makes_no_system_call_but_one_read() {
     const ALLOCATOR: [&str; 5] = ["brk", "mmap", "munmap", "mremap", "madvise"];
     let sources = [source("warm_load.c"), source("api/support.c")];
     let client = Client::build(&C11, &sources, &shared_library());
-    client.command(&["strace", "-o", "trace"]).arg(LOADS.to_string()).succeeds();
-
-    let trace = fs::read_to_string(client.0.path().join("trace")).unwrap();
-    let calls: Vec<_> = trace
-        .lines()
-        .skip_while(|line| !line.starts_with("write(1, \"warm\""))
-        .skip(1)
-        .take_while(|line| !line.starts_with("write(1, \"done\""))
-        .filter_map(|line| line.split('(').next())
-        .filter(|call| !ALLOCATOR.contains(call))
-        .collect();
-    assert_eq!(calls, ["pread64"; LOADS], "{trace}");
+    // What a relative path means changes with the working directory, so that has to be asked for.
+    let cases: [(PathBuf, &[&str]); 2] = [
+        (client.0.path().join("libhip.so"), &["pread64"]),
+        ("./libhip.so".into(), &["getcwd", "pread64"]),
+    ];
+    for (binary, each_load) in cases {
+        client.command(&["strace", "-o", "trace"]).arg(LOADS.to_string()).arg(binary).succeeds();
+        let trace = fs::read_to_string(client.0.path().join("trace")).unwrap();
+        let calls: Vec<_> = trace
+            .lines()
+            .skip_while(|line| !line.starts_with("write(1, \"warm\""))
+            .skip(1)
+            .take_while(|line| !line.starts_with("write(1, \"done\""))
+            .filter_map(|line| line.split('(').next())
+            .filter(|call| !ALLOCATOR.contains(call))
+            .collect();
+        assert_eq!(calls, each_load.repeat(LOADS), "{trace}");
+    }
 }
