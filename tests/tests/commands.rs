@@ -146,7 +146,7 @@ fn labels_and_the_manifest_describe_the_archive() {
 fn create_never_loses_an_object() {
     let dir = scratch();
     let (mut twice, archive) = create(dir.path(), &[object("key", b"one"), object("key", b"two")]);
-    assert_mentions(&twice.fails_with(1), &["key", "gfx900"]);
+    assert_mentions(&twice.fails_with(2), &["key", "gfx900"]);
     assert!(!archive.exists());
 
     create(dir.path(), &[object("earlier", b"one")]).0.succeeds();
@@ -162,9 +162,8 @@ fn keys_never_lead_out_of_the_output_folder() {
     let (out, beside) = (root.path().join("a/b/out"), root.path().join("beside"));
     fs::create_dir_all(&out).unwrap();
     fs::create_dir(&beside).unwrap();
-    symlink(&beside, out.join("link")).unwrap();
     let absolute = beside.join("absolute").to_str().unwrap().to_owned().leak();
-    for key in ["../up", "x/../../../up", absolute, "link/through", ".."] {
+    for key in ["../up", "x/../../../up", absolute, ".."] {
         let dir = scratch();
         let (mut create, archive) = create(dir.path(), &[object(key, b"code")]);
         create.succeeds();
@@ -175,6 +174,16 @@ fn keys_never_lead_out_of_the_output_folder() {
         assert_eq!(written.len(), usize::from(ended.status.success()), "{key}: {ended:?}");
         written.iter().for_each(|path| fs::remove_file(root.path().join(path)).unwrap());
     }
+}
+
+#[test]
+fn a_key_never_leads_through_a_link_in_the_output_folder() {
+    let (dir, out, beside) = (scratch(), scratch(), scratch());
+    symlink(beside.path(), out.path().join("link")).unwrap();
+    let (mut create, archive) = create(dir.path(), &[object("link/through", b"code")]);
+    create.succeeds();
+    assert_mentions(&command("extract", &archive, out.path()).fails_with(1), &["link/through"]);
+    assert_same(&files(beside.path()), &Files::new());
 }
 
 #[test]

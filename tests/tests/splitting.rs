@@ -235,11 +235,17 @@ fn a_tree_is_mirrored() {
 }
 
 #[test]
-fn a_fat_binary_whose_name_cannot_be_a_key_is_refused() {
+fn names_that_differ_only_outside_utf_8_get_their_own_keys() {
     let tree = scratch();
-    fs::copy(libfat(), tree.path().join(OsStr::from_bytes(b"caf\xe9.so"))).unwrap();
-    let error = command("split", tree.path(), scratch().path()).fails_with(1);
-    assert_mentions(&error, &["caf", "UTF-8"]);
+    let names = [b"caf\xe8.so", b"caf\xe9.so"].map(|name| OsStr::from_bytes(name));
+    for name in names {
+        fs::copy(libfat(), tree.path().join(name)).unwrap();
+    }
+    let out = split(tree.path(), &[]);
+    names.iter().for_each(|name| assert_loads(&out.path().join(name)));
+    let [first, second] = names.map(|name| listed(&out.path().join(name)));
+    assert_eq!((first.len(), second.len()), (15, 15));
+    assert!(first.iter().all(|row| !second.contains(row)), "{first:?}");
 }
 
 #[test]
