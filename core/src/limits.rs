@@ -2,7 +2,7 @@
 
 /// Entries in one archive.
 pub const ENTRIES: usize = 1 << 20;
-/// Bytes in an archive's table of contents, or in a manifest.
+/// Bytes in an archive's table of contents.
 pub const TOC_BYTES: u64 = 256 << 20;
 /// Levels of MessagePack arrays and maps.
 pub const NESTING: usize = 32;

@@ -7,6 +7,9 @@
 //! | `pack` | Writing archives, scanning trees and splitting binaries |
 //! | `cli` (default) | The `kpack` command |
 
+// Some private items serve only the command. The full build is the one that finds dead code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
 mod archive;
 mod error;
 mod input;

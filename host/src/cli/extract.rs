@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::contents::{Filter, Object};
 use super::terminal;
 use crate::error::InFile;
+use crate::loader::paths::real_path;
 use crate::output::{confined, write_file};
 use crate::{Error, Result};
 
@@ -22,7 +23,11 @@ pub(super) struct Arguments {
 
 fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
     let name = format!("{}.{}.hsaco", object.key, object.target);
-    Ok(folder.join(confined(&name).in_file(object.file)?))
+    let to = folder.join(confined(&name).in_file(object.file)?);
+    if !real_path(to.parent().unwrap_or(folder)).starts_with(real_path(folder)) {
+        return Err(Error::refused("a symbolic link leads outside the output folder").in_file(to));
+    }
+    Ok(to)
 }
 
 pub(super) fn run(Arguments { path, output, filter }: Arguments) -> Result<()> {
