@@ -35,6 +35,15 @@ pub enum Error {
     /// The archive is compressed in a way that this release does not know.
     #[error("unknown compression scheme \"{0}\"")]
     UnknownScheme(Name),
+    /// The object is a zstd frame, and the `zstd` feature is off.
+    #[error("the archive is zstd: turn on the zstd feature, or recompress it as LZ4")]
+    ZstdDisabled,
+    /// No entry has the key.
+    #[error("the archive has no such key")]
+    NoSuchKey,
+    /// There is code, but not for this GPU.
+    #[error("the archive has no code for this GPU")]
+    NoCodeForGpu,
     /// An entry's ordinal names no stored object.
     #[error("the archive stores no object number {0}")]
     OrdinalOutOfRange(u64),

@@ -5,9 +5,10 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | All parsers and LZ4 decoding, with no allocator |
+//! | none | All parsers, LZ4 decoding and placement, with no allocator |
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
-//! | `alloc` | A hashed index of an archive's entries |
+//! | `alloc` | A hashed index, a registry of archives, and device memory |
+//! | `zstd` | A pure-Rust zstd decoder; implies `alloc` |
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -18,6 +19,7 @@ extern crate alloc;
 
 pub mod archive;
 pub mod bundle;
+pub mod code_object;
 mod error;
 pub mod limits;
 pub mod manifest;

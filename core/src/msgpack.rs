@@ -31,6 +31,9 @@ pub enum Malformed {
     /// Something else stands where a count, size or offset belongs.
     #[error("expected an unsigned integer")]
     NotAnInteger,
+    /// Something else stands where a flag belongs.
+    #[error("expected true or false")]
+    NotABoolean,
     /// A required key is absent or empty.
     #[error("\"{0}\" is missing")]
     Missing(&'static str),
@@ -45,11 +48,12 @@ pub(crate) type Parsed<T> = Result<T, Malformed>;
 #[derive(Clone, Copy)]
 pub(crate) enum Token<'a> {
     Nil,
+    Bool(bool),
     Uint(u64),
     Str(&'a [u8]),
     Array(usize),
     Map(usize),
-    /// A boolean, negative integer, float, binary or extension: only ever skipped.
+    /// A negative integer, float, binary or extension: only ever skipped.
     Other,
 }
 
@@ -86,7 +90,8 @@ fn token(input: &[u8]) -> IResult<&[u8], Token<'_>, ()> {
         0xd4..=0xd8 => (input, 1 << (tag - 0xd4)),
         0xd9..=0xdb => big_endian(input, 1 << (tag - 0xd9))?,
         0xdc..=0xdf => big_endian(input, 2 << (tag & 1))?,
-        0xc2 | 0xc3 | 0xe0..=0xff => return Ok((input, Token::Other)),
+        0xc2 | 0xc3 => return Ok((input, Token::Bool(tag == 0xc3))),
+        0xe0..=0xff => return Ok((input, Token::Other)),
     };
     let len = usize::try_from(number).unwrap_or(usize::MAX);
     match tag {
@@ -159,6 +164,11 @@ impl<'a> Reader<'a> {
 
     pub fn uint(&mut self) -> Parsed<u64> {
         let Token::Uint(value) = self.token()? else { return Err(Malformed::NotAnInteger) };
+        Ok(value)
+    }
+
+    pub fn bool(&mut self) -> Parsed<bool> {
+        let Token::Bool(value) = self.token()? else { return Err(Malformed::NotABoolean) };
         Ok(value)
     }
 

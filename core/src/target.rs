@@ -80,6 +80,27 @@ impl<'a> Target<'a> {
         })
     }
 
+    /// How well code for `id` suits this GPU, or `None` if the GPU cannot run it. Higher is
+    /// better: the order is that of the candidates, and then of the generic target's.
+    ///
+    /// ```
+    /// let gpu = kpack_core::target::Target::parse("gfx906:xnack-")?;
+    /// assert!(gpu.preference("gfx906:xnack-") > gpu.preference("gfx906"));
+    /// assert!(gpu.preference("gfx906") > gpu.preference("gfx9-generic:xnack-"));
+    /// assert_eq!(gpu.preference("gfx906:xnack+"), None);
+    /// # Ok::<(), kpack_core::Error>(())
+    /// ```
+    pub fn preference(&self, id: &str) -> Option<u16> {
+        let (processor, features) = split_at_colon(id);
+        let is_exact = processor == self.processor;
+        if !is_exact && self.generic()?.processor != processor {
+            return None;
+        }
+        each_feature(features).try_fold(u16::from(is_exact) << 8, |preference, needed| {
+            Some(preference | 0x80 >> (self.features().position(|stated| stated == needed)? & 7))
+        })
+    }
+
     /// Whether `id` spells exactly this target.
     pub fn is(&self, id: &str) -> bool {
         let (processor, features) = split_at_colon(id);

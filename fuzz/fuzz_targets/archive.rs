@@ -56,7 +56,7 @@ fn decode(stored: &Stored, archive: &[u8]) -> Result<()> {
     let bytes = slice(archive, stored.range());
     match stored.scheme() {
         Scheme::Zstd => stored.check_zstd_frame(bytes).map(drop),
-        Scheme::Lz4 => stored.decode_lz4(bytes, &mut vec![0; stored.size() as usize]).map(drop),
+        Scheme::Lz4 => stored.decode(bytes, &mut vec![0; stored.size() as usize]).map(drop),
         _ => stored.verify(bytes),
     }
 }

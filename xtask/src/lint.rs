@@ -11,7 +11,7 @@ const WORKSPACES: &[&str] = &["Cargo.toml", "fuzz/Cargo.toml"];
 
 /// Each is checked alone, because a workspace build unifies features and hides a missing `cfg`.
 const FEATURE_SETS: &[(&str, &[&str])] =
-    &[("kpack-core", &["", "safe-decode", "alloc"]), ("kpack-host", &["", "pack", "cli"])];
+    &[("kpack-core", &["", "safe-decode", "alloc", "zstd"]), ("kpack-host", &["", "pack", "cli"])];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 

@@ -1,5 +1,7 @@
 //! The `.kpack` archive: a header, a payload of objects, and a table of contents (TOC).
 //!
+//! [`Archive`] is the way in. The parts that it is made of serve loaders that do their own I/O:
+//!
 //! ```
 //! use kpack_core::archive::{Header, Toc};
 //!
@@ -17,15 +19,23 @@ mod entry;
 mod header;
 #[cfg(feature = "alloc")]
 mod index;
+mod reader;
+#[cfg(feature = "alloc")]
+mod registry;
 mod source;
 mod stored;
 mod toc;
+#[cfg(feature = "zstd")]
+mod zstd;
 
 pub use chain::Chain;
 pub use entry::Entry;
 pub use header::Header;
 #[cfg(feature = "alloc")]
 pub use index::Index;
-pub use source::Source;
+pub use reader::Archive;
+#[cfg(feature = "alloc")]
+pub use registry::Registry;
+pub use source::{Callback, Source};
 pub use stored::{Scheme, Stored, checksum};
 pub use toc::Toc;

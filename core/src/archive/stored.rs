@@ -150,8 +150,20 @@ impl Stored {
         }
     }
 
-    /// Decodes an LZ4 block into the start of `buffer`, and verifies it.
-    pub fn decode_lz4<'b>(&self, block: &[u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {
+    /// Turns the stored bytes into the verified object, which is those bytes themselves or the
+    /// start of `buffer`. zstd needs the `zstd` feature.
+    pub fn decode<'b>(&self, stored: &'b [u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {
+        match self.scheme {
+            Scheme::None => self.verify(stored).map(|()| stored),
+            Scheme::Lz4 => self.decode_lz4(stored, buffer),
+            #[cfg(feature = "zstd")]
+            Scheme::Zstd => self.decode_zstd(stored, buffer),
+            #[cfg(not(feature = "zstd"))]
+            Scheme::Zstd => Err(Error::ZstdDisabled),
+        }
+    }
+
+    fn decode_lz4<'b>(&self, block: &[u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {
         let object = self.fit(buffer)?;
         let len = lz4_flex::block::decompress_into(block, object).map_err(|_| Error::BadFrame)?;
         self.verify(object.get(..len).unwrap_or_default())?;

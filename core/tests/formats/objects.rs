@@ -93,9 +93,9 @@ fn lz4_decodes_into_the_callers_buffer_and_is_verified() {
     let block = b"\x40code";
     let summed = |size| entry(0, size).with("checksum", u64::from(checksum(b"code")));
     let stored = |size| in_chain("lz4-per-kernel", &chain(&[block]), summed(size)).unwrap();
-    assert_eq!(stored(4).decode_lz4(block, &mut [0; 9]), Ok(&b"code"[..]));
-    assert_eq!(stored(4).decode_lz4(block, &mut [0; 3]), Err(Error::BufferTooSmall { needed: 4 }));
-    assert_eq!(stored(4).decode_lz4(b"\x40coda", &mut [0; 9]), Err(Error::Checksum));
-    assert_eq!(stored(4).decode_lz4(b"\x50code", &mut [0; 9]), Err(Error::BadFrame));
-    assert_eq!(stored(5).decode_lz4(block, &mut [0; 9]), Err(Error::SizeMismatch(5)));
+    assert_eq!(stored(4).decode(block, &mut [0; 9]), Ok(&b"code"[..]));
+    assert_eq!(stored(4).decode(block, &mut [0; 3]), Err(Error::BufferTooSmall { needed: 4 }));
+    assert_eq!(stored(4).decode(b"\x40coda", &mut [0; 9]), Err(Error::Checksum));
+    assert_eq!(stored(4).decode(b"\x50code", &mut [0; 9]), Err(Error::BadFrame));
+    assert_eq!(stored(5).decode(block, &mut [0; 9]), Err(Error::SizeMismatch(5)));
 }

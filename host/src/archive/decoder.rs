@@ -90,7 +90,7 @@ impl Decoder {
             }
             Scheme::Lz4 => {
                 input.read_reusing(stored.range(), &mut self.frame)?;
-                stored.decode_lz4(&self.frame, object)?;
+                stored.decode(&self.frame, object)?;
             }
             _ => {
                 input.read_exact_at(stored.range().start, object)?;

@@ -1,0 +1,116 @@
+//! Opening an archive and getting an object out of it, with no heap.
+
+use super::{Entry, Header, Scheme, Source, Stored, Toc};
+use crate::error::addressable;
+use crate::target::Target;
+use crate::{Error, Result};
+
+/// An open archive that borrows all its memory.
+///
+/// ```
+/// use kpack_core::archive::Archive;
+/// use kpack_core::target::Target;
+///
+/// # let flash = include_bytes!("../../../test_assets/archives/test_noop.kpack");
+/// let mut archive = Archive::from_slice(flash)?;
+/// let entry = archive.best("lib/libtest.so#0", &Target::parse("gfx906:sramecc+:xnack-")?)?;
+/// // An uncompressed object is used where it lies, so it needs no buffer.
+/// assert!(archive.load(&entry, &mut [])?.starts_with(b"KERNEL2_GFX906"));
+/// # Ok::<(), kpack_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Archive<'a, S = &'a [u8]> {
+    toc: Toc<'a>,
+    source: S,
+    /// The whole archive, if it can be addressed.
+    in_memory: Option<&'a [u8]>,
+}
+
+impl<'a> Archive<'a> {
+    /// Opens an archive in memory or in mapped flash. The slice must end where the archive does.
+    pub fn from_slice(bytes: &'a [u8]) -> Result<Self> {
+        let header = Header::parse(bytes, bytes.len() as u64)?;
+        let toc = Toc::parse(&header, super::source::slice(bytes, header.toc_range())?)?;
+        Ok(Self { toc, source: bytes, in_memory: Some(bytes) })
+    }
+}
+
+impl<'a, S: Source> Archive<'a, S> {
+    /// The size of the buffer that [`Archive::open`] needs.
+    pub fn toc_size(source: &mut S) -> Result<usize> {
+        let range = read_header(source)?.toc_range();
+        addressable(range.end - range.start)
+    }
+
+    /// Opens an archive behind a [`Source`], and keeps its table of contents in `toc_buffer`.
+    /// If that is too small, [`Error::BufferTooSmall`] tells the size.
+    pub fn open(mut source: S, toc_buffer: &'a mut [u8]) -> Result<Self> {
+        let header = read_header(&mut source)?;
+        let range = header.toc_range();
+        let needed = addressable(range.end - range.start)?;
+        let bytes = toc_buffer.get_mut(..needed).ok_or(Error::BufferTooSmall { needed })?;
+        source.read_at(range.start, bytes)?;
+        Ok(Self { toc: Toc::parse(&header, bytes)?, source, in_memory: None })
+    }
+
+    /// The table of contents.
+    pub fn toc(&self) -> &Toc<'a> {
+        &self.toc
+    }
+
+    /// The entry with this key that suits `gpu` best. See [`Target::preference`].
+    pub fn best(&self, key: &str, gpu: &Target<'_>) -> Result<Entry<'a>> {
+        let (mut best, mut highest) = (Err(Error::NoSuchKey), None);
+        for entry in self.toc.entries().filter(|entry| entry.key == key) {
+            match gpu.preference(entry.target) {
+                None if highest.is_none() => best = Err(Error::NoCodeForGpu),
+                preference if preference >= highest => (best, highest) = (Ok(entry), preference),
+                _ => {}
+            }
+        }
+        best
+    }
+
+    /// The size of the buffer that [`Archive::load`] needs for this entry.
+    pub fn buffer_size(&mut self, entry: &Entry<'_>) -> Result<usize> {
+        let stored = self.toc.locate(entry, &mut self.source)?;
+        self.needed(&stored)
+    }
+
+    /// A compressed object that must be read first lies in the buffer behind the decoded one.
+    fn needed(&self, stored: &Stored) -> Result<usize> {
+        let decoded = if stored.scheme() == Scheme::None { 0 } else { stored.size() };
+        let range = stored.range();
+        addressable(decoded + if self.in_memory.is_some() { 0 } else { range.end - range.start })
+    }
+
+    /// Gives an entry's object, verified: in place if it can be, else at the start of `buffer`.
+    pub fn load<'b>(&mut self, entry: &Entry<'_>, buffer: &'b mut [u8]) -> Result<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        let stored = self.toc.locate(entry, &mut self.source)?;
+        let needed = self.needed(&stored)?;
+        let too_small = Error::BufferTooSmall { needed };
+        let buffer = buffer.get_mut(..needed).ok_or(too_small)?;
+        let (decoded, bytes) = match self.in_memory {
+            Some(archive) => (buffer, super::source::slice(archive, stored.range())?),
+            None => {
+                let range = stored.range();
+                let at = needed.saturating_sub(addressable(range.end - range.start)?);
+                let (decoded, bytes) = buffer.split_at_mut_checked(at).ok_or(too_small)?;
+                self.source.read_at(range.start, bytes)?;
+                (decoded, &*bytes)
+            }
+        };
+        stored.decode(bytes, decoded)
+    }
+}
+
+fn read_header(source: &mut impl Source) -> Result<Header> {
+    let mut start = [0; Header::LEN];
+    let len = source.size().min(Header::LEN as u64) as usize;
+    let start = start.get_mut(..len).unwrap_or_default();
+    source.read_at(0, start)?;
+    Header::parse(start, source.size())
+}

@@ -1,0 +1,187 @@
+//! The metadata note: what each kernel needs in order to be launched.
+
+use crate::Malformed;
+use crate::msgpack::{List, Parsed, Reader, required};
+
+/// The checked metadata of a code object.
+#[derive(Clone, Debug)]
+pub struct Metadata<'a> {
+    version: List<'a, u64>,
+    target: &'a str,
+    kernels: List<'a, Kernel<'a>>,
+    printf: List<'a, &'a str>,
+}
+
+/// One kernel. Sizes are in bytes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Kernel<'a> {
+    /// Its name, as the compiler mangled it.
+    pub name: &'a str,
+    /// The name of its descriptor: `<name>.kd`.
+    pub symbol: &'a str,
+    /// `normal`, or `init` or `fini` for one to run after loading or before unloading.
+    pub kind: &'a str,
+    /// The size of its arguments.
+    pub kernarg_size: u32,
+    /// Their alignment.
+    pub kernarg_alignment: u32,
+    /// Fixed LDS per work-group.
+    pub group_size: u32,
+    /// Fixed scratch per work-item.
+    pub private_size: u32,
+    /// 32 or 64.
+    pub wavefront_size: u32,
+    /// Scalar registers per wavefront.
+    pub sgpr_count: u32,
+    /// Vector registers per work-item.
+    pub vgpr_count: u32,
+    /// Accumulation registers per work-item.
+    pub agpr_count: u32,
+    /// The most work-items in a work-group.
+    pub max_workgroup_size: u32,
+    /// The only work-group shape that it may be launched with.
+    pub required_workgroup_size: Option<[u32; 3]>,
+    /// Whether it needs more scratch than `private_size`.
+    pub uses_dynamic_stack: bool,
+    arguments: List<'a, Argument<'a>>,
+}
+
+/// One argument of a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    /// Where it lies among the arguments.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// Such as `by_value` or `global_buffer`. The launcher fills those that start with `hidden_`.
+    pub value_kind: &'a str,
+    /// Its name in the source.
+    pub name: Option<&'a str>,
+    /// Its type in the source.
+    pub type_name: Option<&'a str>,
+    /// What a pointer points into, such as `global`.
+    pub address_space: Option<&'a str>,
+}
+
+fn number(reader: &mut Reader<'_>) -> Parsed<u32> {
+    u32::try_from(reader.uint()?).map_err(|_| Malformed::NotAnInteger)
+}
+
+/// Reads a map whose keys are text. Matching on text makes far less code than matching on bytes.
+fn fields<'a>(
+    reader: &mut Reader<'a>,
+    depth: usize,
+    mut field: impl FnMut(&str, &mut Reader<'a>) -> Parsed<bool>,
+) -> Parsed<()> {
+    reader.fields(depth, |key, reader| field(core::str::from_utf8(key).unwrap_or(""), reader))
+}
+
+impl<'a> Metadata<'a> {
+    pub(super) fn parse(note: &'a [u8]) -> Parsed<Self> {
+        let (mut version, mut printf) = (List::default(), List::default());
+        let (mut target, mut kernels) = ("", None);
+        fields(&mut Reader::new(note), 1, |key, reader| {
+            match key {
+                "amdhsa.version" => version = reader.list(Reader::uint)?,
+                "amdhsa.target" => target = reader.str()?,
+                "amdhsa.kernels" => kernels = Some(reader.list(Kernel::parse)?),
+                "amdhsa.printf" => printf = reader.list(Reader::str)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        Ok(Self { version, target, kernels: required(kernels, "amdhsa.kernels")?, printf })
+    }
+
+    /// The metadata's major and minor version: (1, 1) in code object v4, (1, 2) after.
+    pub fn version(&self) -> (u64, u64) {
+        let mut parts = self.version.clone();
+        (parts.next().unwrap_or(0), parts.next().unwrap_or(0))
+    }
+
+    /// The ISA name, such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
+    pub fn target(&self) -> &'a str {
+        self.target
+    }
+
+    /// Every kernel, in the note's order.
+    pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel<'a>> + use<'a> {
+        self.kernels.clone()
+    }
+
+    /// The format strings of the kernels' `printf` calls.
+    pub fn printf_formats(&self) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
+        self.printf.clone()
+    }
+}
+
+impl<'a> Kernel<'a> {
+    fn parse(reader: &mut Reader<'a>) -> Parsed<Self> {
+        let mut kernel = Self { kind: "normal", ..Self::default() };
+        fields(reader, 3, |key, reader| kernel.read_field(key, reader))?;
+        required(kernel.name.bytes().next(), ".name")?;
+        required(kernel.symbol.bytes().next(), ".symbol")?;
+        Ok(kernel)
+    }
+
+    fn read_field(&mut self, key: &str, reader: &mut Reader<'a>) -> Parsed<bool> {
+        if let Some(field) = self.number_field(key) {
+            *field = number(reader)?;
+            return Ok(true);
+        }
+        match key {
+            ".name" => self.name = reader.str()?,
+            ".symbol" => self.symbol = reader.str()?,
+            ".kind" => self.kind = reader.str()?,
+            ".args" => self.arguments = reader.list(Argument::parse)?,
+            ".uses_dynamic_stack" => self.uses_dynamic_stack = reader.bool()?,
+            ".reqd_workgroup_size" => {
+                let mut sizes = reader.list(number)?;
+                self.required_workgroup_size = Some([(); 3].map(|()| sizes.next().unwrap_or(1)));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn number_field(&mut self, key: &str) -> Option<&mut u32> {
+        Some(match key {
+            ".kernarg_segment_size" => &mut self.kernarg_size,
+            ".kernarg_segment_align" => &mut self.kernarg_alignment,
+            ".group_segment_fixed_size" => &mut self.group_size,
+            ".private_segment_fixed_size" => &mut self.private_size,
+            ".wavefront_size" => &mut self.wavefront_size,
+            ".sgpr_count" => &mut self.sgpr_count,
+            ".vgpr_count" => &mut self.vgpr_count,
+            ".agpr_count" => &mut self.agpr_count,
+            ".max_flat_workgroup_size" => &mut self.max_workgroup_size,
+            _ => return None,
+        })
+    }
+
+    /// Its arguments in order, the hidden ones too.
+    pub fn arguments(&self) -> impl ExactSizeIterator<Item = Argument<'a>> + use<'a> {
+        self.arguments.clone()
+    }
+}
+
+impl<'a> Argument<'a> {
+    fn parse(reader: &mut Reader<'a>) -> Parsed<Self> {
+        let mut argument = Self::default();
+        fields(reader, 5, |key, reader| {
+            match key {
+                ".offset" => argument.offset = number(reader)?,
+                ".size" => argument.size = number(reader)?,
+                ".value_kind" => argument.value_kind = reader.str()?,
+                ".name" => argument.name = Some(reader.str()?),
+                ".type_name" => argument.type_name = Some(reader.str()?),
+                ".address_space" => argument.address_space = Some(reader.str()?),
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        Ok(argument)
+    }
+}
