@@ -20,6 +20,8 @@ extern crate alloc;
 pub mod archive;
 pub mod bundle;
 pub mod code_object;
+#[cfg(feature = "alloc")]
+pub mod device;
 mod error;
 pub mod limits;
 pub mod manifest;
