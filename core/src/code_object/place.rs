@@ -23,9 +23,8 @@ impl<'a> CodeObject<'a> {
 
     /// Writes the image that belongs at `base` on `gpu` to the start of `buffer`, and returns it.
     ///
-    /// `resolve` gives the address of each external symbol, and may be asked more than once. As
-    /// for the HSA runtime, even a weak or unused one needs an address. After a failure the
-    /// buffer's contents mean nothing.
+    /// `resolve` gives the address of each external symbol that a relocation names, even a weak
+    /// one, and may be asked more than once. After a failure the buffer's contents mean nothing.
     pub fn place<'b>(
         &self,
         gpu: &Target<'_>,
@@ -64,9 +63,6 @@ impl<'a> CodeObject<'a> {
     }
 
     fn relocate(&self, base: u64, image: &mut [u8], resolve: Resolver<'_>) -> Result<'a, ()> {
-        for symbol in self.dynamic.symbols.iter().skip(1) {
-            self.address_of(symbol, base, resolve)?;
-        }
         for relocation in self.dynamic.relocations {
             let (info, addend) = (quad(relocation, 1), quad(relocation, 2));
             let (kind, symbol) = (info as u32, (info >> 32) as usize);

@@ -14,6 +14,9 @@ const DT_RELAENT: u64 = 9;
 const DT_STRSZ: u64 = 10;
 const DT_RELSZ: u64 = 18;
 const DT_RELRSZ: u64 = 35;
+const DT_ANDROID_RELSZ: u64 = 0x6000_0010;
+const DT_ANDROID_RELASZ: u64 = 0x6000_0012;
+const DT_ANDROID_RELRSZ: u64 = 0x6fff_e001;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const SHN_UNDEF: u16 = 0;
 const SHN_ABS: u16 = 0xfff1;
@@ -43,7 +46,7 @@ pub enum Location {
     Image(u64),
     /// At this address, wherever the image is.
     Absolute(u64),
-    /// Elsewhere: placing the image needs its address.
+    /// Elsewhere: placing the image needs its address, if a relocation names it.
     External,
 }
 
@@ -73,8 +76,15 @@ impl<'a> Dynamic<'a> {
             entries.filter(|it| quad(*it, 0) == wanted).map(|it| quad(it, 1)).last()
         };
         // Skipping a table would leave pointers unrelocated.
-        let mut others = [DT_PLTRELSZ, DT_RELSZ, DT_RELRSZ].into_iter();
-        if let Some(tag) = others.find(|&tag| value(tag).is_some_and(|size| size > 0)) {
+        const OTHERS: &[u64] = &[
+            DT_PLTRELSZ,
+            DT_RELSZ,
+            DT_RELRSZ,
+            DT_ANDROID_RELSZ,
+            DT_ANDROID_RELASZ,
+            DT_ANDROID_RELRSZ,
+        ];
+        if let Some(&tag) = OTHERS.iter().find(|&&tag| value(tag).is_some_and(|size| size > 0)) {
             return Err(Error::UnsupportedTable(tag));
         }
         // A table runs to the end of its segment, until its size says otherwise.
