@@ -31,5 +31,9 @@ pub mod processor;
 pub mod search;
 pub mod target;
 
+#[cfg(all(doctest, feature = "zstd"))]
+#[doc = include_str!("../../docs/embedding.md")]
+struct EmbeddingGuide;
+
 pub use error::{Error, Name, Result};
 pub use msgpack::Malformed;

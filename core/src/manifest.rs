@@ -41,9 +41,9 @@ fn listed<'a>(reader: &mut Reader<'a>) -> Parsed<Listed<'a>> {
     let (mut file, mut size, mut kernel_count) = (None, None, None);
     reader.fields(3, |field, reader| {
         match field {
-            b"file" => file = Some(reader.str()?),
-            b"size" => size = Some(reader.uint()?),
-            b"kernel_count" => kernel_count = Some(reader.uint()?),
+            "file" => file = Some(reader.str()?),
+            "size" => size = Some(reader.uint()?),
+            "kernel_count" => kernel_count = Some(reader.uint()?),
             _ => return Ok(false),
         }
         Ok(true)
@@ -66,10 +66,10 @@ impl<'a> Manifest<'a> {
         let mut version = Header::VERSION.into();
         reader.fields(1, |field, reader| {
             match field {
-                b"format_version" => version = reader.uint()?,
-                b"component_name" => component = reader.str()?,
-                b"prefix" => prefix = reader.str()?,
-                b"kpack_files" => {
+                "format_version" => version = reader.uint()?,
+                "component_name" => component = reader.str()?,
+                "prefix" => prefix = reader.str()?,
+                "kpack_files" => {
                     let len = reader.map()?;
                     archives = Some(reader.items(len, listed)?);
                 }

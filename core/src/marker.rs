@@ -22,7 +22,7 @@ pub struct Marker<'a> {
 
 /// Paths that are not strings are skipped.
 fn search_path<'a>(reader: &mut Reader<'a>) -> Parsed<Option<&'a str>> {
-    Ok(reader.key(2)?.and_then(|bytes| core::str::from_utf8(bytes).ok()))
+    reader.text_or_skip(2)
 }
 
 impl<'a> Marker<'a> {
@@ -48,8 +48,8 @@ impl<'a> Marker<'a> {
         let (mut kernel_name, mut search_paths) = (None, List::default());
         reader.fields(1, |field, reader| {
             match field {
-                b"kernel_name" => kernel_name = Some(reader.str()?),
-                b"kpack_search_paths" => search_paths = reader.list(search_path)?,
+                "kernel_name" => kernel_name = Some(reader.str()?),
+                "kpack_search_paths" => search_paths = reader.list(search_path)?,
                 _ => return Ok(false),
             }
             Ok(true)

@@ -187,12 +187,11 @@ impl<'a> Reader<'a> {
         Ok(len)
     }
 
-    /// Reads any value, inside `depth` containers, and gives its bytes if it is a string.
-    /// A map key of another type is thus just an unknown key.
-    pub fn key(&mut self, depth: usize) -> Parsed<Option<&'a [u8]>> {
+    /// Reads any value, inside `depth` containers, and gives it if it is text.
+    pub fn text_or_skip(&mut self, depth: usize) -> Parsed<Option<&'a str>> {
         let start = *self;
         if let Token::Str(bytes) = self.token()? {
-            return Ok(Some(bytes));
+            return Ok(core::str::from_utf8(bytes).ok());
         }
         *self = start;
         self.skip(depth).map(|_| None)
@@ -226,10 +225,11 @@ impl<'a> Reader<'a> {
     pub fn fields<E: From<Malformed>>(
         &mut self,
         depth: usize,
-        mut field: impl FnMut(&'a [u8], &mut Self) -> Result<bool, E>,
+        mut field: impl FnMut(&'a str, &mut Self) -> Result<bool, E>,
     ) -> Result<(), E> {
         for _ in 0..self.map()? {
-            let key = self.key(depth)?.unwrap_or_default();
+            // A key that is not text is just an unknown key.
+            let key = self.text_or_skip(depth)?.unwrap_or_default();
             if !field(key, self)? {
                 self.skip(depth)?;
             }

@@ -16,13 +16,14 @@ pub struct Processor {
     generic: u8,
 }
 
+/// The names in one string, and three bytes for each: a third of the flash of a table of structs.
 macro_rules! processors {
     ($($generic:literal => $($name:literal $number:literal)*;)*) => {
-        &[$($(Processor { name: $name, number: $number, generic: $generic },)*)*]
+        (concat!($($($name,)*)*), &[$($([$name.len() as u8, $number, $generic],)*)*])
     };
 }
 
-const PROCESSORS: &[Processor] = processors! {
+const PROCESSORS: (&str, &[[u8; 3]]) = processors! {
     0 => "gfx600" 0x20 "gfx601" 0x21 "gfx602" 0x3a "gfx700" 0x22 "gfx701" 0x23 "gfx702" 0x24
         "gfx703" 0x25 "gfx704" 0x26 "gfx705" 0x3b "gfx801" 0x28 "gfx802" 0x29 "gfx803" 0x2a
         "gfx805" 0x3c "gfx810" 0x2b "gfx908" 0x30 "gfx90a" 0x3f "gfx940" 0x40 "gfx941" 0x4b;
@@ -45,7 +46,12 @@ const PROCESSORS: &[Processor] = processors! {
 impl Processor {
     /// Every processor that this release knows.
     pub fn all() -> impl Iterator<Item = Self> {
-        PROCESSORS.iter().copied()
+        let (mut names, rows) = PROCESSORS;
+        rows.iter().map_while(move |&[len, number, generic]| {
+            let (name, rest) = names.split_at_checked(len.into())?;
+            names = rest;
+            Some(Self { name, number, generic })
+        })
     }
 
     /// The processor with this name, such as `gfx90a`.

@@ -146,7 +146,8 @@ impl From<kpack_core::Error> for Error {
             Core::UnsupportedVersion(_) | Core::BundleVersion(_) => ErrorKind::UnsupportedVersion,
             Core::Toc(_) => ErrorKind::MalformedToc,
             Core::UnknownScheme(_) => ErrorKind::NotImplemented,
-            Core::OrdinalOutOfRange(_) => ErrorKind::KernelNotFound,
+            Core::NoCodeForGpu => ErrorKind::TargetNotFound,
+            Core::OrdinalOutOfRange(_) | Core::NoSuchKey => ErrorKind::KernelNotFound,
             Core::SizeMismatch(_) | Core::BadFrame | Core::Checksum => {
                 ErrorKind::DecompressionFailed
             }
@@ -154,6 +155,22 @@ impl From<kpack_core::Error> for Error {
             Core::OutOfMemory | Core::Unaddressable(_) => ErrorKind::OutOfMemory,
             Core::Read => ErrorKind::Io,
             Core::Marker(_) | Core::MarkerTooLarge => ErrorKind::InvalidMarker,
+            _ => ErrorKind::InvalidFormat,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<kpack_core::code_object::Error<'_>> for Error {
+    fn from(error: kpack_core::code_object::Error<'_>) -> Self {
+        use kpack_core::code_object::Error as Code;
+        let kind = match error {
+            Code::UnsupportedVersion(_) => ErrorKind::UnsupportedVersion,
+            Code::WrongGpu(_) => ErrorKind::TargetNotFound,
+            Code::NoKernel(_) => ErrorKind::KernelNotFound,
+            Code::UnresolvedSymbol(_) | Code::MisalignedBase(_) | Code::BaseTooHigh => {
+                ErrorKind::Refused
+            }
             _ => ErrorKind::InvalidFormat,
         };
         Self::new(kind, error.to_string())

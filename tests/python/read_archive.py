@@ -36,14 +36,13 @@ def stored_ranges(data: bytes, toc: Map) -> list[tuple[int, int]]:
     if toc["compression_scheme"] == "none":
         return [(blob["offset"], blob["size"]) for blob in toc["blobs"]]
     require("blobs" not in toc, "blobs in a compressed archive")
-    codec = toc["compression_scheme"].removesuffix("-per-kernel")
-    start = toc[f"{codec}_offset"]
+    start = toc["zstd_offset"]
     position, ranges = start + 4, []
     for _ in range(struct.unpack_from("<I", data, start)[0]):
         (size,) = struct.unpack_from("<I", data, position)
         ranges.append((position + 4, size))
         position += 4 + size
-    require(position == start + toc[f"{codec}_size"], "region size")
+    require(position == start + toc["zstd_size"], "region size")
     return ranges
 
 

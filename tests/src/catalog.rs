@@ -29,6 +29,11 @@ catalog! {
     /// Runs binaries of other machines.
     QEMU_USER = "qemu-user", Programs(&["qemu-aarch64", "qemu-ppc64le", "qemu-riscv64"]),
         Apt(&["qemu-user"]);
+    /// The standard library for the firmware images.
+    CORTEX_M = "cortex-m", Probe::RustTarget("thumbv7em-none-eabihf"),
+        Origin::RustTarget("thumbv7em-none-eabihf");
+    /// Boots the firmware images.
+    QEMU_ARM = "qemu-system-arm", Programs(&["qemu-system-arm"]), Apt(&["qemu-system-arm"]);
     /// Finds leaks and stray reads in the C library.
     VALGRIND = "valgrind", Programs(&["valgrind"]), Apt(&["valgrind"]);
     /// Counts system calls.

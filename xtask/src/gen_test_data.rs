@@ -1,16 +1,19 @@
 //! `cargo xtask gen-test-data`
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kpack_host::core::archive::Scheme;
 use kpack_host::{Archive, ArchiveWriter, WriteOptions, write_manifest};
 use kpack_tests::catalog::LLVM;
 use kpack_tests::product::asset;
+use kpack_tests::tools::tool;
 use kpack_tests::{fixtures, hip};
 
 use crate::{install, shell};
+
+const FIRMWARE_TARGETS: [&str; 3] = ["gfx90a:xnack-", "gfx1100", "gfx11-generic"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,9 +30,42 @@ pub fn run(options: &Options) -> Result<()> {
         return compare(&committed, fresh.path());
     }
     fs::create_dir_all(&committed)?;
-    write_archives(&committed)?;
     install::ensure_present(&[LLVM])?;
-    hip::build_fixtures(&asset("hip"))
+    hip::build_fixtures(&asset("hip"))?;
+    FIRMWARE_TARGETS
+        .into_iter()
+        .try_for_each(|target| build_firmware_kernel(target, fresh.path()))?;
+    write_archives(&committed)
+}
+
+fn firmware_kernel(target: &str) -> PathBuf {
+    asset(&format!("hip/firmware_{}.hsaco", target.replace(':', "-")))
+}
+
+fn build_firmware_kernel(target: &str, scratch: &Path) -> Result<()> {
+    let (object, mut clang) = (scratch.join("firmware.o"), tool("clang"));
+    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-nogpulib", "-O2"]);
+    clang.args(["-cl-std=CL2.0", "-mcode-object-version=6", "-w", "-c", "firmware.cl", "-o"]);
+    shell::run(clang.arg(&object).current_dir(asset("src")))?;
+    shell::run(tool("ld.lld").arg("-shared").arg(object).arg("-o").arg(firmware_kernel(target)))
+}
+
+/// The zstd archive has AMD's plain layout, which firmware must read too.
+fn write_firmware_archives(dir: &Path) -> Result<()> {
+    let read = |target| {
+        Ok(fixtures::Object {
+            key: "firmware#0",
+            target,
+            bytes: fs::read(firmware_kernel(target))?,
+        })
+    };
+    let objects = FIRMWARE_TARGETS.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    for (name, scheme, plain) in [("lz4", Scheme::Lz4, false), ("zstd", Scheme::Zstd, true)] {
+        let mut options = WriteOptions::default();
+        (options.scheme, options.plain) = (scheme, plain);
+        create(&dir.join(format!("firmware_{name}.kpack")), "mixed", &options, &objects)?;
+    }
+    Ok(())
 }
 
 fn compare(committed: &Path, fresh: &Path) -> Result<()> {
@@ -57,7 +93,7 @@ fn write_archives(dir: &Path) -> Result<()> {
         let targets = archive.targets().take(count).map(|target| (target, archive));
         write_manifest(&dir.join(name).with_extension("kpm"), "lib", targets)?;
     }
-    Ok(())
+    write_firmware_archives(dir)
 }
 
 fn create(

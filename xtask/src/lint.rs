@@ -1,10 +1,11 @@
 //! `cargo xtask lint`
 
 use anyhow::Result;
-use kpack_tests::catalog::{CXX, PYTHON_LINTERS, PYTHON_ORACLE};
+use kpack_tests::catalog::{CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
+use crate::firmware::firmware_cargo;
 use crate::{install, shell};
 
 const WORKSPACES: &[&str] = &["Cargo.toml", "fuzz/Cargo.toml"];
@@ -17,7 +18,7 @@ const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub fn run() -> Result<()> {
     // libFuzzer is C++, and mypy reads the types of the packages that the scripts import.
-    install::ensure_present(&[CXX, PYTHON_LINTERS, PYTHON_ORACLE])?;
+    install::ensure_present(&[CXX, CORTEX_M, PYTHON_LINTERS, PYTHON_ORACLE])?;
     rust()?;
     python()
 }
@@ -28,6 +29,11 @@ fn rust() -> Result<()> {
         let everything = ["--workspace", "--all-targets", "--locked", "--manifest-path", manifest];
         shell::run(cargo().arg("clippy").args(everything).args(DENY_WARNINGS))?;
     }
+    shell::run(cargo().args(["fmt", "--check", "--manifest-path", "tests/firmware/Cargo.toml"]))?;
+    shell::run(firmware_cargo("clippy").args(DENY_WARNINGS))?;
+    shell::run(
+        firmware_cargo("clippy").args(["--bin=device", "--features=heap"]).args(DENY_WARNINGS),
+    )?;
     for (package, sets) in FEATURE_SETS {
         for set in *sets {
             let features = ["--package", package, "--no-default-features", "--features", set];

@@ -1,6 +1,7 @@
 //! Project tasks: `cargo xtask --help`.
 
 mod bench;
+mod firmware;
 mod fuzz;
 mod gen_test_data;
 mod install;
@@ -20,6 +21,8 @@ enum Task {
     Lint,
     /// Write the fixtures in test_assets
     GenTestData(gen_test_data::Options),
+    /// Build the Cortex-M images, boot them in QEMU, and compare them with the host
+    Firmware,
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Measure speed and memory against the goals, and print a Markdown table
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(options) => test::run(&options),
         Task::Lint => lint::run(),
         Task::GenTestData(options) => gen_test_data::run(&options),
+        Task::Firmware => firmware::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Probe(probe) => probe.run(),

@@ -35,12 +35,12 @@ impl<'a> Entry<'a> {
         let (mut frame_offset, mut frame_size, mut metadata) = (None, None, &[][..]);
         reader.fields(ENTRY_DEPTH, |field, reader| {
             let number = match field {
-                b"ordinal" => &mut ordinal,
-                b"original_size" => &mut size,
-                b"checksum" => &mut checksum,
-                b"frame_offset" => &mut frame_offset,
-                b"frame_size" => &mut frame_size,
-                b"metadata" => {
+                "ordinal" => &mut ordinal,
+                "original_size" => &mut size,
+                "checksum" => &mut checksum,
+                "frame_offset" => &mut frame_offset,
+                "frame_size" => &mut frame_size,
+                "metadata" => {
                     metadata = reader.skip(ENTRY_DEPTH)?;
                     return Ok(true);
                 }

@@ -40,8 +40,8 @@ fn blob(reader: &mut Reader<'_>) -> Parsed<Range<u64>> {
     let (mut offset, mut size) = (None, None);
     reader.fields(3, |field, reader| {
         match field {
-            b"offset" => offset = Some(reader.uint()?),
-            b"size" => size = Some(reader.uint()?),
+            "offset" => offset = Some(reader.uint()?),
+            "size" => size = Some(reader.uint()?),
             _ => return Ok(false),
         }
         Ok(true)
@@ -96,17 +96,17 @@ impl<'a> Toc<'a> {
         let (mut version, mut needs) = (Header::VERSION.into(), Needs::default());
         reader.fields(1, |field, reader| {
             match field {
-                b"format_version" => version = reader.uint()?,
-                b"group_name" => group = reader.str()?,
-                b"gfx_arch_family" => family = reader.str()?,
-                b"gfx_arches" => targets = reader.list(Reader::str)?,
-                b"toc" if entries.is_none() => {
+                "format_version" => version = reader.uint()?,
+                "group_name" => group = reader.str()?,
+                "gfx_arch_family" => family = reader.str()?,
+                "gfx_arches" => targets = reader.list(Reader::str)?,
+                "toc" if entries.is_none() => {
                     entries = Some(check_entries(reader, &mut needs, &mut visit)?);
                 }
-                b"compression_scheme" => scheme_name = reader.str()?,
-                b"blobs" => blobs = reader.list(blob)?,
-                b"zstd_offset" => region_offset = Some(reader.uint()?),
-                b"zstd_size" => region_size = Some(reader.uint()?),
+                "compression_scheme" => scheme_name = reader.str()?,
+                "blobs" => blobs = reader.list(blob)?,
+                "zstd_offset" => region_offset = Some(reader.uint()?),
+                "zstd_size" => region_size = Some(reader.uint()?),
                 _ => return Ok::<_, TocError>(false),
             }
             Ok(true)

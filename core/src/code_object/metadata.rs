@@ -69,20 +69,11 @@ fn number(reader: &mut Reader<'_>) -> Parsed<u32> {
     u32::try_from(reader.uint()?).map_err(|_| Malformed::NotAnInteger)
 }
 
-/// Reads a map whose keys are text. Matching on text makes far less code than matching on bytes.
-fn fields<'a>(
-    reader: &mut Reader<'a>,
-    depth: usize,
-    mut field: impl FnMut(&str, &mut Reader<'a>) -> Parsed<bool>,
-) -> Parsed<()> {
-    reader.fields(depth, |key, reader| field(core::str::from_utf8(key).unwrap_or(""), reader))
-}
-
 impl<'a> Metadata<'a> {
     pub(super) fn parse(note: &'a [u8]) -> Parsed<Self> {
         let (mut version, mut printf) = (List::default(), List::default());
         let (mut target, mut kernels) = ("", None);
-        fields(&mut Reader::new(note), 1, |key, reader| {
+        Reader::new(note).fields(1, |key, reader| {
             match key {
                 "amdhsa.version" => version = reader.list(Reader::uint)?,
                 "amdhsa.target" => target = reader.str()?,
@@ -120,7 +111,7 @@ impl<'a> Metadata<'a> {
 impl<'a> Kernel<'a> {
     fn parse(reader: &mut Reader<'a>) -> Parsed<Self> {
         let mut kernel = Self { kind: "normal", ..Self::default() };
-        fields(reader, 3, |key, reader| kernel.read_field(key, reader))?;
+        reader.fields(3, |key, reader| kernel.read_field(key, reader))?;
         required(kernel.name.bytes().next(), ".name")?;
         required(kernel.symbol.bytes().next(), ".symbol")?;
         Ok(kernel)
@@ -170,7 +161,7 @@ impl<'a> Kernel<'a> {
 impl<'a> Argument<'a> {
     fn parse(reader: &mut Reader<'a>) -> Parsed<Self> {
         let mut argument = Self::default();
-        fields(reader, 5, |key, reader| {
+        reader.fields(5, |key, reader| {
             match key {
                 ".offset" => argument.offset = number(reader)?,
                 ".size" => argument.size = number(reader)?,

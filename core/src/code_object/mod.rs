@@ -179,8 +179,8 @@ impl<'a> CodeObject<'a> {
         let bytes = self.file_from(offset).and_then(<[u8]>::first_chunk);
         let is_sound = |it: &Descriptor| {
             let holds_entry = |code: Segment<'_>| it.entry.wrapping_sub(code.address) < code.size;
-            offset % Descriptor::SIZE as u64 == 0
-                && it.entry % ENTRY_ALIGNMENT == 0
+            offset.is_multiple_of(Descriptor::SIZE as u64)
+                && it.entry.is_multiple_of(ENTRY_ALIGNMENT)
                 && self.segments().filter(|segment| segment.executable).any(holds_entry)
         };
         let descriptor = bytes.map(|bytes| Descriptor::new(offset, bytes)).filter(is_sound);

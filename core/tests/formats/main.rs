@@ -7,4 +7,5 @@ mod limits;
 mod manifest;
 mod marker;
 mod objects;
+mod reader;
 mod targets;

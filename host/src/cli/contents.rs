@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_core::archive::Header;
+use kpack_core::code_object::CodeObject;
 use kpack_core::marker::Marker;
 
 use super::terminal;
@@ -16,7 +17,10 @@ use crate::loader::key_of;
 use crate::loader::paths::{SearchPaths, real_path};
 use crate::scan::{Found, Kind, Scanner};
 use crate::split::binary::kernel_name;
+use crate::writer::check_object_size;
 use crate::{Archive, Error, ErrorKind, LoaderOptions, Result, bundle, normalize_target, targets};
+
+const EM_AMDGPU: [u8; 2] = [224, 0];
 
 /// One code object, not yet read.
 pub(super) struct Object<'a> {
@@ -26,6 +30,13 @@ pub(super) struct Object<'a> {
     /// The file that holds its bytes.
     pub file: &'a Path,
     pub read: &'a mut dyn FnMut() -> Result<Vec<u8>>,
+}
+
+impl Object<'_> {
+    /// Says that an error is about this object.
+    pub fn blame(&self, error: Error) -> Error {
+        error.about(format_args!("{} for {}", self.key, self.target)).in_file(self.file)
+    }
 }
 
 /// `--key` and `--target`.
@@ -109,11 +120,22 @@ impl Contents<'_> {
                 self.bundles(input, whole, &name)
             }
             None if self.in_tree => Ok(()),
+            None if start.starts_with(b"\x7fELF") && start.get(18..20) == Some(&EM_AMDGPU) => {
+                self.code_object(&input, &name).in_file(input.path())
+            }
             None => {
                 let cause = "not an archive, an offload bundle or a binary with GPU code";
                 Err(Error::malformed(cause).in_file(input.path()))
             }
         }
+    }
+
+    fn code_object(&mut self, input: &Input, key: &str) -> Result<()> {
+        check_object_size(input.len())?;
+        let bytes = input.read(0..input.len())?;
+        let target = &CodeObject::parse(&bytes)?.identity().to_string();
+        let read = &mut || Ok(bytes.clone());
+        (self.visit)(Object { key, target, size: input.len(), file: input.path(), read })
     }
 
     fn bundles(&mut self, input: Input, section: Range<u64>, name: &str) -> Result<()> {

@@ -4,7 +4,9 @@ mod arguments;
 mod contents;
 mod create;
 mod extract;
+mod kernels;
 mod list;
+mod place;
 mod split;
 mod terminal;
 
@@ -32,6 +34,10 @@ enum Command {
     Extract(extract::Arguments),
     /// Build an archive from files
     Create(create::Arguments),
+    /// Show each kernel's registers, LDS and arguments
+    Kernels(kernels::Arguments),
+    /// Write the relocated image of one code object
+    Place(place::Arguments),
 }
 
 impl Command {
@@ -41,6 +47,8 @@ impl Command {
             Self::List(arguments) => list::run(arguments),
             Self::Extract(arguments) => extract::run(arguments),
             Self::Create(arguments) => create::run(arguments),
+            Self::Kernels(arguments) => kernels::run(arguments),
+            Self::Place(arguments) => place::run(arguments),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
 
+mod embedded;
 mod harness;
 mod load;
 mod probe;
@@ -47,6 +48,10 @@ enum Group {
     Warm,
     /// Ten times the entries
     Scaling,
+    /// The size and stack of the firmware images
+    Firmware,
+    /// Placing rocSPARSE's objects
+    Placement,
 }
 
 /// What the groups share.
@@ -101,6 +106,8 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Split => split::run(&bench, &mut report),
         Group::Load => load::run(&bench, &mut report),
         Group::Warm => warm::run(&bench, &mut report),
+        Group::Firmware => embedded::firmware(&mut report),
+        Group::Placement => embedded::placement(&bench, &mut report),
         Group::Scaling => scaling::run(&bench, &mut report),
     })?;
     report.finish();

@@ -1,0 +1,85 @@
+//! The firmware's size and stack, and the speed of placement.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use anyhow::Result;
+use kpack_host::Archive;
+use kpack_host::core::code_object::CodeObject;
+use kpack_host::core::target::Target;
+use kpack_tests::catalog::ROCSPARSE;
+
+use super::harness::{Sample, interleave};
+use super::report::{Figure, Goal, Report};
+use super::{Bench, archive_in};
+use crate::firmware::Image;
+use crate::{install, shell};
+
+pub fn firmware(report: &mut Report) -> Result<()> {
+    let (bare, reader) = (Image::build("bare", &[])?, Image::build("reader", &[])?);
+    let rows = [
+        ("Archive to placed kernel, code and constants", bare.code_size()?, 24e3),
+        ("Archive to placed kernel, stack", bare.boot()?["stack"], 2e3),
+        ("Archive reader with LZ4, whole image", reader.code_size()?, 12e3),
+        (
+            "Archive reader with LZ4, without `memcpy` and its kin",
+            reader.code_size()? - reader.memory_routines_size()?,
+            12e3,
+        ),
+    ];
+    for (work, bytes, limit) in rows {
+        report.row(
+            work,
+            Figure::Bytes(bytes as f64),
+            ("", None),
+            Goal::AtMost(Figure::Bytes(limit)),
+        );
+    }
+    Ok(())
+}
+
+pub fn placement(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[ROCSPARSE])?;
+    let out = bench.path("placement");
+    shell::run(
+        bench
+            .split(&ROCSPARSE.path(), &out)
+            .args(["--targets", "gfx1030"])
+            .stdout(std::io::stderr()),
+    )?;
+    let (archive, gpu) = (Archive::open(archive_in(&out, "gfx1030"))?, Target::parse("gfx1030")?);
+    // Only the work on each object is timed, so this process never holds more than one.
+    let each_object = |work: &dyn Fn(&[u8], &mut [u8]) -> Result<()>| {
+        let (mut seconds, mut image) = (0.0, Vec::new());
+        for key in archive.keys() {
+            let file = archive.fetch(key, "gfx1030")?;
+            image.resize(usize::try_from(CodeObject::parse(&file)?.image_size())?, 1);
+            let start = Instant::now();
+            work(&file, black_box(&mut image))?;
+            seconds += start.elapsed().as_secs_f64();
+        }
+        Ok(Sample { seconds, bytes: 0.0 })
+    };
+    let place = |file: &[u8], image: &mut [u8]| {
+        let placed = CodeObject::parse(file)?.place(&gpu, 1 << 32, image, |_| Some(0));
+        Ok(placed.map(drop).map_err(kpack_host::Error::from)?)
+    };
+    let zero_and_copy = |file: &[u8], image: &mut [u8]| {
+        image.fill(0);
+        for segment in CodeObject::parse(file)?.segments() {
+            let at = usize::try_from(segment.address)?;
+            black_box(&mut *image)[at..][..segment.data.len()].copy_from_slice(segment.data);
+        }
+        Ok(())
+    };
+    let [ours, bare] =
+        interleave(bench.rounds, [&|| each_object(&place), &|| each_object(&zero_and_copy)])?;
+    let bare = ("zeroing and copying", Some(bare.time()));
+    report.row(
+        &format!("Place {} objects", archive.keys().len()),
+        ours.time(),
+        bare,
+        Goal::AtMostTimes(1.5),
+    );
+    Ok(())
+}
