@@ -1,11 +1,15 @@
-//! An archive's header, table of contents and payload, through both the view and the index.
+//! An archive's header, table of contents and payload, through every way of reading one.
 #![no_main]
 
 use std::hint::black_box;
 use std::ops::Range;
 
-use kpack_core::archive::{Entry, Header, Index, Scheme, Stored, Toc};
+use kpack_core::archive::{Archive, Entry, Header, Index, Registry, Scheme, Stored, Toc};
+use kpack_core::target::Target;
 use kpack_core::{Error, Result};
+
+/// Larger objects are not decoded, so that many inputs are tried each second.
+const MAX_OBJECT: usize = 1 << 20;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = read(bytes).map_err(|error| error.to_string());
@@ -22,6 +26,11 @@ fn read(bytes: &[u8]) -> Result<()> {
 
     // No mutation would get past the checksum, so go on under a header that has the right one.
     let header = Header::encode(stated.toc_range().start, toc, stated.has_checksum());
+    let mut mended = bytes.to_vec();
+    let covered = header.len().min(stated.toc_range().start as usize);
+    mended[..covered].copy_from_slice(&header[..covered]);
+    let _ = load_each(&mended).map_err(|error| error.to_string());
+
     let header = Header::parse(&header, bytes.len() as u64)?;
     let (view, index) = (Toc::parse(&header, toc), Index::parse(&header, toc));
     assert_eq!(view.is_ok(), index.is_ok());
@@ -36,6 +45,33 @@ fn read(bytes: &[u8]) -> Result<()> {
         let _ = stored.and_then(|stored| decode(&stored, bytes)).map_err(|error| error.to_string());
     }
     assert!(index.entries().all(|entry| view.find(entry.key, entry.target).is_some()));
+    Ok(())
+}
+
+/// Loads as firmware does: from a slice, through reads, and from a registry.
+fn load_each(bytes: &[u8]) -> Result<()> {
+    let mut toc = vec![0; Archive::toc_size(&mut &*bytes)?];
+    let (mapped, read) = (Archive::from_slice(bytes), Archive::open(bytes, &mut toc));
+    let registry = Registry::new();
+    assert_eq!(mapped.as_ref().err(), read.as_ref().err());
+    assert_eq!(mapped.is_ok(), registry.add(bytes).is_ok());
+    let (mut mapped, mut read) = (mapped?, read?);
+
+    let entries: Vec<_> = mapped.toc().entries().collect();
+    let is_small = |entry| read.buffer_size(entry).unwrap_or(0) <= MAX_OBJECT;
+    if !entries.iter().all(is_small) {
+        return Ok(());
+    }
+    for entry in &entries {
+        let Ok(gpu) = Target::parse(entry.target) else { continue };
+        let _ = black_box(registry.load(entry.key, &gpu));
+        let best = mapped.best(entry.key, &gpu);
+        assert_eq!(best, read.best(entry.key, &gpu));
+        let Ok(best) = best else { continue };
+        let mut first = vec![0; mapped.buffer_size(&best).unwrap_or(0)];
+        let mut second = vec![0; read.buffer_size(&best).unwrap_or(0)];
+        assert_eq!(mapped.load(&best, &mut first).ok(), read.load(&best, &mut second).ok());
+    }
     Ok(())
 }
 

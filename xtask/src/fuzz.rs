@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use kpack_tests::catalog::{CARGO_FUZZ, CXX};
+use kpack_tests::catalog::{CARGO_FUZZ, CXX, LLVM};
+use kpack_tests::code_objects::{Embedded, pointers};
 use kpack_tests::fixtures::marker;
 use kpack_tests::product::{asset, root};
 use kpack_tests::tools::tool;
@@ -31,6 +32,7 @@ enum Target {
     Marker,
     Manifest,
     Bundle,
+    CodeObject,
 }
 
 impl Target {
@@ -42,12 +44,18 @@ impl Target {
             Self::Bundle => {
                 ["hip/libfat.so", "hip/libfat_compressed.so"].into_iter().map(bundle).collect()
             }
+            Self::CodeObject => code_objects(),
         }
+    }
+
+    /// A code object is useless unless whole, and the smallest have several pages.
+    fn max_input(self) -> usize {
+        if matches!(self, Self::CodeObject) { 4 * MAX_INPUT } else { MAX_INPUT }
     }
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    install::ensure_present(&[CXX, CARGO_FUZZ])?;
+    install::ensure_present(&[CXX, LLVM, CARGO_FUZZ])?;
     if !shell::works(nightly().args(["rustc", "--version"])) {
         shell::run(tool("rustup").args(["toolchain", "install", "nightly", "--profile=minimal"]))?;
     }
@@ -62,7 +70,7 @@ pub fn run(options: &Options) -> Result<()> {
                 .args(["cargo", "fuzz", "run", "--sanitizer=none", "--codegen-units=16"])
                 .args([value.get_name(), "--", "-timeout=5", "-verbosity=0"])
                 .args(["-print_final_stats=1", "-print_funcs=0"])
-                .arg(format!("-max_len={MAX_INPUT}"))
+                .arg(format!("-max_len={}", target.max_input()))
                 .arg(format!("-max_total_time={}", options.seconds)),
         )?;
     }
@@ -87,6 +95,12 @@ fn standard_fixtures(extension: &str) -> Result<Vec<Vec<u8>>> {
     let files = shell::files_in(&asset("archives"))?;
     let wanted = files.iter().filter(|file| file.extension().is_some_and(|is| is == extension));
     wanted.map(|file| Ok(fs::read(file)?)).collect()
+}
+
+/// The committed code objects, and one with relocations, which those lack.
+fn code_objects() -> Result<Vec<Vec<u8>>> {
+    let committed = Embedded::list(&asset("hip/libfat.so"))?;
+    committed.iter().map(Embedded::read).chain([Ok(pointers("gfx900", 5))]).collect()
 }
 
 /// The start of the first bundle in a fat binary.
