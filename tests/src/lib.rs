@@ -2,8 +2,11 @@
 
 pub mod capi;
 pub mod catalog;
+pub mod code_objects;
+pub mod driver;
 pub mod fixtures;
 pub mod hip;
+pub mod notes;
 pub mod peer;
 pub mod product;
 pub mod run;
