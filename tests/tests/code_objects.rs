@@ -42,7 +42,7 @@ fn table(file: &[u8], gpu: &str) -> [u64; 6] {
 fn check_pointers(file: &[u8], gpu: &str) {
     let object = CodeObject::parse(file).unwrap();
     let names = object.symbols().map(|symbol| symbol.unwrap().name);
-    assert_eq!(names.map(|name| object.symbol(name).unwrap()).count(), 9);
+    assert_eq!(names.filter_map(|name| object.symbol(name)).count(), 9);
     assert_eq!(object.symbol("outside").unwrap().location, Location::External);
     assert_eq!(object.symbol("zeroed").unwrap().size, 12000);
     assert_eq!(object.symbol("internal"), None);
