@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
 
+mod device;
 mod embedded;
 mod harness;
 mod load;
@@ -48,6 +49,8 @@ enum Group {
     Warm,
     /// Ten times the entries
     Scaling,
+    /// Device memory with a thousand times the ranges
+    Device,
     /// The size and stack of the firmware images
     Firmware,
     /// Placing rocSPARSE's objects
@@ -108,6 +111,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Warm => warm::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
+        Group::Device => device::run(&bench, &mut report),
         Group::Scaling => scaling::run(&bench, &mut report),
     })?;
     report.finish();
