@@ -15,6 +15,9 @@ use super::{Bench, archive_in};
 use crate::firmware::Image;
 use crate::{install, shell};
 
+/// Turns a file into an image.
+type Placer<'a> = &'a dyn Fn(&[u8], &mut [u8]) -> Result<()>;
+
 pub fn firmware(report: &mut Report) -> Result<()> {
     let (bare, reader) = (Image::build("bare", &[])?, Image::build("reader", &[])?);
     let rows = [
@@ -49,7 +52,7 @@ pub fn placement(bench: &Bench, report: &mut Report) -> Result<()> {
     )?;
     let (archive, gpu) = (Archive::open(archive_in(&out, "gfx1030"))?, Target::parse("gfx1030")?);
     // Only the work on each object is timed, so this process never holds more than one.
-    let each_object = |work: &dyn Fn(&[u8], &mut [u8]) -> Result<()>| {
+    let each_object = |work: Placer<'_>| {
         let (mut seconds, mut image) = (0.0, Vec::new());
         for key in archive.keys() {
             let file = archive.fetch(key, "gfx1030")?;
