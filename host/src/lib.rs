@@ -48,6 +48,13 @@ pub use {
     writer::{ArchiveWriter, WriteOptions, write_manifest},
 };
 
+#[cfg(feature = "cli")]
+mod artifacts;
+#[cfg(feature = "cli")]
+mod check;
+#[cfg(feature = "cli")]
+mod text;
+
 // The command lives here so that what only it needs can stay private.
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::InFile;
+use crate::loader::paths::real_path;
 use crate::{Error, Result};
 
 /// The name under which `path` is prepared. It is the same in every run, so that the next run
@@ -110,6 +111,15 @@ pub(crate) fn confined(name: &str) -> Result<&Path> {
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     if name.is_empty() || name.contains('\0') || !path.components().all(is_plain) {
         return Err(Error::refused(format!("the name {name:?} leads outside the output folder")));
+    }
+    Ok(path)
+}
+
+/// The place of such a name in `folder`. A link that is there already must not lead out either.
+pub(crate) fn join_inside(folder: &Path, name: &str) -> Result<PathBuf> {
+    let path = folder.join(confined(name)?);
+    if !real_path(path.parent().unwrap_or(folder)).starts_with(real_path(folder)) {
+        return Err(Error::refused("a symbolic link leads outside the output folder").in_file(path));
     }
     Ok(path)
 }

@@ -64,17 +64,57 @@ pub(crate) fn parse_list(lists: &[impl AsRef<str>]) -> Result<Vec<String>> {
     Ok(targets)
 }
 
-/// Whether some GPU that fits `wanted` could load code for `target`: it is that processor's or
-/// its generic target's, and no feature contradicts. So `gfx90a` wants both xnack variants.
+/// Whether some GPU that fits `wanted` could load code for `target`: it is that processor's, its
+/// family's or its generic target's, and no feature contradicts. So `gfx90a` wants both xnack variants.
 pub(crate) fn serves(target: &str, wanted: &str) -> bool {
     let (Ok(code), Ok(gpu)) = (Target::parse(target), Target::parse(wanted)) else { return false };
     let covers = |gpu: Target<'_>| gpu.processor() == code.processor();
+    let in_family = Family::of(gpu.processor()).is_some_and(|it| it.is_named(code.processor()));
     let name = |feature: &str| feature.trim_end_matches(['+', '-']).to_owned();
     let contradicts = |own: &str| gpu.features().any(|set| set != own && name(set) == name(own));
-    (covers(gpu) || gpu.generic().is_some_and(covers)) && !code.features().any(contradicts)
+    (covers(gpu) || in_family || gpu.generic().is_some_and(covers))
+        && !code.features().any(contradicts)
 }
 
 /// Whether a list of wanted targets keeps this one. An empty list keeps all.
 pub(crate) fn is_kept(target: &str, wanted: &[String]) -> bool {
     wanted.is_empty() || wanted.iter().any(|wanted| serves(target, wanted))
+}
+
+/// A target without its features, in either spelling. `-strict` and `-generic` stay.
+pub(crate) fn base(target: &str) -> &str {
+    let ends = [":", "-xnack", "-sramecc"].into_iter().filter_map(|feature| target.find(feature));
+    &target[..ends.min().unwrap_or(target.len())]
+}
+
+/// How file and folder names spell a target. Windows names cannot hold `:`, so there a target
+/// with features shares its bare processor's archive.
+pub(crate) fn in_file_name(target: &str, for_windows: bool) -> &str {
+    if for_windows || cfg!(windows) { base(target) } else { target }
+}
+
+/// A processor's generation, which databases and wheels name in place of its members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Family<'a> {
+    /// `11` in `gfx1151`.
+    pub major: &'a str,
+    /// `5` in `gfx1151`.
+    pub minor: &'a str,
+}
+
+impl<'a> Family<'a> {
+    /// `None` for anything but one GPU model.
+    pub fn of(processor: &'a str) -> Option<Self> {
+        let model = processor.strip_suffix("-strict").unwrap_or(processor).strip_prefix("gfx")?;
+        let is_model = model.len() >= 3 && model.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (major, rest) = is_model.then(|| model.split_at(model.len() - 2))?;
+        Some(Self { major, minor: &rest[..1] })
+    }
+
+    /// Whether `name` is `gfx11`, `gfx11xx`, `gfx11_5` or `gfx115x`, for `gfx1151`.
+    pub fn is_named(self, name: &str) -> bool {
+        let rest = name.strip_prefix("gfx").and_then(|name| name.strip_prefix(self.major));
+        let minor = rest.and_then(|rest| rest.strip_prefix('_').or(rest.strip_suffix('x')));
+        matches!(rest, Some("" | "xx")) || minor == Some(self.minor)
+    }
 }

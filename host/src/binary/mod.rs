@@ -40,7 +40,6 @@ pub(crate) struct SplitBinary {
     /// The bytes from the marker's start to its section's end, at most 64 KiB.
     pub marker: Vec<u8>,
     /// The index of each wrapper, in order.
-    #[expect(dead_code, reason = "wrappers are validated, but no command lists them")]
     pub indices: Vec<u32>,
 }
 

@@ -9,6 +9,7 @@ use kpack_core::bundle::{self as format, Compressed};
 
 use stream::Stream;
 
+use crate::binary::{self, GpuCode};
 use crate::input::Input;
 use crate::writer::check_object_size;
 use crate::{Error, Result};
@@ -42,9 +43,19 @@ impl Payload {
     }
 }
 
-/// Whether the file is a bare bundle, as a `.co` file may be.
-pub(crate) fn is_bundle(start: &[u8]) -> bool {
-    format::Bundle::has_magic(start)
+/// The bundles of a fat binary or of a file that is a bundle.
+pub(crate) fn read_file(input: &Arc<Input>) -> Result<Vec<Bundle>> {
+    match binary::inspect(input)? {
+        Some(GpuCode::Fat(fat)) => read_all(input, fat.section),
+        Some(GpuCode::Split(_)) => {
+            let cause = "it is split and holds no bundles; `kpack extract` follows its marker";
+            Err(Error::refused(cause).in_file(input.path()))
+        }
+        None if format::Bundle::has_magic(&input.read(0..input.len().min(PAGE))?) => {
+            read_all(input, 0..input.len())
+        }
+        None => Err(Error::malformed("it holds no offload bundle").in_file(input.path())),
+    }
 }
 
 /// The bundles of a section, in order. It steps by their sizes: a magic may occur in a payload.

@@ -43,8 +43,26 @@ impl Compression {
 #[derive(clap::Args)]
 pub(super) struct Jobs {
     /// How many threads to use [default: every core]
-    #[arg(short, long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    #[arg(
+        short,
+        long,
+        visible_alias = "max-workers",
+        value_name = "N",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
     pub jobs: usize,
+}
+
+/// Flags of AMD's tools that change nothing here: kpack runs no bundler and unpacks nothing.
+#[derive(clap::Args)]
+pub(super) struct Ignored {
+    #[arg(long, hide = true)]
+    clang_offload_bundler: Option<std::path::PathBuf>,
+    #[arg(long, hide = true)]
+    tmp_dir: Option<std::path::PathBuf>,
+    #[arg(short, long, hide = true)]
+    verbose: bool,
 }
 
 /// An error that exits with status 2.

@@ -90,7 +90,7 @@ type Visit<'v> = &'v mut dyn FnMut(Object<'_>) -> Result<()>;
 /// Visits each object of an archive, bundle, fat binary, split binary or directory of them, once.
 pub(super) fn visit_all(path: &Path, visit: Visit<'_>) -> Result<()> {
     let mut walk = Contents { visit, in_tree: path.is_dir(), seen: HashSet::new() };
-    Scanner::new().scan(path, |found| walk.file(&found))
+    Scanner::with_handlers([]).scan(path, |found| walk.file(&found))
 }
 
 struct Contents<'v> {
@@ -102,8 +102,9 @@ struct Contents<'v> {
 
 impl Contents<'_> {
     fn file(&mut self, found: &Found) -> Result<()> {
-        if self.in_tree && matches!(found.kind, Kind::Directory | Kind::Symlink(_) | Kind::Special)
-        {
+        let holds_code =
+            matches!(found.kind, Kind::Bundled | Kind::Split | Kind::Archive | Kind::Bundle);
+        if self.in_tree && !holds_code {
             return Ok(());
         }
         let input = Input::open(&found.path())?;
@@ -115,11 +116,10 @@ impl Contents<'_> {
             None if start.starts_with(Header::MAGIC) => {
                 self.archive(&Archive::from_input(input)?, |_| true).map(drop)
             }
-            None if bundle::is_bundle(&start) => {
+            None if found.kind == Kind::Bundle => {
                 let whole = 0..input.len();
                 self.bundles(input, whole, &name)
             }
-            None if self.in_tree => Ok(()),
             None if start.starts_with(b"\x7fELF") && start.get(18..20) == Some(&EM_AMDGPU) => {
                 self.code_object(&input, &name).in_file(input.path())
             }

@@ -8,7 +8,7 @@ use super::terminal;
 use crate::error::InFile;
 use crate::input::Input;
 use crate::split::overwrite::check_replaceable;
-use crate::writer::{Encoder, check_object_size, compatibility_note};
+use crate::writer::{Encoded, Encoder, check_object_size, compatibility_note};
 use crate::{
     Archive, ArchiveWriter, Result, WriteOptions, normalize_target, parallel, write_manifest,
 };
@@ -53,13 +53,15 @@ impl ManifestFlags {
     }
 }
 
+type Encode = Box<dyn Fn(&mut Encoder, &WriteOptions) -> Result<Encoded> + Sync>;
+
 /// An entry to write.
 pub(super) struct NewEntry {
     pub key: String,
     pub target: String,
     pub size: u64,
     pub metadata: Vec<u8>,
-    pub read: Box<dyn Fn() -> Result<Vec<u8>> + Sync>,
+    pub encode: Encode,
 }
 
 impl NewEntry {
@@ -76,8 +78,11 @@ impl NewEntry {
             let file = PathBuf::from(file);
             let size = Input::open(&file)?.len();
             check_object_size(size).in_file(&file)?;
-            let read = Box::new(move || Input::open(&file).and_then(|it| it.read(0..it.len())));
-            Ok(Self { key, target, size, metadata: Vec::new(), read })
+            let encode: Encode = Box::new(move |encoder, options| {
+                let input = Input::open(&file)?;
+                encoder.encode(&input.read(0..input.len())?, options)
+            });
+            Ok(Self { key, target, size, metadata: Vec::new(), encode })
         };
         triples.iter().map(entry).collect()
     }
@@ -96,7 +101,7 @@ pub(super) fn fill(
     parallel::map_in_order(
         threads,
         entries.iter().map(|entry| Ok((entry, entry.size))),
-        |encoder: &mut Encoder, entry| Ok((entry, encoder.encode(&(entry.read)()?, options)?)),
+        |encoder: &mut Encoder, entry| Ok((entry, (entry.encode)(encoder, options)?)),
         |encoded: Result<_>| {
             let (entry, object) = encoded?;
             done += entry.size;

@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use super::contents::{Filter, Object};
 use super::terminal;
 use crate::error::InFile;
-use crate::loader::paths::real_path;
-use crate::output::{confined, write_file};
-use crate::{Error, Result};
+use crate::output::{join_inside, write_file};
+use crate::{Error, Result, normalize_target};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// An archive, a bundle, a fat or split binary, or a directory of them
     path: PathBuf,
+    /// With ARCH, as for kpack_tool: write this one object to the file that -o names
+    #[arg(value_name = "KEY", requires = "arch", conflicts_with_all = ["key", "target"])]
+    exact_key: Option<String>,
+    /// That object's target
+    arch: Option<String>,
     /// The folder for the files, each named <key>.<target>.hsaco
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -23,14 +27,28 @@ pub(super) struct Arguments {
 
 fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
     let name = format!("{}.{}.hsaco", object.key, object.target);
-    let to = folder.join(confined(&name).in_file(object.file)?);
-    if !real_path(to.parent().unwrap_or(folder)).starts_with(real_path(folder)) {
-        return Err(Error::refused("a symbolic link leads outside the output folder").in_file(to));
-    }
-    Ok(to)
+    join_inside(folder, &name).in_file(object.file)
 }
 
-pub(super) fn run(Arguments { path, output, filter }: Arguments) -> Result<()> {
+fn extract_one(path: &Path, key: String, arch: &str, output: &Path) -> Result<()> {
+    crate::mirror::check_apart(path, output)?;
+    let (target, mut bytes) = (normalize_target(arch)?, None);
+    Filter { key: Some(key.clone()), target: vec![target.clone()] }.visit(path, |object| {
+        if bytes.is_none() && normalize_target(object.target)? == target {
+            bytes = Some((object.read)()?);
+        }
+        Ok(())
+    })?;
+    let missing =
+        || Error::refused(format!("{key} is there only for feature variants of {target}"));
+    write_file(output, &bytes.ok_or_else(missing).in_file(path)?)?;
+    terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))
+}
+
+pub(super) fn run(Arguments { path, exact_key, arch, output, filter }: Arguments) -> Result<()> {
+    if let Some((key, arch)) = exact_key.zip(arch) {
+        return extract_one(&path, key, &arch, &output);
+    }
     if path.is_dir() {
         crate::mirror::check_apart(&path, &output)?;
     }

@@ -1,14 +1,22 @@
 //! The `kpack` command. This is not part of the library's API.
 
 mod arguments;
+mod artifacts;
+mod check;
 mod contents;
 mod create;
 mod extract;
+mod inventory;
 mod kernels;
 mod list;
+mod pack_tree;
 mod place;
+mod prune;
+mod scan;
 mod split;
 mod terminal;
+mod unbundle;
+mod update;
 
 use std::process::ExitCode;
 
@@ -34,6 +42,22 @@ enum Command {
     Extract(extract::Arguments),
     /// Build an archive from files
     Create(create::Arguments),
+    /// Add, replace or remove an archive's entries, or recompress it
+    Update(update::Arguments),
+    /// Show what a tree holds and what each target costs
+    Scan(scan::Arguments),
+    /// Find out, with no GPU, whether every split binary would load
+    Check(check::Arguments),
+    /// Delete the archives and database files that some GPUs cannot use
+    Prune(prune::Arguments),
+    /// Split, recombine and verify the artifacts of a sharded ROCm build
+    #[command(subcommand)]
+    Artifacts(artifacts::Command),
+    /// Split a tree into one archive for a whole GPU family
+    #[command(alias = "pack_tree")]
+    PackTree(pack_tree::Arguments),
+    /// Write out every entry of a binary's offload bundles
+    Unbundle(unbundle::Arguments),
     /// Show each kernel's registers, LDS and arguments
     Kernels(kernels::Arguments),
     /// Write the relocated image of one code object
@@ -47,6 +71,13 @@ impl Command {
             Self::List(arguments) => list::run(arguments),
             Self::Extract(arguments) => extract::run(arguments),
             Self::Create(arguments) => create::run(arguments),
+            Self::Update(arguments) => update::run(arguments),
+            Self::Scan(arguments) => scan::run(arguments),
+            Self::Check(arguments) => check::run(arguments),
+            Self::Prune(arguments) => prune::run(arguments),
+            Self::Artifacts(command) => command.run(),
+            Self::PackTree(arguments) => pack_tree::run(arguments),
+            Self::Unbundle(arguments) => unbundle::run(arguments),
             Self::Kernels(arguments) => kernels::run(arguments),
             Self::Place(arguments) => place::run(arguments),
         }

@@ -20,22 +20,38 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "T,...")]
     targets: Vec<String>,
     #[command(flatten)]
+    flags: SplitFlags,
+}
+
+/// The flags of every command that splits.
+#[derive(clap::Args)]
+pub(super) struct SplitFlags {
+    #[command(flatten)]
     compression: Compression,
     #[command(flatten)]
     jobs: Jobs,
+    /// Split a signed Windows binary, and drop its signature
+    #[arg(long)]
+    drop_signature: bool,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let options = SplitOptions {
-        group: arguments.name,
-        targets: arguments.targets,
-        write: arguments.compression.options(),
-        threads: arguments.jobs.jobs,
-        progress: terminal::progress(),
-    };
-    let report = crate::split(&arguments.path, &arguments.output, &options);
-    drop(options);
-    show(&report?)
+impl SplitFlags {
+    /// Runs `split` with these options and a progress bar, which is gone afterwards.
+    pub fn run<T>(&self, split: impl FnOnce(SplitOptions) -> Result<T>) -> Result<T> {
+        split(SplitOptions {
+            write: self.compression.options(),
+            threads: self.jobs.jobs,
+            drop_signature: self.drop_signature,
+            progress: terminal::progress(),
+            ..SplitOptions::default()
+        })
+    }
+}
+
+pub(super) fn run(
+    Arguments { path, output, name: group, targets, flags }: Arguments,
+) -> Result<()> {
+    show(&flags.run(|it| crate::split(&path, &output, &SplitOptions { group, targets, ..it }))?)
 }
 
 /// Prints the size before, and what a machine with each GPU needs after.

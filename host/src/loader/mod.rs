@@ -40,6 +40,12 @@ pub struct Loader {
     pool: Pool,
 }
 
+#[cfg(feature = "cli")]
+pub(crate) struct Resolution {
+    pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
+    pub tried: Vec<String>,
+}
+
 /// Why one step of a plan gave nothing.
 enum Failure {
     Unopened(Error),
@@ -100,6 +106,25 @@ impl Loader {
         }
         let searched = self.search(request, index).in_file(&binary);
         searched.inspect_err(|error| self.log(format_args!("{error}")))
+    }
+
+    /// What [`Loader::load`] would try for these targets, in order: each candidate, with the path
+    /// and table of contents of an archive that declares it. Also a line for each path tried.
+    #[cfg(feature = "cli")]
+    pub(crate) fn resolve(
+        &self,
+        marker: &[u8],
+        binary: &Path,
+        targets: &[&str],
+    ) -> Result<Resolution> {
+        let request = Request { marker, binary: binary.as_os_str(), targets };
+        let (plan, trail) = Plan::resolve(request, &self.options, &self.pool)?;
+        let step = |(target, id)| {
+            let path = self.pool.path(id);
+            self.pool.refresh(&path).map(|(_, catalog)| (target, path, catalog))
+        };
+        let steps = plan.steps.into_iter().map(step).collect::<Result<_>>()?;
+        Ok(Resolution { steps, tried: trail.tried })
     }
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.

@@ -34,6 +34,12 @@ impl SearchPaths {
         Self(options.path_prefix.iter().cloned().chain(from_marker).collect())
     }
 
+    /// Where the archives are meant to be.
+    #[cfg(feature = "cli")]
+    pub fn first(&self) -> &Path {
+        self.0.first().map_or(Path::new(""), PathBuf::as_path)
+    }
+
     /// Each archive to try for these candidates, once. A manifest or directory that cannot be
     /// read gives an error in its place.
     pub fn archives(&self, candidates: &[String]) -> Vec<Result<PathBuf>> {

@@ -18,6 +18,8 @@ use crate::{ArchiveWriter, Error, Result, parallel, targets};
 pub(crate) struct Destination {
     pub path: PathBuf,
     pub family: String,
+    /// Targets to declare first, with or without code.
+    pub declared: Vec<String>,
 }
 
 /// The archives of one split, planned.
@@ -48,6 +50,7 @@ const IDLE_BUFFER_BYTES: usize = 64 << 20;
 
 impl<'a> Archives<'a> {
     /// Decides which code goes where, and refuses if any would be lost.
+    /// `destination` is given a target as file names spell it.
     pub fn plan(
         binaries: &'a [PlannedBinary],
         group: &'a str,
@@ -64,7 +67,11 @@ impl<'a> Archives<'a> {
             let cause = format!("there is no code for {wanted}, only for {held}");
             return Err(Error::refused(cause).in_file(&binaries[0].path));
         }
-        let destinations = kept.into_iter().map(|target| (target, destination(target))).collect();
+        let for_windows = binaries.iter().any(|binary| binary.is_for_windows);
+        let destinations = kept
+            .into_iter()
+            .map(|target| (target, destination(targets::in_file_name(target, for_windows))))
+            .collect();
         let archives = Self { binaries, destinations, group, options, dropped };
         for path in archives.paths() {
             overwrite::check_replaceable(path, archives.entries_of(path))?;
@@ -91,9 +98,10 @@ impl<'a> Archives<'a> {
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
     pub fn write(&self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
         let (options, mut open) = (self.options, BTreeMap::new());
-        for (&target, Destination { path, family }) in &self.destinations {
+        for (&target, Destination { path, family, declared }) in &self.destinations {
             if !open.contains_key(path) {
-                let writer = ArchiveWriter::create(path, self.group, family, &options.write)?;
+                let mut writer = ArchiveWriter::create(path, self.group, family, &options.write)?;
+                declared.iter().for_each(|target| writer.declare(target));
                 open.insert(path, (writer, WrittenArchive::new(path)));
             }
             if let Some((writer, written)) = open.get_mut(path) {

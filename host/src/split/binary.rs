@@ -13,7 +13,7 @@ use crate::loader::key_of;
 use crate::sys::FileVersion;
 use crate::writer::check_object_size;
 use crate::writer::msgpack::Document;
-use crate::{Error, Result};
+use crate::{Error, Result, SplitOptions};
 
 /// A fat binary whose split is planned. It holds no open file.
 #[derive(Debug)]
@@ -24,6 +24,7 @@ pub(crate) struct PlannedBinary {
     pub kernel_name: String,
     pub bundles: Vec<Bundle>,
     pub rewrite: Rewrite,
+    pub is_for_windows: bool,
 }
 
 /// One code object of a planned binary.
@@ -85,6 +86,7 @@ impl PlannedBinary {
         kernel_name: String,
         mut search_paths: Vec<String>,
         fallback: Option<&str>,
+        _options: &SplitOptions,
     ) -> Result<Self> {
         let input = Arc::new(Input::open(path)?);
         let Some(GpuCode::Fat(fat)) = binary::inspect(&input)? else { return Err(changed(path)) };
@@ -98,7 +100,16 @@ impl PlannedBinary {
         let starts: Vec<_> = bundles.iter().map(|bundle| bundle.range.start).collect();
         let rewrite = fat.plan_split(&input, &starts, &markers)?;
         let version = FileVersion::of(input.metadata());
-        Ok(Self { path: path.to_owned(), len: input.len(), version, kernel_name, bundles, rewrite })
+        let is_for_windows = input.read(0..2)? == b"MZ";
+        Ok(Self {
+            path: path.to_owned(),
+            len: input.len(),
+            version,
+            kernel_name,
+            bundles,
+            rewrite,
+            is_for_windows,
+        })
     }
 
     /// Opens the file that was planned, and no other.

@@ -17,7 +17,7 @@ use tree::{HostBinaries, Pointer};
 use crate::loader::paths::real_path;
 use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Kind, Scanner};
-use crate::{Archive, Error, ErrorKind, Result, WriteOptions};
+use crate::{Error, ErrorKind, Result, WriteOptions};
 
 /// The folder, at a tree's root, that holds its archives.
 pub(crate) const ARCHIVE_FOLDER: &str = ".kpack";
@@ -34,6 +34,8 @@ pub struct SplitOptions {
     pub write: WriteOptions,
     /// How many threads compress, or 0 for every core. The output does not depend on it.
     pub threads: usize,
+    /// Split a signed Windows binary, whose signature then no longer holds, and drop that.
+    pub drop_signature: bool,
     /// Hears of the bytes of GPU code that are done.
     pub progress: Progress,
 }
@@ -66,9 +68,27 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 /// ```
 pub fn split(input: &Path, output: &Path, options: &SplitOptions) -> Result<SplitReport> {
     let group = options.group.clone().unwrap_or_else(|| default_group(input));
-    check_name(&group)?;
+    split_tree(input, output, &group, None, options)
+}
+
+/// One archive for every target, as AMD's `pack_tree` makes.
+pub(crate) struct FamilyArchive<'a> {
+    pub family: &'a str,
+    /// Targets to declare even if there is no code for them.
+    pub declared: &'a [String],
+}
+
+pub(crate) fn split_tree(
+    input: &Path,
+    output: &Path,
+    group: &str,
+    single: Option<FamilyArchive<'_>>,
+    options: &SplitOptions,
+) -> Result<SplitReport> {
+    check_name(group)?;
+    single.iter().try_for_each(|single| check_name(single.family))?;
     mirror::check_apart(input, output)?;
-    let mut tree = Scanner::new().threads(options.threads).collect(input)?;
+    let mut tree = Scanner::with_handlers([]).threads(options.threads).collect(input)?;
     // The input may lie inside the output, as long as nothing lands on it.
     for found in tree.iter().filter(|found| found.relative.iter().count() == 1) {
         if !matches!(found.kind, Kind::Symlink(_)) {
@@ -77,13 +97,19 @@ pub fn split(input: &Path, output: &Path, options: &SplitOptions) -> Result<Spli
     }
 
     let mut hosts = HostBinaries::default();
-    let from_root = archive_path(&group, TARGET_PLACEHOLDER);
-    hosts.plan(&tree, Path::new(""), Pointer { from_root: &from_root, also_beside: true })?;
-    let archives = Archives::plan(&hosts.planned, &group, options, |target| Destination {
-        path: output.join(archive_path(&group, target)),
-        family: target.to_owned(),
+    let path_for = |target: &str| match &single {
+        Some(single) => format!("{ARCHIVE_FOLDER}/{group}-{}.kpack", single.family),
+        None => archive_path(group, target),
+    };
+    let pointer =
+        Pointer { from_root: &path_for(TARGET_PLACEHOLDER), also_beside: single.is_none() };
+    hosts.plan(&tree, Path::new(""), pointer, options)?;
+    let archives = Archives::plan(&hosts.planned, group, options, |target| Destination {
+        path: output.join(path_for(target)),
+        family: single.as_ref().map_or(target, |single| single.family).to_owned(),
+        declared: single.as_ref().map_or(Vec::new(), |single| single.declared.to_vec()),
     })?;
-    overwrite::check_none_stale(&output.join(ARCHIVE_FOLDER), &group, &archives)?;
+    overwrite::check_none_stale(&output.join(ARCHIVE_FOLDER), group, &archives)?;
     plan_carried_archives(&mut tree, output, &archives)?;
 
     let mut report = archives.write(|_, _| Vec::new())?;
@@ -108,14 +134,12 @@ fn default_group(input: &Path) -> String {
 /// Either way, nothing that they or the output hold may be lost.
 fn plan_carried_archives(tree: &mut Vec<Found>, output: &Path, new: &Archives<'_>) -> Result<()> {
     let written = new.paths();
-    let is_archive = |found: &&Found| found.relative.extension().is_some_and(|it| it == "kpack");
-    for found in tree.iter().filter(is_archive) {
+    for found in tree.iter().filter(|found| found.kind == Kind::Archive) {
         let to = output.join(&found.relative);
         if written.contains(&to) {
             overwrite::check_replaceable(&found.path(), new.entries_of(&to))?;
-        } else if let Ok(carried) = Archive::open(found.path()) {
-            let entries = carried.index().entries();
-            overwrite::check_replaceable(&to, entries.map(|it| (it.key.into(), it.target.into())))?;
+        } else {
+            overwrite::check_copy_loses_nothing(found, &to)?;
         }
     }
     tree.retain(|found| !written.contains(&output.join(&found.relative)));

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::archives::Archives;
+use crate::scan::{Found, Kind};
 use crate::{Archive, Error, ErrorKind, Result};
 
 const NAMED_KEYS: usize = 10;
@@ -42,6 +43,17 @@ pub(crate) fn check_replaceable(
     }
     let cause = format!("replacing it would lose {named}; choose another name, or delete it");
     Err(Error::refused(cause).in_file(path))
+}
+
+/// The same for copying `found` to `to`, if it is an archive.
+pub(crate) fn check_copy_loses_nothing(found: &Found, to: &Path) -> Result<()> {
+    match (found.kind == Kind::Archive).then(|| Archive::open(found.path())) {
+        Some(Ok(copied)) => check_replaceable(
+            to,
+            copied.index().entries().map(|it| (it.key.into(), it.target.into())),
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Refuses if `folder` keeps an archive of this group that would serve the new binaries code from

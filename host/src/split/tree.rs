@@ -7,7 +7,7 @@ use super::binary::{PlannedBinary, from_binary, kernel_name};
 use crate::error::InFile;
 use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Kind};
-use crate::{Result, sys};
+use crate::{Result, SplitOptions, sys};
 
 /// How markers lead to the archives.
 #[derive(Clone, Copy)]
@@ -27,7 +27,13 @@ pub(crate) struct HostBinaries {
 
 impl HostBinaries {
     /// Plans each fat binary of one tree. Kernel names are paths in it, after `prefix`.
-    pub fn plan(&mut self, tree: &[Found], prefix: &Path, pointer: Pointer<'_>) -> Result<()> {
+    pub fn plan(
+        &mut self,
+        tree: &[Found],
+        prefix: &Path,
+        pointer: Pointer<'_>,
+        options: &SplitOptions,
+    ) -> Result<()> {
         tree.iter().try_for_each(mirror::check_copyable)?;
         for names in group_hard_links(tree)? {
             // One marker serves every name, at whatever depth.
@@ -40,7 +46,13 @@ impl HostBinaries {
             let name = kernel_name(&prefix.join(&names[0].relative));
             let fallback = pointer.also_beside.then_some(pointer.from_root);
             self.positions.extend(names.iter().map(|found| (found.path(), self.planned.len())));
-            self.planned.push(PlannedBinary::new(&names[0].path(), name, paths, fallback)?);
+            self.planned.push(PlannedBinary::new(
+                &names[0].path(),
+                name,
+                paths,
+                fallback,
+                options,
+            )?);
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! Compressing one object. This is the part of writing that runs on many threads.
 
-use kpack_core::archive::{Scheme, checksum};
+use kpack_core::archive::{Entry, Scheme, checksum};
 use kpack_core::limits;
 use zstd::zstd_safe::{self, CCtx, CParameter};
 
 use super::WriteOptions;
 use crate::input::reserve;
-use crate::{Error, ErrorKind, Result};
+use crate::{Archive, Error, ErrorKind, Result};
 
 /// An object in its stored form.
 pub(crate) struct Encoded {
@@ -14,6 +14,16 @@ pub(crate) struct Encoded {
     pub size: u64,
     /// Absent in the plain layout.
     pub(super) checksum: Option<u32>,
+}
+
+impl Encoded {
+    /// An entry's stored bytes as they are, once they have been verified.
+    pub fn copied(archive: &Archive, entry: &Entry<'_>, options: &WriteOptions) -> Result<Self> {
+        let object = archive.fetch(entry.key, entry.target)?;
+        let bytes = archive.input.read(archive.locate(entry)?.range())?;
+        let checksum = (!options.plain).then(|| checksum(&object));
+        Ok(Self { bytes, size: object.len() as u64, checksum })
+    }
 }
 
 /// One thread's compression state, for one set of options.

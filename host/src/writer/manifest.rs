@@ -40,8 +40,8 @@ pub fn write_manifest<'a>(
     write_file(path, &manifest.finish())
 }
 
-/// The way from the manifest's folder to the archive, with forward slashes.
-fn relative_to(manifest: &Path, archive: &Path) -> Result<String> {
+/// The way from the folder of a manifest or binary to an archive, with forward slashes.
+pub(crate) fn relative_to(manifest: &Path, archive: &Path) -> Result<String> {
     let folder = |file: &Path| real_path(file.parent().unwrap_or(file));
     let (from, to) =
         (folder(manifest), folder(archive).join(archive.file_name().unwrap_or_default()));

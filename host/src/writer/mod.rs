@@ -13,6 +13,7 @@ use std::path::Path;
 use kpack_core::archive::{Header, Scheme};
 
 pub(crate) use encoder::{Encoded, Encoder, check_object_size};
+pub(crate) use manifest::relative_to;
 pub use manifest::write_manifest;
 use toc::{Blob, TocBuilder};
 
@@ -117,6 +118,10 @@ impl ArchiveWriter {
     /// Completes the file under its temporary name, and returns its length.
     pub(crate) fn seal(&mut self) -> Result<u64> {
         self.write_toc().in_file(self.output.path())
+    }
+
+    pub(crate) fn set_permissions(&self, permissions: std::fs::Permissions) -> Result<()> {
+        self.output.file.get_ref().set_permissions(permissions).in_file(self.output.path())
     }
 
     pub(crate) fn commit(self) -> Result<()> {

@@ -1,0 +1,116 @@
+//! Finding out, with no GPU, why an install would fail.
+
+mod archives;
+mod diagnosis;
+mod wrappers;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::loader::paths::real_path;
+use crate::scan::{Found, Kind, Scanner};
+use crate::{Error, Progress, Result};
+
+/// The likely cause of a problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    LostArchiveFolder,
+    DevicePackageMissing,
+    MovedLibrary,
+    MissingKey,
+    DamagedFile,
+    WrongCode,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Problem {
+    pub path: String,
+    pub target: Option<String>,
+    pub cause: Cause,
+    pub message: String,
+    pub hint: String,
+    /// Each path that the loader would try, and what is there.
+    pub tried: Vec<String>,
+}
+
+impl Problem {
+    fn new(path: &Path, cause: Cause, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        let (path, message, hint) = (path.display().to_string(), message.into(), hint.into());
+        Self { path, target: None, cause, message, hint, tried: Vec::new() }
+    }
+
+    fn damaged(path: &Path, error: &Error) -> Self {
+        let hint = "the file is damaged or unreadable; install its package again";
+        Self::new(error.path().unwrap_or(path), Cause::DamagedFile, error.cause(), hint)
+    }
+}
+
+/// A split binary, and the targets on which all its wrappers load.
+#[derive(Debug, Serialize)]
+pub(crate) struct Binary {
+    pub path: String,
+    pub wrappers: usize,
+    pub loads_on: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Report {
+    pub ok: bool,
+    pub binaries: Vec<Binary>,
+    pub archives: usize,
+    pub objects: usize,
+    pub problems: Vec<Problem>,
+    pub notes: Vec<String>,
+}
+
+/// Checks every archive and split binary at `path`, for `targets` or else the installed ones.
+pub(crate) fn check(
+    path: &Path,
+    targets: &[String],
+    threads: usize,
+    progress: &Progress,
+) -> Result<Report> {
+    let mut report = Report::default();
+    let (mut archives, mut binaries) = (BTreeSet::new(), Vec::new());
+    Scanner::with_handlers([]).threads(threads).scan_all(path, |found| {
+        match found {
+            Ok(found) => sort(&found, !path.is_dir(), &mut archives, &mut binaries, &mut report),
+            Err(error) => report.problems.push(Problem::damaged(path, &error)),
+        }
+        Ok::<_, Error>(())
+    })?;
+    let binaries = wrappers::Binaries::read(&binaries, &mut report);
+    archives.extend(binaries.installed_archives());
+    let verified = archives::verify(&archives, threads, progress, &mut report)?;
+    binaries.check(targets, &verified, &mut report);
+    if report.binaries.is_empty() && archives.is_empty() {
+        report.notes.push(format!("{}: there is no archive and no split binary", path.display()));
+    }
+    report.ok = report.problems.is_empty();
+    Ok(report)
+}
+
+fn sort(
+    found: &Found,
+    is_named: bool,
+    archives: &mut BTreeSet<PathBuf>,
+    binaries: &mut Vec<PathBuf>,
+    report: &mut Report,
+) {
+    let path = found.path();
+    let is_meant_as_archive = path.extension().is_some_and(|extension| extension == "kpack");
+    match found.kind {
+        Kind::Archive => drop(archives.insert(real_path(&path))),
+        Kind::Opaque if is_meant_as_archive => drop(archives.insert(real_path(&path))),
+        Kind::Split => binaries.push(path),
+        Kind::Bundled => report.notes.push(format!("{}: it is not split", path.display())),
+        Kind::Opaque | Kind::Special if is_named => {
+            let error = Error::malformed("it is neither an archive nor a binary");
+            report.problems.push(Problem::damaged(&path, &error));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,110 @@
+//! `kpack prune`
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::arguments::Jobs;
+use super::update::Revision;
+use super::{inventory, terminal};
+use crate::error::InFile;
+use crate::scan::Kind;
+use crate::{Archive, Error, Result, normalize_target, targets};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The installed tree
+    tree: PathBuf,
+    /// The GPUs that must still work
+    #[arg(long, value_name = "T,...", required = true)]
+    keep: Vec<String>,
+    /// Really delete. Without it, only say what would go
+    #[arg(short, long, visible_alias = "confirm")]
+    yes: bool,
+    #[command(flatten)]
+    jobs: Jobs,
+}
+
+/// A file that loses some or all of its code.
+struct Cut {
+    path: PathBuf,
+    targets: Vec<String>,
+    bytes: u64,
+    is_whole: bool,
+}
+
+/// Code that is for no particular GPU, such as SPIR-V, may serve any.
+fn is_kept(target: &str, keep: &[String]) -> bool {
+    let target = normalize_target(target).unwrap_or_default();
+    !target.starts_with("gfx") || targets::is_kept(&target, keep)
+}
+
+fn plan(arguments: &Arguments, keep: &[String]) -> Result<Vec<Cut>> {
+    let (mut cuts, mut present) = (Vec::new(), BTreeSet::new());
+    inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
+        present.extend(item.targets.keys().cloned());
+        let (kept, cut): (Vec<_>, Vec<_>) =
+            item.targets.into_iter().partition(|it| is_kept(&it.0, keep));
+        match item.kind {
+            _ if cut.is_empty() => {}
+            Kind::Archive | Kind::Database(_) => {
+                let bytes = cut.iter().map(|(_, bytes)| bytes).sum();
+                let targets = cut.into_iter().map(|(target, _)| target).collect();
+                cuts.push(Cut { path: item.path, targets, bytes, is_whole: kept.is_empty() });
+            }
+            _ => terminal::note(format_args!("{}: not split, so left whole", item.path.display())),
+        }
+        Ok(())
+    })?;
+    let unserved: Vec<_> = keep
+        .iter()
+        .filter(|gpu| !present.iter().any(|it| targets::serves(it, gpu)))
+        .cloned()
+        .collect();
+    let (names, present) = (unserved.join(", "), Vec::from_iter(present).join(", "));
+    // A slip in a target's name must not cost all the code there is.
+    if unserved.len() == keep.len() && !cuts.is_empty() {
+        let cause =
+            format!("there is no code for {names}, only for {present}; nothing was deleted");
+        return Err(Error::refused(cause).in_file(&arguments.tree));
+    }
+    if !unserved.is_empty() {
+        terminal::note(format_args!("there is no code for {names}"));
+    }
+    Ok(cuts)
+}
+
+fn delete(file: &Path, tree: &Path) -> Result<()> {
+    fs::remove_file(file).in_file(file)?;
+    // A database's folder for a GPU must not outlast its files. Others fail, being not empty.
+    let folders = file.ancestors().skip(1).take_while(|it| it.starts_with(tree) && *it != tree);
+    let _ = folders.into_iter().try_for_each(fs::remove_dir);
+    Ok(())
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let keep = targets::parse_list(&arguments.keep)?;
+    let cuts = plan(&arguments, &keep)?;
+    if cuts.is_empty() {
+        return terminal::print("There is nothing to prune.");
+    }
+    let rows = cuts.iter().map(|cut| {
+        let action = if cut.is_whole { "delete" } else { "shrink" }.to_owned();
+        [action, terminal::size(cut.bytes), cut.targets.join(","), cut.path.display().to_string()]
+    });
+    terminal::print(terminal::table(["action", ">size", "code for", "file"], rows))?;
+    let freed = terminal::size(cuts.iter().map(|cut| cut.bytes).sum());
+    if !arguments.yes {
+        return terminal::print(format_args!("\nThis was a dry run. Add --yes to free {freed}."));
+    }
+    for cut in &cuts {
+        if cut.is_whole {
+            delete(&cut.path, &arguments.tree)?;
+        } else {
+            let archive = Archive::open(&cut.path)?;
+            Revision::new(&archive, |it| is_kept(it.target, &keep), None)
+                .write(arguments.jobs.jobs)?;
+        }
+    }
+    terminal::print(format_args!("\nFreed {freed}."))
+}
