@@ -54,6 +54,8 @@ mod artifacts;
 mod check;
 #[cfg(feature = "cli")]
 mod text;
+#[cfg(feature = "cli")]
+mod wheel;
 
 // The command lives here so that what only it needs can stay private.
 #[cfg(feature = "cli")]

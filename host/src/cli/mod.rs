@@ -17,6 +17,7 @@ mod split;
 mod terminal;
 mod unbundle;
 mod update;
+mod wheel;
 
 use std::process::ExitCode;
 
@@ -53,6 +54,9 @@ enum Command {
     /// Split, recombine and verify the artifacts of a sharded ROCm build
     #[command(subcommand)]
     Artifacts(artifacts::Command),
+    /// Split a Python wheel into host and device wheels
+    #[command(subcommand)]
+    Wheel(wheel::Command),
     /// Split a tree into one archive for a whole GPU family
     #[command(alias = "pack_tree")]
     PackTree(pack_tree::Arguments),
@@ -76,6 +80,7 @@ impl Command {
             Self::Check(arguments) => check::run(arguments),
             Self::Prune(arguments) => prune::run(arguments),
             Self::Artifacts(command) => command.run(),
+            Self::Wheel(command) => command.run(),
             Self::PackTree(arguments) => pack_tree::run(arguments),
             Self::Unbundle(arguments) => unbundle::run(arguments),
             Self::Kernels(arguments) => kernels::run(arguments),
