@@ -41,6 +41,11 @@ catalog! {
     /// Readers of MessagePack, zstd, LZ4 and XXH64 that share no code with ours.
     PYTHON_ORACLE = "python-oracle", Modules("msgpack, zstandard, lz4, xxhash"),
         Pip(&["msgpack", "zstandard", "lz4", "xxhash"]);
+    /// Python's own judges of a wheel's hashes, names and metadata.
+    WHEEL_TOOLS = "wheel-tools", Modules("pip, wheel, packaging.metadata"),
+        Pip(&["wheel", "packaging"]);
+    /// The yardstick for the speed of splitting a wheel.
+    ZIP = "zip", Programs(&["zip", "unzip"]), Apt(&["zip", "unzip"]);
     /// Lints the Python.
     PYTHON_LINTERS = "python-linters", Programs(&["ruff", "mypy"]),
         Pip(&["ruff==0.17.8", "mypy==2.5.0"]);
