@@ -112,6 +112,7 @@ impl Identity {
             }
             _ => public.to_owned(),
         };
-        [package, &(public + local)].map(|part| part.replace('-', "_")).join("-")
+        let package = package.to_ascii_lowercase().replace(['-', '.'], "_");
+        format!("{package}-{}", (public + local).replace('-', "_"))
     }
 }

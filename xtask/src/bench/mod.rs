@@ -10,6 +10,7 @@ mod scaling;
 mod split;
 mod synthetic;
 mod warm;
+mod wheel;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -49,6 +50,8 @@ enum Group {
     Warm,
     /// Ten times the entries
     Scaling,
+    /// Splitting the CuPy wheel
+    Wheel,
     /// Device memory with a thousand times the ranges
     Device,
     /// The size and stack of the firmware images
@@ -111,6 +114,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Warm => warm::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
+        Group::Wheel => wheel::run(&bench, &mut report),
         Group::Device => device::run(&bench, &mut report),
         Group::Scaling => scaling::run(&bench, &mut report),
     })?;
