@@ -61,3 +61,7 @@ mod wheel;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+
+#[cfg(all(fuzzing, feature = "pack"))]
+#[doc(hidden)]
+pub use binary::fuzzing::rewrite_binary;

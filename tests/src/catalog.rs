@@ -29,6 +29,9 @@ catalog! {
     /// Runs binaries of other machines.
     QEMU_USER = "qemu-user", Programs(&["qemu-aarch64", "qemu-ppc64le", "qemu-riscv64"]),
         Apt(&["qemu-user"]);
+    /// Runs Windows programs, and builds the one that loads a DLL.
+    WINE = "wine", Programs(&["wine", "x86_64-w64-mingw32-gcc"]),
+        Apt(&["wine", "wine64", "gcc-mingw-w64-x86-64-win32"]);
     /// The standard library for the firmware images.
     CORTEX_M = "cortex-m", Probe::RustTarget("thumbv7em-none-eabihf"),
         Origin::RustTarget("thumbv7em-none-eabihf");

@@ -19,6 +19,9 @@ pub const KERNELS: [&str; 3] = ["saxpy", "reduce", "matmul"];
 pub const FIXTURE_TARGETS: [&str; 5] =
     ["gfx900", "gfx90a:xnack-", "gfx90a:xnack+", "gfx1030", "gfx1100"];
 
+/// The GPU targets of the committed DLL.
+pub const DLL_TARGETS: [&str; 3] = ["gfx90a:xnack-", "gfx90a:xnack+", "gfx1100"];
+
 /// One run of clang: a compilation or a link.
 #[derive(Clone, Debug)]
 pub struct Clang {
@@ -58,6 +61,13 @@ impl Clang {
     #[must_use]
     pub fn machine(self, machine: &str) -> Self {
         self.flags([format!("--target={machine}-linux-gnu")])
+    }
+
+    /// Compiles for Windows, to be linked with no C library.
+    #[must_use]
+    pub fn windows(mut self) -> Self {
+        self.arguments.retain(|argument| argument != "-fPIC");
+        self.flags(["--target=x86_64-pc-windows-msvc", "-fno-stack-protector"])
     }
 
     /// Links with `bfd`, `gold` or `lld`.
@@ -109,8 +119,26 @@ pub fn on_device(program: &Path, kpack_library: &Path, isas: &str, output: &Path
     command
 }
 
+/// Builds a DLL with one bundle for each of [`KERNELS`], each for all of [`DLL_TARGETS`], and with
+/// a debug directory and a symbol table. `extra_sources` are C files.
+pub fn build_dll(output: &Path, extra_sources: &[&Path]) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let mut objects = compile_kernels(scratch.path(), &DLL_TARGETS, Clang::windows)?;
+    for (n, source) in [Path::new("dll.c")].iter().chain(extra_sources).enumerate() {
+        objects
+            .push(Clang::compile(source).windows().build(scratch.path().join(format!("{n}.o")))?);
+    }
+    let mut link = tool("lld-link");
+    link.args(["/dll", "/noentry", "/nodefaultlib", "/noimplib", "/Brepro", "/build-id"]);
+    link.arg("/debug:symtab").arg(format!("/out:{}", output.display())).args(objects);
+    let ended = link.output().context("cannot run lld-link")?;
+    ensure!(ended.status.success(), "{link:?}\n{}", String::from_utf8_lossy(&ended.stderr));
+    Ok(())
+}
+
 /// Writes the committed fat binaries: `libfat.so`, `libfat_compressed.so` and `fat_app`.
 /// Each has one bundle for each of [`KERNELS`], in that order, with all of [`FIXTURE_TARGETS`].
+/// `fat.dll` goes into the folder `windows` beside `dir`.
 pub fn build_fixtures(dir: &Path) -> Result<()> {
     fs::create_dir_all(dir)?;
     let scratch = tempfile::tempdir()?;
@@ -126,5 +154,8 @@ pub fn build_fixtures(dir: &Path) -> Result<()> {
 
     let compressed = compile_kernels(scratch.path(), &FIXTURE_TARGETS, Clang::compressed)?;
     library(&compressed, "libfat_compressed.so")?;
-    Ok(())
+
+    let windows = dir.with_file_name("windows");
+    fs::create_dir_all(&windows)?;
+    build_dll(&windows.join("fat.dll"), &[])
 }

@@ -33,6 +33,8 @@ enum Target {
     Manifest,
     Bundle,
     CodeObject,
+    Elf,
+    Pe,
 }
 
 impl Target {
@@ -45,12 +47,18 @@ impl Target {
                 ["hip/libfat.so", "hip/libfat_compressed.so"].into_iter().map(bundle).collect()
             }
             Self::CodeObject => code_objects(),
+            Self::Elf => whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"]),
+            Self::Pe => whole(&["windows/fat.dll"]),
         }
     }
 
-    /// A code object is useless unless whole, and the smallest have several pages.
+    /// A code object or a binary is useless unless whole, and the smallest have several pages.
     fn max_input(self) -> usize {
-        if matches!(self, Self::CodeObject) { 4 * MAX_INPUT } else { MAX_INPUT }
+        match self {
+            Self::CodeObject => 4 * MAX_INPUT,
+            Self::Elf | Self::Pe => 64 * MAX_INPUT,
+            _ => MAX_INPUT,
+        }
     }
 }
 
@@ -89,6 +97,10 @@ fn seed(corpus: &Path, seeds: &[Vec<u8>]) -> Result<()> {
         fs::write(corpus.join(format!("seed-{number}")), seed)?;
     }
     Ok(())
+}
+
+fn whole(assets: &[&str]) -> Result<Vec<Vec<u8>>> {
+    assets.iter().map(|name| Ok(fs::read(asset(name))?)).collect()
 }
 
 fn standard_fixtures(extension: &str) -> Result<Vec<Vec<u8>>> {

@@ -28,7 +28,7 @@ impl Piece {
 }
 
 /// Replacements for ranges of the input, in any order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Edits(Vec<(Range<u64>, Vec<Piece>)>);
 
 impl Edits {
@@ -65,7 +65,7 @@ impl Edits {
     }
 }
 
-/// A binary's split form, ready to be written.
+/// A binary's new form, ready to be written.
 #[derive(Debug)]
 pub(crate) struct Rewrite {
     /// What the user should know about the result.

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::binary;
+use crate::input::Input;
 use crate::loader::paths::real_path;
 use crate::scan::{Found, Kind, Scanner};
 use crate::{Error, Progress, Result};
@@ -86,7 +88,7 @@ pub(crate) fn check(
     archives.extend(binaries.installed_archives());
     let verified = archives::verify(&archives, threads, progress, &mut report)?;
     binaries.check(targets, &verified, &mut report);
-    if report.binaries.is_empty() && archives.is_empty() {
+    if path.is_dir() && report.binaries.is_empty() && archives.is_empty() {
         report.notes.push(format!("{}: there is no archive and no split binary", path.display()));
     }
     report.ok = report.problems.is_empty();
@@ -105,12 +107,36 @@ fn sort(
     match found.kind {
         Kind::Archive => drop(archives.insert(real_path(&path))),
         Kind::Opaque if is_meant_as_archive => drop(archives.insert(real_path(&path))),
-        Kind::Split => binaries.push(path),
-        Kind::Bundled => report.notes.push(format!("{}: it is not split", path.display())),
+        Kind::Split => {
+            verify_structure(&path, report);
+            binaries.push(path);
+        }
+        Kind::Bundled => {
+            verify_structure(&path, report);
+            report.notes.push(format!("{}: it is not split", path.display()));
+        }
+        Kind::Opaque if is_named && verify_structure(&path, report) => {}
         Kind::Opaque | Kind::Special if is_named => {
             let error = Error::malformed("it is neither an archive nor a binary");
             report.problems.push(Problem::damaged(&path, &error));
         }
         _ => {}
     }
+}
+
+/// Reports the faults of an ELF or PE file. Returns false if it is neither.
+fn verify_structure(path: &Path, report: &mut Report) -> bool {
+    let findings = match Input::open(path).and_then(|input| binary::verify(&input)) {
+        Ok(Some(findings)) => findings,
+        Ok(None) => return false,
+        Err(error) => {
+            report.problems.push(Problem::damaged(path, &error));
+            return true;
+        }
+    };
+    let hint = "the file was damaged, perhaps by a tool that edited it; install its package again";
+    let problem = |error| Problem::new(path, Cause::DamagedFile, error, hint);
+    report.problems.extend(findings.errors.into_iter().map(problem));
+    report.notes.extend(findings.warnings.iter().map(|it| format!("{}: {it}", path.display())));
+    true
 }

@@ -12,6 +12,7 @@ mod list;
 mod pack_tree;
 mod place;
 mod prune;
+mod relink;
 mod scan;
 mod split;
 mod terminal;
@@ -51,6 +52,8 @@ enum Command {
     Check(check::Arguments),
     /// Delete the archives and database files that some GPUs cannot use
     Prune(prune::Arguments),
+    /// Change where a split binary looks for its archives, or pin its moved program headers
+    Relink(relink::Arguments),
     /// Split, recombine and verify the artifacts of a sharded ROCm build
     #[command(subcommand)]
     Artifacts(artifacts::Command),
@@ -78,6 +81,7 @@ impl Command {
             Self::Update(arguments) => update::run(arguments),
             Self::Scan(arguments) => scan::run(arguments),
             Self::Check(arguments) => check::run(arguments),
+            Self::Relink(arguments) => relink::run(arguments),
             Self::Prune(arguments) => prune::run(arguments),
             Self::Artifacts(command) => command.run(),
             Self::Wheel(command) => command.run(),

@@ -86,7 +86,7 @@ impl PlannedBinary {
         kernel_name: String,
         mut search_paths: Vec<String>,
         fallback: Option<&str>,
-        _options: &SplitOptions,
+        options: &SplitOptions,
     ) -> Result<Self> {
         let input = Arc::new(Input::open(path)?);
         let Some(GpuCode::Fat(fat)) = binary::inspect(&input)? else { return Err(changed(path)) };
@@ -98,9 +98,9 @@ impl PlannedBinary {
             markers.insert(0, encode_marker(&kernel_name, &search_paths));
         }
         let starts: Vec<_> = bundles.iter().map(|bundle| bundle.range.start).collect();
-        let rewrite = fat.plan_split(&input, &starts, &markers)?;
+        let rewrite = fat.plan_split(&input, &starts, &markers, options.drop_signature)?;
         let version = FileVersion::of(input.metadata());
-        let is_for_windows = input.read(0..2)? == b"MZ";
+        let is_for_windows = binary::is_for_windows(&input)?;
         Ok(Self {
             path: path.to_owned(),
             len: input.len(),

@@ -216,6 +216,19 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.is_load())
     }
 
+    pub fn segment_table(&self, header: &FileHeader64<LE>) -> Range<u64> {
+        span(header.e_phoff.get(LE), self.segments.len() as u64 * SEGMENT_SIZE)
+    }
+
+    pub fn section_table(&self, header: &FileHeader64<LE>) -> Range<u64> {
+        span(header.e_shoff.get(LE), self.sections.len() as u64 * SECTION_SIZE)
+    }
+
+    /// The largest page size that it was linked for.
+    pub fn page_size(&self) -> u64 {
+        self.loads().map(|load| load.align).fold(4096, u64::max)
+    }
+
     /// The index of the segment that maps all of this file range.
     pub fn load_holding(&self, range: &Range<u64>) -> Option<usize> {
         self.segments.iter().position(|it| it.is_load() && encloses(&it.file_range(), range))

@@ -6,18 +6,22 @@
 
 mod headers;
 mod layout;
+mod normalize;
 mod pointers;
+mod relink;
 mod repoint;
 mod room;
 mod split;
 mod tables;
 mod validate;
+mod verify;
 
 use std::ops::Range;
 
 use self::headers::{Elf, Section};
+pub(super) use self::{normalize::plan_normalize, relink::plan_relink, verify::verify};
 use super::wrapper::{self, Wrapper};
-use super::{FatBinary, GpuCode, MARKER_LIMIT, SplitBinary};
+use super::{FatBinary, Format, GpuCode, MARKER_LIMIT, SplitBinary, encloses, overlap, span};
 use crate::input::Input;
 use crate::{Error, Result};
 
@@ -56,7 +60,7 @@ pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
     }
     let Some(index) = bundles else { return Ok(None) };
     let section = range_in(input, &elf, index)?;
-    Ok(Some(GpuCode::Fat(FatBinary { section, elf: Fat { elf, index } })))
+    Ok(Some(GpuCode::Fat(FatBinary { section, format: Format::Elf(Fat { elf, index }) })))
 }
 
 /// The wrapper section and its records, of which there is at least one.
@@ -76,19 +80,4 @@ fn range_in(input: &Input, elf: &Elf, index: usize) -> Result<Range<u64>> {
         return Err(Error::malformed(format!("section {name} runs past the end of the file")));
     }
     Ok(section.file_range())
-}
-
-/// Whether two ranges share a byte.
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
-}
-
-/// Whether all of `inner` is in `outer`.
-fn encloses(outer: &Range<u64>, inner: &Range<u64>) -> bool {
-    outer.start <= inner.start && inner.end <= outer.end
-}
-
-/// `len` bytes from `start`. An overflow ends at `u64::MAX`, which no bounds check accepts.
-fn span(start: u64, len: u64) -> Range<u64> {
-    start..start.saturating_add(len)
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, RelocationType};
 
-use super::headers::{Elf, FILE_HEADER_SIZE, SECTION_SIZE, SEGMENT_SIZE, Section, Segment};
-use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, overlap, span};
+use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Section, Segment};
+use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, overlap};
 use crate::input::Input;
 use crate::{Error, Result};
 
@@ -59,12 +59,8 @@ pub(super) struct Valid<'a> {
 impl<'a> Valid<'a> {
     pub fn new(fat: &'a Fat, input: &'a Input) -> Result<Self> {
         let Fat { elf, index } = fat;
-        let Some(header) = elf.header else {
-            return Err(Error::refused("only 64-bit little-endian ELF files can be rewritten"));
-        };
+        let header = editable_header(elf, input)?;
         let machine = Machine::of(&header)?;
-        check_tables(elf, &header)?;
-        check_bounds(elf, input.len())?;
         check_names(elf)?;
         let bundles = fat.section();
         let load_index = mapping_of(elf, bundles)?;
@@ -80,11 +76,11 @@ impl<'a> Valid<'a> {
     }
 
     pub fn segment_table(&self) -> Range<u64> {
-        span(self.header.e_phoff.get(LE), self.elf.segments.len() as u64 * SEGMENT_SIZE)
+        self.elf.segment_table(&self.header)
     }
 
     pub fn section_table(&self) -> Range<u64> {
-        span(self.header.e_shoff.get(LE), self.elf.sections.len() as u64 * SECTION_SIZE)
+        self.elf.section_table(&self.header)
     }
 
     /// Whether it is loaded at the addresses that it was linked for.
@@ -104,6 +100,16 @@ impl<'a> Valid<'a> {
         }
         Ok(())
     }
+}
+
+/// The file header, if all sections and segments lie in the file and below [`ADDRESS_LIMIT`].
+pub(super) fn editable_header(elf: &Elf, input: &Input) -> Result<FileHeader64<LE>> {
+    let Some(header) = elf.header else {
+        return Err(Error::refused("only 64-bit little-endian ELF files can be rewritten"));
+    };
+    check_tables(elf, &header)?;
+    check_bounds(elf, input.len())?;
+    Ok(header)
 }
 
 /// The index of the segment that maps a section at the address that the section states.

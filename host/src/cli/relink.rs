@@ -1,0 +1,112 @@
+//! `kpack relink`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kpack_core::marker::Marker;
+
+use super::terminal::{self, count, size};
+use crate::binary::{self, GpuCode, Rewrite};
+use crate::error::InFile;
+use crate::input::Input;
+use crate::output::Output;
+use crate::scan::{Kind, Scanner};
+use crate::split::binary::encode_marker;
+use crate::{Error, ErrorKind, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A split binary; with --normalize, any number of binaries and directories
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Where its archives are, from its folder, such as ../.kpack/blas_@GFXARCH@.kpack
+    #[arg(long, value_name = "P", num_args = 1.., required_unless_present = "normalize",
+          value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    search_path: Vec<String>,
+    /// Change a signed Windows binary, and drop its signature
+    #[arg(long)]
+    drop_signature: bool,
+    /// Pin moved program header tables where old kernels look for them
+    #[arg(long, conflicts_with_all = ["search_path", "drop_signature"])]
+    normalize: bool,
+    /// With --normalize: only report, and fail if any file needs it
+    #[arg(long, conflicts_with = "search_path")]
+    check: bool,
+    /// With --normalize: also name the files that are left alone
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    match &arguments.paths[..] {
+        _ if arguments.normalize => normalize(&arguments),
+        [path] => relink(path, &arguments).in_file(path),
+        _ => Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary")),
+    }
+}
+
+fn relink(path: &Path, arguments: &Arguments) -> Result<()> {
+    let input = Input::open(path)?;
+    let Some(GpuCode::Split(split)) = binary::inspect(&input)? else {
+        return Err(Error::refused("it is not a split binary"));
+    };
+    let marker = encode_marker(Marker::parse(&split.marker)?.kernel_name(), &arguments.search_path);
+    replace(&input, &binary::plan_relink(&input, &marker, arguments.drop_signature)?)?;
+    let paths = arguments.search_path.join(", ");
+    terminal::print(format_args!("{} now searches {paths}", path.display()))
+}
+
+fn normalize(arguments: &Arguments) -> Result<()> {
+    let mut needed = 0;
+    for path in binaries_in(&arguments.paths)? {
+        let (input, name) = (Input::open(&path)?, path.display());
+        let Some(rewrite) = binary::plan_normalize(&input)? else {
+            if arguments.verbose {
+                terminal::print(format_args!("{name}: nothing to do"))?;
+            }
+            continue;
+        };
+        needed += 1;
+        if arguments.check {
+            terminal::print(format_args!("{name}: needs normalizing"))?;
+        } else {
+            replace(&input, &rewrite)?;
+            let (before, after) = (size(input.len()), size(rewrite.len()));
+            terminal::print(format_args!("{name}: normalized, {before} to {after}"))?;
+        }
+    }
+    if arguments.check && needed > 0 {
+        let files = count(needed, "file needs", "files need");
+        return Err(Error::refused(format!("{files} `kpack relink --normalize`")));
+    }
+    terminal::print(match needed {
+        0 => "No file needs normalizing".into(),
+        _ => format!("Normalized {}", count(needed, "file", "files")),
+    })
+}
+
+/// Each file that is named, and the split binaries of each tree.
+fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut binaries = Vec::new();
+    for path in paths {
+        let found = Scanner::with_handlers([]).collect(path)?.into_iter();
+        let is_named = !path.is_dir();
+        binaries.extend(found.filter(|it| is_named || it.kind == Kind::Split).map(|it| it.path()));
+    }
+    Ok(binaries)
+}
+
+/// Replaces the real file. It gets a new time, as its size may be the same and copiers go by both.
+fn replace(input: &Input, rewrite: &Rewrite) -> Result<()> {
+    let path = input.path();
+    let mut output = Output::create(&fs::canonicalize(path).in_file(path)?)?;
+    rewrite.write_to(input, &mut output.file).in_file(path)?;
+    std::io::Write::flush(&mut output.file).in_file(path)?;
+    let file = output.file.get_ref();
+    file.set_permissions(input.metadata().permissions()).in_file(path)?;
+    // This will be the only copy.
+    file.sync_all().in_file(path)?;
+    output.commit()?;
+    rewrite.notes.iter().for_each(|note| terminal::note(format!("{}: {note}", path.display())));
+    Ok(())
+}
