@@ -1,5 +1,7 @@
 //! AMD's tools read what we write, and we read what they write. Needs `KPACK_PEER`.
 
+mod cli_support;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -112,4 +114,30 @@ fn we_serve_and_list_binaries_that_amd_split() {
         let listed = kpack().args(["list", "--json"]).arg(&split).succeeds();
         assert_eq!(serde_json::from_str::<Vec<serde_json::Value>>(&listed).unwrap().len(), loads);
     }
+}
+
+#[test]
+fn artifacts_split_gives_the_folders_keys_and_objects_of_amds() {
+    let Some(peer) = peer() else { return };
+    require!(LLVM, ROCRAND);
+    let dir = scratch();
+    peer.split(&ROCRAND.path(), dir.path()).unwrap().succeeds();
+    let line = "artifacts split --artifact-dir in --artifact-prefix peer --output-dir ours";
+    cli_support::kpack_in(dir.path(), line).succeeds();
+    let [theirs, ours] = ["out", "ours"].map(|name| dir.path().join(name));
+    let (their_files, our_files) = (cli_support::files(&theirs), cli_support::files(&ours));
+    assert!(our_files.keys().eq(their_files.keys()));
+    let mut archives = 0;
+    for (path, bytes) in &their_files {
+        if path.extension().is_some_and(|it| it == "txt") {
+            assert_eq!(&our_files[path], bytes);
+        } else if path.extension().is_some_and(|it| it == "kpack") {
+            let [theirs, ours] =
+                [&theirs, &ours].map(|root| cli_support::extracted(&root.join(path), &[]));
+            cli_support::assert_same(&ours, &theirs);
+            archives += 1;
+        }
+    }
+    assert_eq!(archives, 7);
+    cli_support::kpack_in(dir.path(), "artifacts verify --artifacts-dir out").succeeds();
 }

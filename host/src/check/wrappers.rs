@@ -57,14 +57,12 @@ impl Split {
         let found = search_paths.installed_archives().into_iter().flatten();
         let archives: Vec<_> =
             found.filter(|path| path.exists()).map(|it| real_path(&it)).collect();
-        let opened: Vec<_> = archives
-            .iter()
-            .filter_map(|path| {
-                Some(Archive::open(path).ok()?.targets().map(str::to_owned).collect::<Vec<_>>())
-            })
-            .collect();
-        let (kernel_name, installed) =
-            (marker.kernel_name().to_owned(), opened.concat().into_iter().collect());
+        // A target that is declared, but has no code at all, is not installed.
+        let mut installed = BTreeSet::new();
+        for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
+            installed.extend(archive.index().entries().map(|entry| entry.target.to_owned()));
+        }
+        let kernel_name = marker.kernel_name().to_owned();
         let (marker, indices) = (split.marker, split.indices);
         Ok(Self {
             path: path.to_owned(),

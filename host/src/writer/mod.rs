@@ -13,6 +13,7 @@ use std::path::Path;
 use kpack_core::archive::{Header, Scheme};
 
 pub(crate) use encoder::{Encoded, Encoder, check_object_size};
+#[cfg(feature = "cli")]
 pub(crate) use manifest::relative_to;
 pub use manifest::write_manifest;
 use toc::{Blob, TocBuilder};

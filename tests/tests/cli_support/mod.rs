@@ -123,3 +123,22 @@ pub fn listed(input: &Path) -> Vec<(String, String, u64)> {
     rows.sort();
     rows
 }
+
+/// Writes a file, and makes its folders.
+pub fn put(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
+}
+
+/// `kpack` in `dir`, with the words of `line`.
+pub fn kpack_in(dir: &Path, line: &str) -> Command {
+    let mut command = kpack();
+    command.current_dir(dir).args(line.split_whitespace());
+    command
+}
+
+/// The sorted names in a folder.
+pub fn names(dir: &Path) -> Vec<String> {
+    let names = fs::read_dir(dir).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
+    std::collections::BTreeSet::from_iter(names).into_iter().collect()
+}

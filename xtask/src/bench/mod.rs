@@ -4,6 +4,7 @@ mod device;
 mod embedded;
 mod harness;
 mod load;
+mod packaging;
 mod probe;
 mod report;
 mod scaling;
@@ -58,6 +59,10 @@ enum Group {
     Firmware,
     /// Placing rocSPARSE's objects
     Placement,
+    /// Scanning 100,000 files
+    Scan,
+    /// Checking split rocSPARSE
+    Check,
 }
 
 /// What the groups share.
@@ -112,6 +117,8 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Split => split::run(&bench, &mut report),
         Group::Load => load::run(&bench, &mut report),
         Group::Warm => warm::run(&bench, &mut report),
+        Group::Scan => packaging::scan(&bench, &mut report),
+        Group::Check => packaging::check(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
         Group::Wheel => wheel::run(&bench, &mut report),

@@ -1,0 +1,238 @@
+//! `kpack check`, `update` and `prune`.
+
+mod cli_support;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use cli_support::*;
+use kpack_host::Archive;
+use kpack_tests::product::{asset, scratch};
+use kpack_tests::run::Run;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const ARCHIVE: &str = "t/.kpack/g_gfx1100.kpack";
+
+/// A folder whose `t` is a split tree with `lib/libfat.so`.
+fn installed() -> TempDir {
+    let dir = scratch();
+    put(dir.path().join("in/lib/libfat.so"), fs::read(libfat()).unwrap());
+    kpack_in(dir.path(), "split in -o t --name g").succeeds();
+    dir
+}
+
+/// The causes that `check` gives, in order, and its whole text.
+fn causes(dir: &Path, arguments: &str) -> (Vec<String>, String) {
+    let json = kpack_in(dir, &format!("check {arguments} --json")).output().unwrap();
+    let report: Value = serde_json::from_slice(&json.stdout).unwrap();
+    let problems = report["problems"].as_array().unwrap();
+    assert_eq!(
+        (report["ok"].as_bool(), json.status.success()),
+        (Some(problems.is_empty()), problems.is_empty())
+    );
+    let text =
+        kpack_in(dir, &format!("check {arguments}")).exits_with(json.status.code().unwrap()).stdout;
+    let causes = problems.iter().map(|it| it["cause"].as_str().unwrap().to_owned());
+    (causes.collect(), String::from_utf8(text).unwrap())
+}
+
+#[track_caller]
+fn assert_fails(dir: &Path, arguments: &str, cause: &str, words: &[&str]) {
+    let (causes, text) = causes(dir, arguments);
+    assert!(!causes.is_empty() && causes.iter().all(|it| it == cause), "{causes:?}\n{text}");
+    assert_mentions(&text, words);
+}
+
+#[test]
+fn a_whole_tree_passes_for_every_gpu_that_it_serves() {
+    let dir = installed();
+    for arguments in [
+        "t",
+        "t/lib/libfat.so",
+        ARCHIVE,
+        "t --target GFX90A --target gfx900:xnack-",
+        "t --target gfx90a:sramecc+:xnack+",
+    ] {
+        assert_eq!(causes(dir.path(), arguments).0, [""; 0], "{arguments}");
+    }
+    assert_mentions(
+        &causes(dir.path(), "t").1,
+        &["3 wrappers", "gfx90a:xnack-", "5 archives", "15 objects"],
+    );
+}
+
+#[test]
+fn a_copy_that_lost_the_hidden_folder_is_told_so() {
+    let dir = installed();
+    put(
+        dir.path().join("elsewhere/x/lib/libfat.so"),
+        fs::read(dir.path().join("t/lib/libfat.so")).unwrap(),
+    );
+    assert_fails(
+        dir.path(),
+        "elsewhere",
+        "lost_archive_folder",
+        &["libfat.so", ".kpack", "hidden"],
+    );
+    assert_fails(
+        dir.path(),
+        "elsewhere --target gfx900",
+        "lost_archive_folder",
+        &["g_gfx900.kpack"],
+    );
+}
+
+#[test]
+fn a_missing_device_package_is_named_with_the_installed_ones() {
+    let dir = installed();
+    assert_fails(
+        dir.path(),
+        "t --target gfx1151",
+        "device_package_missing",
+        &["g_gfx1151.kpack", "g_gfx11-generic.kpack", "gfx1030, gfx1100"],
+    );
+    fs::remove_file(dir.path().join("t/.kpack/g_gfx90a:xnack+.kpack")).unwrap();
+    assert_fails(
+        dir.path(),
+        "t --target gfx90a:xnack+",
+        "device_package_missing",
+        &["gfx90a:xnack-"],
+    );
+}
+
+#[test]
+fn a_moved_library_gets_the_search_path_that_would_mend_it() {
+    let dir = installed();
+    fs::create_dir(dir.path().join("t/lib/deep")).unwrap();
+    fs::rename(dir.path().join("t/lib/libfat.so"), dir.path().join("t/lib/deep/libfat.so"))
+        .unwrap();
+    for path in ["t", "t/lib/deep/libfat.so"] {
+        assert_fails(
+            dir.path(),
+            path,
+            "moved_library",
+            &["--search-path ../../.kpack/g_@GFXARCH@.kpack"],
+        );
+    }
+}
+
+#[test]
+fn damage_anywhere_in_an_archive_is_found() {
+    let dir = installed();
+    let whole = fs::read(dir.path().join(ARCHIVE)).unwrap();
+    // The magic, the chain's first length, a frame and the table of contents.
+    for at in [0, 68, 500, whole.len() - 20] {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 4;
+        put(dir.path().join(ARCHIVE), damaged);
+        for arguments in ["t", "t/lib/libfat.so --target gfx1100"] {
+            assert_fails(dir.path(), arguments, "damaged_file", &["g_gfx1100.kpack"]);
+        }
+    }
+}
+
+#[test]
+fn code_that_is_not_for_its_label_and_a_lost_key_are_found() {
+    let dir = installed();
+    let replace = |file: &Path| {
+        kpack_in(dir.path(), &format!("update {ARCHIVE} --replace lib/libfat.so#1 gfx1100"))
+            .arg(file)
+            .succeeds();
+    };
+    replace(&asset("hip/firmware_gfx90a-xnack-.hsaco"));
+    assert_fails(dir.path(), "t", "wrong_code", &["lib/libfat.so#1", "gfx90a:xnack-"]);
+    replace(&asset("archives/test_noop.kpm"));
+    assert_fails(dir.path(), "t", "wrong_code", &["not an AMDGPU code object"]);
+    replace(&asset("hip/firmware_gfx11-generic.hsaco"));
+    assert_eq!(causes(dir.path(), "t").0, [""; 0]);
+    kpack_in(dir.path(), &format!("update {ARCHIVE} --remove lib/libfat.so#2")).succeeds();
+    assert_fails(dir.path(), "t", "missing_key", &["lib/libfat.so#2", "gfx1100"]);
+}
+
+#[test]
+fn update_edits_recompresses_and_keeps_the_rest() {
+    let dir = scratch();
+    let path = dir.path().join("a.kpack");
+    put(&path, fs::read(asset("archives/test_noop.kpack")).unwrap());
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o640)).unwrap();
+    put(dir.path().join("new"), "new code");
+    let update = |flags: &str| kpack_in(dir.path(), &format!("update a.kpack {flags}"));
+    let mut expected = extracted(&path, &[]);
+
+    let before = fs::read(&path).unwrap();
+    for wrong in [
+        "--add bin/testapp#0 gfx900 new",
+        "--replace other gfx900 new",
+        "--remove other",
+        "--add k gfx900 absent",
+    ] {
+        update(wrong).fails_with(1);
+    }
+    update("").fails_with(2);
+    assert_eq!(fs::read(&path).unwrap(), before);
+
+    update("--add k GFX1100 new --replace bin/testapp#0 gfx900 new --remove lib/libtest.so#0 --target gfx906").succeeds();
+    expected.remove(Path::new("lib/libtest.so#0.gfx906.hsaco")).unwrap();
+    expected.extend(
+        ["k.gfx1100.hsaco", "bin/testapp#0.gfx900.hsaco"].map(|it| (it.into(), b"new code".into())),
+    );
+    for (flags, scheme) in [
+        ("--manifest a.kpm", "none"),
+        ("--compression lz4", "lz4-per-kernel"),
+        ("--compression zstd --level 19", "zstd-per-kernel"),
+    ] {
+        update(flags).succeeds();
+        assert_same(&extracted(&path, &[]), &expected);
+        let archive = Archive::open(&path).unwrap();
+        assert_eq!(
+            (archive.index().scheme().name(), archive.index().family()),
+            (scheme, "gfx900X")
+        );
+        assert!(archive.targets().eq(["gfx900", "gfx1100"]));
+    }
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(names(dir.path()), ["a.kpack", "a.kpm", "new"]);
+}
+
+#[test]
+fn prune_keeps_everything_that_a_kept_gpu_could_load() {
+    let dir = installed();
+    let tree = dir.path().join("t");
+    put(tree.join("mixed.kpack"), fs::read(asset("archives/firmware_zstd.kpack")).unwrap());
+    let kept = [
+        "rocblas/library/T_gfx90a-xnack+.co",
+        "rocblas/library/T_fallback.dat",
+        "aotriton.images/amd-gfx11xx/k",
+        "aotriton.images/amd-gfx115x/k",
+    ];
+    let gone = [
+        "rocblas/library/gfx942/T.txt",
+        "aotriton.images/amd-gfx110x/k",
+        ".kpack/g_gfx900.kpack",
+        ".kpack/g_gfx1030.kpack",
+        ".kpack/g_gfx1100.kpack",
+    ];
+    kept.iter().chain(&gone[..2]).for_each(|path| put(tree.join(path), "data"));
+    let mut expected = files(&tree);
+
+    assert_mentions(
+        &kpack_in(&tree, "prune . --keep gfx90a,gfx1151").succeeds(),
+        &["dry run", gone[0]],
+    );
+    assert_mentions(&kpack_in(&tree, "prune . --keep gfx9000 --yes").fails_with(1), &["gfx9000"]);
+    assert_same(&files(&tree), &expected);
+
+    kpack_in(&tree, "prune . --keep gfx90a,gfx1151 --yes").succeeds();
+    assert!(
+        Archive::open(tree.join("mixed.kpack"))
+            .unwrap()
+            .targets()
+            .eq(["gfx90a:xnack-", "gfx11-generic"])
+    );
+    expected.retain(|path, _| !gone.contains(&path.to_str().unwrap()));
+    assert!(files(&tree).keys().eq(expected.keys()));
+    assert!(!tree.join("rocblas/library/gfx942").exists());
+    kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack-").succeeds();
+}
