@@ -10,10 +10,10 @@ use std::process::Command;
 
 use cli_support::{assert_mentions, command, files, libfat};
 use kpack_tests::hip::on_device;
-use kpack_tests::peer::{PEER, Peer};
+use kpack_tests::peer::{PEER, PEER_PYTHON, Peer};
 use kpack_tests::product::{asset, build_dir, kpack, scratch};
 use kpack_tests::run::Run;
-use kpack_tests::tools::given_path;
+use kpack_tests::tools::{given_path, tool};
 use pe_support::{assert_checksum, get, set, signed};
 
 fn split(fat: &Path, out: &Path) -> PathBuf {
@@ -152,16 +152,41 @@ fn normalize_pins_a_moved_header_table_once() {
 #[test]
 fn what_amds_tools_split_is_checked_and_takes_a_longer_marker() {
     let Some(peer) = given_path(env!("CARGO_CRATE_NAME"), PEER).map(Peer) else { return };
-    for fat in ["hip/libfat.so", "hip/fat_app", "windows/fat.dll"].map(asset) {
+    for fat in ["hip/libfat.so", "hip/fat_app"].map(asset) {
         let dir = scratch();
         peer.split(&fat, dir.path()).unwrap().succeeds();
         let binary = dir.path().join("out/peer_generic/stage/lib").join(fat.file_name().unwrap());
         let archives = "../../../peer_@GFXARCH@/stage/.kpack/peer_@GFXARCH@.kpack";
         relink(&binary, &archives.replace("@GFXARCH@", "gfx1100")).arg("x".repeat(3000)).succeeds();
+        // Not every release of those tools pins the table of a program.
+        kpack().args(["relink", "--normalize"]).arg(&binary).succeeds();
         let (said, note) = (check(&binary, 0), format!("note: {}", binary.display()));
         assert!(said.contains("(3 wrappers) loads on gfx1100") && !said.contains(&note), "{said}");
         if fat.ends_with("fat_app") {
             assert_runs(&binary);
         }
     }
+}
+
+#[test]
+fn a_dll_that_amds_tools_split_takes_a_longer_marker() {
+    const SPLIT: &str = "from pathlib import Path; from rocm_kpack.coff import kpack_transform as t\n\
+        t.kpack_offload_binary(Path('in.dll'), Path('amd.dll'), ['nowhere'], 'fat.dll')";
+    let Some(peer) = given_path(env!("CARGO_CRATE_NAME"), PEER) else { return };
+    let tree = scratch();
+    // Those tools misplace the marker if anything follows the last section, so the symbols go.
+    let mut fat = pe_support::fat_dll();
+    let symbols = get(&fat, 60) + 12;
+    fat.truncate(get(&fat, symbols));
+    fat[symbols..symbols + 8].fill(0);
+    fs::write(tree.path().join("in.dll"), fat).unwrap();
+    let mut python = tool(&std::env::var(PEER_PYTHON).unwrap_or_else(|_| "python3".into()));
+    python.env("PYTHONPATH", peer.join("python")).current_dir(&tree).args(["-c", SPLIT]).succeeds();
+
+    split(&asset("windows/fat.dll"), tree.path());
+    let dll = tree.path().join("amd.dll");
+    assert_mentions(&check(&dll, 1), &["nowhere"]);
+    relink(&dll, ".kpack/g_@GFXARCH@.kpack").arg("x".repeat(5000)).succeeds();
+    assert_mentions(&check(&dll, 0), &["(3 wrappers) loads on gfx1100"]);
+    assert_checksum(&fs::read(&dll).unwrap());
 }
