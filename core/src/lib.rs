@@ -23,6 +23,7 @@ pub mod code_object;
 #[cfg(feature = "alloc")]
 pub mod device;
 mod error;
+pub mod kfd;
 pub mod limits;
 pub mod manifest;
 pub mod marker;

@@ -5,6 +5,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `pack` | Writing archives, scanning trees and splitting binaries |
+//! | `trace` | Capturing KFD events, and converting them for Perfetto and ROCpd |
 //! | `cli` (default) | The `kpack` command |
 
 // Some private items serve only the command. The full build is the one that finds dead code.
@@ -14,6 +15,7 @@ mod archive;
 mod error;
 mod input;
 mod loader;
+mod ranges;
 mod sys;
 
 pub use archive::Archive;
@@ -56,6 +58,11 @@ mod check;
 mod text;
 #[cfg(feature = "cli")]
 mod wheel;
+
+#[cfg(feature = "trace")]
+mod topology;
+#[cfg(feature = "trace")]
+pub mod trace;
 
 // The command lives here so that what only it needs can stay private.
 #[cfg(feature = "cli")]

@@ -77,6 +77,11 @@ impl Output {
         &self.name.path
     }
 
+    /// For a library that writes the file by its name.
+    pub fn temporary_path(&self) -> &Path {
+        &self.name.temporary
+    }
+
     /// Gives the file the mode and time of the one that it stands for.
     pub fn commit_like(mut self, original: &Metadata) -> Result<()> {
         let copy_attributes = |file: &mut BufWriter<File>| {

@@ -7,7 +7,7 @@ use zstd::zstd_safe::{self, DCtx, WriteBuf};
 
 use crate::input::{Input, reserve};
 use crate::sys::{self, ForkSafeMutex};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ranges};
 
 /// Bounds on what stays allocated between fetches, in someone else's process.
 const IDLE_DECODERS: usize = 8;
@@ -45,6 +45,11 @@ impl fmt::Debug for Decoders {
     }
 }
 
+fn step<T>(name: &str, input: &Input, work: impl FnOnce() -> T) -> T {
+    let _range = ranges::enter(name, input.path().display());
+    work()
+}
+
 fn allocate(stored: &Stored) -> Result<Vec<u8>> {
     let mut object = Vec::new();
     // Even an empty object needs an address that `free` accepts.
@@ -60,12 +65,12 @@ impl Decoder {
             Scheme::Zstd => {
                 let self_checking = self.read_zstd(input, stored)?;
                 object = allocate(stored)?;
-                self.decode_zstd(stored, self_checking, &mut object)?;
+                step("decode", input, || self.decode_zstd(stored, self_checking, &mut object))?;
             }
             Scheme::None => {
                 object = allocate(stored)?;
-                input.read_reusing(stored.range(), &mut object)?;
-                stored.verify(&object)?;
+                step("read", input, || input.read_reusing(stored.range(), &mut object))?;
+                step("decode", input, || stored.verify(&object))?;
             }
             _ => {
                 object = allocate(stored)?;
@@ -86,23 +91,27 @@ impl Decoder {
         match stored.scheme() {
             Scheme::Zstd => {
                 let self_checking = self.read_zstd(input, stored)?;
-                self.decode_zstd(stored, self_checking, object)?;
+                step("decode", input, || self.decode_zstd(stored, self_checking, object))?;
             }
             Scheme::Lz4 => {
-                input.read_reusing(stored.range(), &mut self.frame)?;
-                stored.decode(&self.frame, object)?;
+                self.read_frame(input, stored)?;
+                step("decode", input, || stored.decode(&self.frame, object).map(drop))?;
             }
             _ => {
-                input.read_exact_at(stored.range().start, object)?;
-                stored.verify(object)?;
+                step("read", input, || input.read_exact_at(stored.range().start, object))?;
+                step("decode", input, || stored.verify(object))?;
             }
         }
         Ok(object.len())
     }
 
+    fn read_frame(&mut self, input: &Input, stored: &Stored) -> Result<()> {
+        step("read", input, || input.read_reusing(stored.range(), &mut self.frame))
+    }
+
     /// Reads a frame, and tells whether libzstd's own check covers the entry's checksum.
     fn read_zstd(&mut self, input: &Input, stored: &Stored) -> Result<bool> {
-        input.read_reusing(stored.range(), &mut self.frame)?;
+        self.read_frame(input, stored)?;
         Ok(stored.check_zstd_frame(&self.frame)?
             && zstd_safe::find_frame_compressed_size(&self.frame) == Ok(self.frame.len()))
     }

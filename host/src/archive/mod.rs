@@ -12,7 +12,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use decoder::Decoders;
 
 use crate::input::Input;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ranges};
 
 /// An open archive. Many threads may fetch from it at once, and a clone shares the file.
 ///
@@ -36,6 +36,7 @@ pub struct Archive {
 impl Archive {
     /// Opens the file and checks its table of contents.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        ranges::configure_from_env();
         Self::from_input(Input::open(path.as_ref())?)
     }
 

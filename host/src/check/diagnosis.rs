@@ -32,7 +32,8 @@ pub(super) fn no_archive(binary: &Split, target: Option<&str>, verified: &Verifi
     } else if let Some(path) =
         installed.is_empty().then(|| stray_archives(binary, verified)).flatten()
     {
-        let relink = format!("kpack relink {} --search-path {path}", binary.path.display());
+        let [file, path] = [binary.path.display().to_string(), path].map(shell_word);
+        let relink = format!("kpack relink {file} --search-path {path}");
         (
             Cause::MovedLibrary,
             format!("the library was moved away from its archives; run `{relink}`"),
@@ -81,6 +82,12 @@ fn stray_archives(binary: &Split, verified: &Verified) -> Option<String> {
     let stem =
         spellings.into_iter().find_map(|target| path.strip_suffix(&format!("_{target}.kpack")));
     Some(stem.map_or(path.clone(), |stem| format!("{stem}_{TARGET_PLACEHOLDER}.kpack")))
+}
+
+/// Quotes a word, if a shell would not take it as it is.
+fn shell_word(word: String) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c));
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {

@@ -16,6 +16,7 @@ mod relink;
 mod scan;
 mod split;
 mod terminal;
+mod trace;
 mod unbundle;
 mod update;
 mod wheel;
@@ -67,6 +68,9 @@ enum Command {
     Unbundle(unbundle::Arguments),
     /// Show each kernel's registers, LDS and arguments
     Kernels(kernels::Arguments),
+    /// Put code-object loads, page faults and migrations on one timeline
+    #[command(subcommand)]
+    Trace(trace::Command),
     /// Write the relocated image of one code object
     Place(place::Arguments),
 }
@@ -88,6 +92,7 @@ impl Command {
             Self::PackTree(arguments) => pack_tree::run(arguments),
             Self::Unbundle(arguments) => unbundle::run(arguments),
             Self::Kernels(arguments) => kernels::run(arguments),
+            Self::Trace(command) => command.run(),
             Self::Place(arguments) => place::run(arguments),
         }
     }

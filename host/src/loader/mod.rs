@@ -18,7 +18,7 @@ use pool::Pool;
 
 use crate::archive::Catalog;
 use crate::error::InFile;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ranges};
 
 /// Loads code objects for split binaries, and remembers where it found them.
 ///
@@ -63,6 +63,7 @@ pub(crate) fn key_of(kernel_name: &str, index: u32) -> String {
 impl Loader {
     /// A loader with these settings.
     pub fn new(options: LoaderOptions) -> Self {
+        ranges::configure_from_env();
         Self { options, ..Self::default() }
     }
 
@@ -98,6 +99,7 @@ impl Loader {
             path::absolute(Path::new(".").join(binary)).in_file(binary)?.into()
         };
         let request = Request { marker, binary: binary.as_os_str(), targets };
+        let _range = ranges::enter("load", format_args!("{}#{index}", binary.display()));
         if let Some(plan) = self.plans.get(request) {
             let key = key_of(&plan.kernel_name, index);
             if let Some(object) = plan.steps.iter().find_map(|step| self.attempt(&key, step).ok()) {
@@ -129,7 +131,9 @@ impl Loader {
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.
     fn search(&self, request: Request<'_>, index: u32) -> Result<Vec<u8>> {
+        let resolving = ranges::enter("resolve", request.binary.display());
         let (plan, mut trail) = Plan::resolve(request, &self.options, &self.pool)?;
+        drop(resolving);
         let key = key_of(&plan.kernel_name, index);
         self.log(format_args!("looking for {key} for {}", request.targets.join(", ")));
         trail.tried.iter().for_each(|line| self.log(format_args!("{line}")));

@@ -10,6 +10,10 @@ static FORK_GATE: RwLock<()> = RwLock::new(());
 pub(crate) struct ForkSafeMutex<T>(Mutex<T>);
 
 impl<T> ForkSafeMutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
     pub fn with<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
         #[cfg(unix)]
         fork::watch();

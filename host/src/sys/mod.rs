@@ -1,7 +1,11 @@
 //! The system-call boundary: what differs between operating systems.
 
+#[cfg(all(feature = "trace", target_os = "linux"))]
+pub(crate) mod kfd;
 mod lock;
 mod maps;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) mod signals;
 mod unix;
 #[cfg(feature = "pack")]
 mod unix_tree;

@@ -96,3 +96,16 @@ impl FileVersion {
         Self([device, inode, len, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
     }
 }
+
+/// The time on the clock of KFD's events, which is also Perfetto's.
+pub(crate) fn boot_time_ns() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a live `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: this system call takes no argument and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
