@@ -31,6 +31,9 @@ int unmap_memory(void *arguments);
 int create_event(void *arguments);
 int wait_for_events(void *arguments);
 
+// smi.c
+int open_event_queue(void *arguments);
+
 // queues.c
 int create_queue(void *arguments);
 int destroy_queue(void *arguments);

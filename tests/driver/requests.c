@@ -40,6 +40,7 @@ static const struct {
     {AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, unmap_memory},
     {AMDKFD_IOC_CREATE_EVENT, create_event},
     {AMDKFD_IOC_WAIT_EVENTS, wait_for_events},
+    {AMDKFD_IOC_SMI_EVENTS, open_event_queue},
     {AMDKFD_IOC_CREATE_QUEUE, create_queue},
     {AMDKFD_IOC_DESTROY_QUEUE, destroy_queue},
 };

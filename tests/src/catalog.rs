@@ -49,6 +49,9 @@ catalog! {
         Pip(&["wheel", "packaging"]);
     /// The yardstick for the speed of splitting a wheel.
     ZIP = "zip", Programs(&["zip", "unzip"]), Apt(&["zip", "unzip"]);
+    /// Perfetto's own protobuf classes.
+    PERFETTO = "perfetto", Modules("perfetto.protos.perfetto.trace.perfetto_trace_pb2"),
+        Pip(&["perfetto", "protobuf"]);
     /// Lints the Python.
     PYTHON_LINTERS = "python-linters", Programs(&["ruff", "mypy"]),
         Pip(&["ruff==0.17.8", "mypy==2.5.0"]);

@@ -128,6 +128,12 @@ pub fn dump_image() -> &'static Path {
     BUILT.get_or_init(|| build("tests/driver/client", "dump_image", &["-lhsa-runtime64"]))
 }
 
+/// The program of `tests/driver/workload/workload.c`, which makes the driver report events.
+pub fn workload() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| build("tests/driver/workload", "workload", &["-ldl"]))
+}
+
 fn library() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     let flags = ["-shared", "-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-pthread"];

@@ -133,7 +133,8 @@ pub fn given_path(suite: &str, variable: &str) -> Option<PathBuf> {
     path.map(|path| root().join(path))
 }
 
-fn record_skip(suite: &str, missing: &str) {
+/// Records that the calling test cannot run, for want of `missing`.
+pub fn record_skip(suite: &str, missing: &str) {
     let line = format!("{suite}\t{}\t{missing}\n", thread::current().name().unwrap_or("?"));
     match env::var_os(SKIP_LOG) {
         Some(log) => OpenOptions::new()

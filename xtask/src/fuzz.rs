@@ -17,6 +17,10 @@ use crate::{install, shell};
 /// Inputs are kept this small, so that many are tried each second.
 const MAX_INPUT: usize = 4096;
 
+/// One line of each event.
+const KFD_LINES: &str = "1 2a:task;2 1:2;3 1 cause;4 1;5 1 -7 @10(2) 0->3e8 0:0 1;6 2 -7 @10(2) 0->3e8 1 -12;\
+    7 3 -7 @10(3e8) R;8 4 -7 @10(3e8) M;9 5 -7 3e8 0;a 6 -7 3e8 R;b 7 -7 @10(2) 3e8 2;c 2a task;d 2a task;e 8 -7 5";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// How long to fuzz each target
@@ -35,6 +39,7 @@ enum Target {
     CodeObject,
     Elf,
     Pe,
+    KfdLine,
 }
 
 impl Target {
@@ -48,6 +53,7 @@ impl Target {
             }
             Self::CodeObject => code_objects(),
             Self::Elf => whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"]),
+            Self::KfdLine => Ok(KFD_LINES.split(';').map(Into::into).collect()),
             Self::Pe => whole(&["windows/fat.dll"]),
         }
     }

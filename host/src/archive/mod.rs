@@ -36,11 +36,11 @@ pub struct Archive {
 impl Archive {
     /// Opens the file and checks its table of contents.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        ranges::configure_from_env();
         Self::from_input(Input::open(path.as_ref())?)
     }
 
     pub(crate) fn from_input(input: Input) -> Result<Self> {
+        ranges::configure_from_env();
         let catalog = Arc::new(Catalog::read(&input)?);
         Ok(Self { input: Arc::new(input), catalog, decoders: Arc::default() })
     }

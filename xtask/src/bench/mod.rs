@@ -10,6 +10,7 @@ mod report;
 mod scaling;
 mod split;
 mod synthetic;
+mod tracing;
 mod warm;
 mod wheel;
 
@@ -53,6 +54,8 @@ enum Group {
     Scaling,
     /// Splitting the CuPy wheel
     Wheel,
+    /// Parsing and converting KFD events
+    Tracing,
     /// Device memory with a thousand times the ranges
     Device,
     /// The size and stack of the firmware images
@@ -119,6 +122,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Warm => warm::run(&bench, &mut report),
         Group::Scan => packaging::scan(&bench, &mut report),
         Group::Check => packaging::check(&bench, &mut report),
+        Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
         Group::Wheel => wheel::run(&bench, &mut report),
