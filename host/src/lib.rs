@@ -59,6 +59,9 @@ mod text;
 #[cfg(feature = "cli")]
 mod wheel;
 
+#[cfg(any(feature = "roctx", feature = "hsa"))]
+mod rocm;
+
 #[cfg(feature = "trace")]
 mod topology;
 #[cfg(feature = "trace")]
