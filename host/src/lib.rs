@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `pack` | Writing archives, scanning trees and splitting binaries |
 //! | `trace` | Capturing KFD events, and converting them for Perfetto and ROCpd |
+//! | `hsa` | Loading onto GPUs through the HSA runtime, which is opened at run time |
 //! | `cli` (default) | The `kpack` command |
 
 // Some private items serve only the command. The full build is the one that finds dead code.
@@ -61,6 +62,9 @@ mod wheel;
 
 #[cfg(any(feature = "roctx", feature = "hsa"))]
 mod rocm;
+
+#[cfg(feature = "hsa")]
+pub mod hsa;
 
 #[cfg(feature = "trace")]
 mod topology;

@@ -61,6 +61,8 @@ catalog! {
     ZSTD = "zstd", Programs(&["zstd"]), Apt(&["zstd"]);
     /// AMD's HSA runtime (ROCr 5.2.3) and its headers. It runs on the stand-in driver.
     HSA_RUNTIME = "hsa-runtime", File("/usr/include/hsa/hsa.h"), Apt(&["libhsa-runtime-dev"]);
+    /// Writes the HSA bindings, with the libclang of [`LLVM`].
+    BINDGEN = "bindgen", Programs(&["bindgen"]), Apt(&["bindgen"]);
     /// Debian's rocRAND: one bundle, seven targets.
     ROCRAND = "rocrand", File("usr/lib/x86_64-linux-gnu/librocrand.so.1"), UnpackedDeb("librocrand1");
     /// Debian's rocSPARSE: 111 bundles, seven targets, 1.31 GB.

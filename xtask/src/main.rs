@@ -1,6 +1,7 @@
 //! Project tasks: `cargo xtask --help`.
 
 mod bench;
+mod bindings;
 mod firmware;
 mod fuzz;
 mod gen_test_data;
@@ -21,6 +22,8 @@ enum Task {
     Lint,
     /// Write the fixtures in test_assets
     GenTestData(gen_test_data::Options),
+    /// Write the HSA bindings again, with bindgen
+    Bindings(bindings::Options),
     /// Build the Cortex-M images, boot them in QEMU, and compare them with the host
     Firmware,
     /// Fuzz the parsers
@@ -37,6 +40,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(options) => test::run(&options),
         Task::Lint => lint::run(),
         Task::GenTestData(options) => gen_test_data::run(&options),
+        Task::Bindings(options) => bindings::run(&options),
         Task::Firmware => firmware::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench(options) => bench::run(&options),

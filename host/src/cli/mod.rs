@@ -9,6 +9,7 @@ mod extract;
 mod inventory;
 mod kernels;
 mod list;
+mod load;
 mod pack_tree;
 mod place;
 mod prune;
@@ -73,6 +74,8 @@ enum Command {
     Trace(trace::Command),
     /// Write the relocated image of one code object
     Place(place::Arguments),
+    /// Load onto the GPUs present, through HSA, and time each step
+    Load(load::Arguments),
 }
 
 impl Command {
@@ -94,6 +97,7 @@ impl Command {
             Self::Kernels(arguments) => kernels::run(arguments),
             Self::Trace(command) => command.run(),
             Self::Place(arguments) => place::run(arguments),
+            Self::Load(arguments) => load::run(arguments),
         }
     }
 }

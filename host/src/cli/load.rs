@@ -1,0 +1,245 @@
+//! `kpack load`
+
+mod sources;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+use sources::{Item, Sources};
+
+use super::terminal::{self, count};
+use crate::error::InFile;
+use crate::hsa::{Code, Gpu, Runtime};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A split or fat binary, an archive, a bundle, a code object, or a directory of them
+    path: PathBuf,
+    /// Only this key, such as lib/libfoo.so#0
+    #[arg(long, value_name = "K")]
+    key: Option<String>,
+    /// Only this GPU, as `kpack doctor` numbers them under HSA [default: each]
+    #[arg(long, value_name = "N")]
+    gpu: Option<usize>,
+    /// Print one object with the times, and every kernel's address and sizes
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    runtime: String,
+    start_ms: f64,
+    shut_down_ms: f64,
+    gpus: Vec<GpuReport>,
+}
+
+#[derive(Default, Serialize)]
+struct GpuReport {
+    index: usize,
+    name: String,
+    target: String,
+    objects: Vec<Loaded>,
+    /// Keys with no code for this GPU that are no failure.
+    skipped: Vec<String>,
+    errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Loaded {
+    key: String,
+    target: String,
+    path: String,
+    size: u64,
+    read_ms: f64,
+    load_ms: f64,
+    freeze_ms: f64,
+    find_ms: f64,
+    unload_ms: f64,
+    kernels: Vec<FoundKernel>,
+}
+
+#[derive(Serialize)]
+struct FoundKernel {
+    name: String,
+    address: u64,
+    kernarg_segment_size: u32,
+    group_segment_fixed_size: u32,
+    private_segment_fixed_size: u32,
+}
+
+struct Stopwatch(Instant);
+
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    /// The milliseconds since the last lap.
+    fn lap(&mut self) -> f64 {
+        let began = std::mem::replace(&mut self.0, Instant::now());
+        (self.0 - began).as_micros() as f64 / 1e3
+    }
+}
+
+/// Takes one object all the way to its kernels, and unloads it.
+fn load(gpu: &Gpu<'_>, file: &Path, code: &Code, read_ms: f64) -> Result<Loaded> {
+    let (names, mut watch) = (code.kernels(), Stopwatch::start());
+    let executable = gpu.load(code)?;
+    let load_ms = watch.lap();
+    let frozen = executable.freeze()?;
+    let freeze_ms = watch.lap();
+    let find = |name: &str| {
+        frozen.kernel(name).map(|kernel| FoundKernel {
+            name: name.to_owned(),
+            address: kernel.address,
+            kernarg_segment_size: kernel.kernarg_size,
+            group_segment_fixed_size: kernel.group_size,
+            private_segment_fixed_size: kernel.private_size,
+        })
+    };
+    let kernels = names.into_iter().map(find).collect::<Result<_>>()?;
+    let find_ms = watch.lap();
+    drop(frozen);
+    Ok(Loaded {
+        unload_ms: watch.lap(),
+        key: code.name().to_owned(),
+        target: code.identity().to_string(),
+        path: file.display().to_string(),
+        size: code.bytes().len() as u64,
+        read_ms,
+        load_ms,
+        freeze_ms,
+        find_ms,
+        kernels,
+    })
+}
+
+fn load_all(sources: &Sources, index: usize, gpu: &Gpu<'_>) -> Result<GpuReport> {
+    let (name, target) = (gpu.name().to_owned(), gpu.target().to_owned());
+    let mut report = GpuReport { index, name, target, ..GpuReport::default() };
+    let mut missing = Vec::new();
+    sources.visit(gpu, &mut |item| {
+        match item {
+            Item::Missing(error) => missing.push(error.to_string()),
+            Item::NotNeeded(error) => report.skipped.push(error.to_string()),
+            Item::Code(file, read) => {
+                let mut watch = Stopwatch::start();
+                match read().map(|code| load(gpu, file, &code, watch.lap()).in_file(file)) {
+                    Ok(Ok(loaded)) => report.objects.push(loaded),
+                    Err(error) if is_absence(&error) => missing.push(error.to_string()),
+                    Ok(Err(error)) | Err(error) => report.errors.push(error.to_string()),
+                }
+            }
+        }
+        Ok(())
+    })?;
+    // HIP passes over a GPU for which nothing is installed, such as the one in a desktop's CPU.
+    let list = if report.objects.is_empty() { &mut report.skipped } else { &mut report.errors };
+    list.extend(missing);
+    Ok(report)
+}
+
+fn is_absence(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::ArchiveNotFound | ErrorKind::TargetNotFound)
+}
+
+fn table(objects: &[Loaded]) -> String {
+    let row = |key: &str, target: &str, objects: &[Loaded]| {
+        let time =
+            |step: fn(&Loaded) -> f64| format!("{:.2}", objects.iter().map(step).sum::<f64>());
+        [
+            key.to_owned(),
+            target.to_owned(),
+            terminal::size(objects.iter().map(|it| it.size).sum()),
+            objects.iter().map(|it| it.kernels.len()).sum::<usize>().to_string(),
+            time(|it| it.read_ms),
+            time(|it| it.load_ms),
+            time(|it| it.freeze_ms),
+            time(|it| it.find_ms),
+            time(|it| it.unload_ms),
+        ]
+    };
+    let each = objects.iter().map(|it| row(&it.key, &it.target, std::slice::from_ref(it)));
+    let total = (objects.len() > 1).then(|| row("total", "", objects));
+    let heading =
+        ["key", "target", ">size", ">kernels", ">read", ">load", ">freeze", ">find", ">unload"];
+    terminal::table(heading, each.chain(total))
+}
+
+fn show(report: &Report) -> Result<()> {
+    terminal::print(format_args!("{} started in {:.2} ms", report.runtime, report.start_ms))?;
+    for gpu in &report.gpus {
+        terminal::print(format_args!("\nGPU {}: {} {}", gpu.index, gpu.target, gpu.name))?;
+        let is_empty = gpu.objects.is_empty();
+        terminal::print(if is_empty { "nothing was loaded".into() } else { table(&gpu.objects) })?;
+    }
+    let objects = || report.gpus.iter().flat_map(|gpu| &gpu.objects);
+    terminal::print(format_args!(
+        "\nFroze {} with {}; shut down in {:.2} ms. Times are in milliseconds",
+        count(objects().count(), "object", "objects"),
+        count(objects().map(|it| it.kernels.len()).sum(), "kernel", "kernels"),
+        report.shut_down_ms
+    ))
+}
+
+/// A library's hundred bundles tend to fail alike, so only the first few are spelled out.
+fn complain(level: &str, gpu: usize, messages: &[String], shown: usize) {
+    for message in messages.iter().take(shown) {
+        terminal::complain(level, format_args!("GPU {gpu}: {message}"));
+    }
+    if messages.len() > shown {
+        let more = messages.len() - shown;
+        terminal::note(format_args!("GPU {gpu}: and {more} more; --json lists them"));
+    }
+}
+
+fn load_on_gpus(
+    runtime: &Runtime,
+    sources: &Sources,
+    only: Option<usize>,
+) -> Result<Vec<GpuReport>> {
+    let gpus = runtime.gpus()?;
+    let chosen = gpus.iter().enumerate().filter(|&(index, _)| only.is_none_or(|it| it == index));
+    let reports: Vec<_> =
+        chosen.map(|(index, gpu)| load_all(sources, index, gpu)).collect::<Result<_>>()?;
+    let cause = match only {
+        _ if !reports.is_empty() => return Ok(reports),
+        Some(index) if !gpus.is_empty() => {
+            format!("there is no GPU {index}; the last is GPU {}", gpus.len() - 1)
+        }
+        _ => "the HSA runtime lists no GPU; `kpack doctor` may tell why".to_owned(),
+    };
+    Err(Error::refused(cause))
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let sources = Sources::list(&arguments.path, arguments.key)?;
+    let mut watch = Stopwatch::start();
+    let runtime = Runtime::start()?;
+    let (start_ms, path) = (watch.lap(), runtime.path().display().to_string());
+    let gpus = load_on_gpus(&runtime, &sources, arguments.gpu)?;
+    watch.lap();
+    drop(runtime);
+    let shut_down_ms = watch.lap();
+
+    let failure = match gpus.iter().map(|gpu| gpu.errors.len()).sum() {
+        0 if gpus.iter().any(|gpu| !gpu.objects.is_empty()) => None,
+        0 => Some("it has no code for any GPU here".to_owned()),
+        errors => Some(format!("{} did not load", count(errors, "object", "objects"))),
+    };
+    let report = Report { ok: failure.is_none(), runtime: path, start_ms, shut_down_ms, gpus };
+    if arguments.json {
+        terminal::print_json(&serde_json::to_value(&report).map_err(std::io::Error::from)?)?;
+    } else {
+        show(&report)?;
+        for gpu in &report.gpus {
+            complain("note", gpu.index, &gpu.skipped, 1);
+            complain("error", gpu.index, &gpu.errors, 5);
+        }
+    }
+    failure.map_or(Ok(()), |cause| Err(Error::refused(cause).in_file(arguments.path)))
+}

@@ -1,0 +1,123 @@
+//! Which code objects of a PATH go onto a GPU.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use kpack_core::target::Target;
+
+use crate::cli::contents::{Object, visit_all};
+use crate::error::InFile;
+use crate::hsa::{Code, Gpu, SplitBinary, no_code};
+use crate::scan::{Kind, Scanner};
+use crate::{Error, ErrorKind, Result, normalize_target};
+
+/// One key, for one GPU.
+pub(super) enum Item<'a> {
+    /// The file that it comes from, and how to read it.
+    Code(&'a Path, &'a mut dyn FnMut() -> Result<Code>),
+    /// A binary's bundle with no code for the GPU. HIP could not run that binary there.
+    Missing(Error),
+    /// An archive's key with no code for the GPU. Archives may have keys that only some GPUs need.
+    NotNeeded(Error),
+}
+
+/// The targets of one key, each with the first file that has it.
+type Offer = BTreeMap<String, PathBuf>;
+
+/// A key, after the binary that it belongs to. All archives share their keys, so they have none.
+type Owned = (Option<PathBuf>, String);
+
+pub(super) struct Sources {
+    split: Vec<SplitBinary>,
+    /// Each other file, and whether it is an archive.
+    others: Vec<(PathBuf, bool)>,
+    offers: BTreeMap<Owned, Offer>,
+    key: Option<String>,
+}
+
+fn owned(object: &Object<'_>, is_archive: bool) -> Owned {
+    ((!is_archive).then(|| object.file.to_owned()), object.key.to_owned())
+}
+
+fn best<'a>(offer: &'a Offer, gpu: &Target<'_>) -> Option<(&'a str, &'a Path)> {
+    let ranked = offer.iter().filter_map(|(target, file)| {
+        let preference = gpu.preference(&normalize_target(target).ok()?)?;
+        Some((preference, target.as_str(), file.as_path()))
+    });
+    ranked.max().map(|(_, target, file)| (target, file))
+}
+
+impl Sources {
+    /// Lists what is there, or only `key`, without reading any code.
+    pub fn list(path: &Path, key: Option<String>) -> Result<Self> {
+        let mut sources =
+            Self { split: Vec::new(), others: Vec::new(), offers: BTreeMap::new(), key };
+        let in_tree = path.is_dir();
+        Scanner::with_handlers([]).scan(path, |found| {
+            match found.kind {
+                Kind::Split => sources.split.push(SplitBinary::open(found.path())?),
+                Kind::Archive => sources.others.push((found.path(), true)),
+                Kind::Bundled | Kind::Bundle => sources.others.push((found.path(), false)),
+                _ if in_tree => {}
+                _ => sources.others.push((found.path(), false)),
+            }
+            Ok::<_, Error>(())
+        })?;
+        let followed: BTreeSet<_> = sources.wrappers().map(|(it, index)| it.key(index)).collect();
+        for (file, is_archive) in &sources.others {
+            visit_all(file, &mut |object| {
+                let is_wanted = sources.key.as_ref().is_none_or(|key| key == object.key);
+                if is_wanted && !(*is_archive && followed.contains(object.key)) {
+                    let offer = sources.offers.entry(owned(&object, *is_archive)).or_default();
+                    offer.entry(object.target.to_owned()).or_insert_with(|| file.clone());
+                }
+                Ok(())
+            })?;
+        }
+        let cause = match &sources.key {
+            _ if !followed.is_empty() || !sources.offers.is_empty() => return Ok(sources),
+            Some(key) => format!("there is no key {key}; `kpack list` shows the keys"),
+            None => "there are no code objects".to_owned(),
+        };
+        Err(Error::new(ErrorKind::KernelNotFound, cause).in_file(path))
+    }
+
+    fn wrappers(&self) -> impl Iterator<Item = (&SplitBinary, u32)> {
+        let all = self.split.iter().flat_map(|it| it.indices().map(move |index| (it, index)));
+        all.filter(|(binary, index)| self.key.as_ref().is_none_or(|it| *it == binary.key(*index)))
+    }
+
+    /// Visits each key once. A split binary's miss shows only when its code is read.
+    pub fn visit(
+        &self,
+        gpu: &Gpu<'_>,
+        visit: &mut dyn FnMut(Item<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for (binary, index) in self.wrappers() {
+            visit(Item::Code(binary.path(), &mut || binary.code(index, gpu)))?;
+        }
+        let (own, mut chosen) = (Target::parse(gpu.target())?, BTreeMap::new());
+        for (id @ (binary, key), offer) in &self.offers {
+            if let Some(best) = best(offer, &own) {
+                chosen.insert(id, best);
+                continue;
+            }
+            let error = no_code(key, gpu, offer.keys().map(String::as_str));
+            visit(match binary {
+                Some(binary) => Item::Missing(error.in_file(binary)),
+                None => Item::NotNeeded(error),
+            })?;
+        }
+        let needed: BTreeSet<_> = chosen.values().map(|&(_, file)| file).collect();
+        for (file, is_archive) in self.others.iter().filter(|it| needed.contains(&*it.0)) {
+            visit_all(file, &mut |object| {
+                if chosen.get(&owned(&object, *is_archive)) != Some(&(object.target, file)) {
+                    return Ok(());
+                }
+                let read = &mut || Code::new(object.key, (object.read)()?).in_file(file);
+                visit(Item::Code(file, read))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! `cargo xtask bindings`
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use kpack_tests::catalog::{BINDGEN, HSA_RUNTIME, LLVM};
+use kpack_tests::product::root;
+use kpack_tests::tools::tool;
+
+use crate::{install, shell};
+
+const COMMITTED: &str = "host/src/hsa/bindings.rs";
+
+/// Each is looked up when the library is opened, after `hsa_`.
+const FUNCTIONS: &[&str] = &[
+    "agent_get_info",
+    "agent_iterate_isas",
+    "code_object_reader_create_from_memory",
+    "code_object_reader_destroy",
+    "executable_agent_global_variable_define",
+    "executable_create_alt",
+    "executable_destroy",
+    "executable_freeze",
+    "executable_get_symbol_by_name",
+    "executable_load_agent_code_object",
+    "executable_symbol_get_info",
+    "init",
+    "isa_get_info_alt",
+    "iterate_agents",
+    "shut_down",
+    "status_string",
+];
+
+/// What the functions pass as a plain integer or through `void *`.
+const TYPES: &str = "hsa_(amd_agent_info|device_type|symbol_kind)_t";
+
+const PREAMBLE: &str = "\
+//! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.
+
+#![allow(dead_code, non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
+
+";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Write nothing, and fail if the committed bindings are out of date
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    install::ensure_present(&[LLVM, HSA_RUNTIME, BINDGEN])?;
+    let (fresh, committed) = (generate()?, root().join(COMMITTED));
+    if !options.check {
+        return Ok(fs::write(committed, fresh)?);
+    }
+    ensure!(
+        fs::read_to_string(committed)? == fresh,
+        "{COMMITTED} is out of date; run `cargo xtask bindings`"
+    );
+    Ok(())
+}
+
+/// Runs bindgen as a program, so that building xtask needs neither its crate nor libclang.
+fn generate() -> Result<String> {
+    let scratch = tempfile::tempdir()?;
+    let output = scratch.path().join("bindings.rs");
+    let mut bindgen = tool("bindgen");
+    bindgen.env("LIBCLANG_PATH", "/usr/lib/llvm-19/lib");
+    bindgen.arg(HSA_RUNTIME.path().with_file_name("hsa_ext_amd.h")).arg("-o").arg(&output);
+    bindgen.args(["--dynamic-loading", "Api", "--dynamic-link-require-all", "--size_t-is-usize"]);
+    bindgen.args(["--no-doc-comments", "--disable-header-comment", "--no-layout-tests"]);
+    bindgen.args(["--no-prepend-enum-name", "--no-rustfmt-bindings", "--blocklist-type", "__.*"]);
+    bindgen.args(["--allowlist-function", &format!("hsa_({})", FUNCTIONS.join("|"))]);
+    shell::run(bindgen.args(["--allowlist-type", TYPES]))?;
+    let rustfmt = || {
+        shell::run(
+            tool("rustfmt").args(["--edition=2024", "--config-path"]).arg(root()).arg(&output),
+        )
+    };
+    rustfmt()?;
+    // This bindgen is older than libloading 0.9, which takes file names by a trait of its own.
+    let text = fs::read_to_string(&output)?
+        .replace("AsRef<::std::ffi::OsStr>", "::libloading::AsFilename")
+        .replace("extern crate libloading;\n", "");
+    fs::write(&output, format!("{PREAMBLE}{text}"))?;
+    rustfmt()?;
+    Ok(fs::read_to_string(output)?)
+}
