@@ -5,6 +5,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `pack` | Writing archives, scanning trees and splitting binaries |
+//! | `roctx` | Sending ranges to AMD's profilers |
 //! | `trace` | Capturing KFD events, and converting them for Perfetto and ROCpd |
 //! | `hsa` | Loading onto GPUs through the HSA runtime, which is opened at run time |
 //! | `cli` (default) | The `kpack` command |
@@ -62,6 +63,8 @@ mod wheel;
 
 #[cfg(any(feature = "roctx", feature = "hsa"))]
 mod rocm;
+#[cfg(feature = "roctx")]
+pub mod roctx;
 
 #[cfg(feature = "hsa")]
 pub mod hsa;

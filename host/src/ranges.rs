@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt};
 
+#[cfg(feature = "roctx")]
+use crate::roctx::{self, Roctx, Scope};
 use crate::sys::{self, ForkSafeMutex};
 
 /// Names a trace's log, to which each range is appended.
@@ -17,30 +19,54 @@ pub(crate) const LOG_TAG: &str = "#range ";
 const TEXT_LIMIT: usize = 900;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static SINKS: ForkSafeMutex<Sinks> = ForkSafeMutex::new(Sinks { log: None });
+static SINKS: ForkSafeMutex<Sinks> = ForkSafeMutex::new(Sinks {
+    log: None,
+    #[cfg(feature = "roctx")]
+    roctx: None,
+});
 
 /// Where ranges go.
 #[derive(Clone, Debug)]
 struct Sinks {
     log: Option<Arc<File>>,
+    #[cfg(feature = "roctx")]
+    roctx: Option<Roctx>,
 }
 
-fn configure(change: impl FnOnce(&mut Sinks)) {
+fn configure<T>(change: impl FnOnce(&mut Sinks) -> T) -> T {
     SINKS.with(|sinks| {
-        change(sinks);
-        IS_ON.store(sinks.log.is_some(), Ordering::Release);
-    });
+        let result = change(sinks);
+        let is_on = sinks.log.is_some();
+        #[cfg(feature = "roctx")]
+        let is_on = is_on || sinks.roctx.is_some();
+        IS_ON.store(is_on, Ordering::Release);
+        result
+    })
+}
+
+/// Reads or changes the roctx that ranges go to. `change` runs under a lock, so it returns the
+/// one that it removes: dropping that may run a user's code.
+#[cfg(feature = "roctx")]
+pub(crate) fn with_roctx<T>(change: impl FnOnce(&mut Option<Roctx>) -> T) -> T {
+    configure(|sinks| change(&mut sinks.roctx))
 }
 
 /// Turns on what the environment asks for. Only the first call in a process looks.
 pub(crate) fn configure_from_env() {
     static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
-    // A set-uid process must not write where its caller says.
+    // A set-uid process must not write where its caller says, or load what its caller names.
     if HAS_LOOKED.swap(true, Ordering::AcqRel) || sys::is_privileged() {
         return;
     }
     if let Some(path) = env::var_os(LOG_VARIABLE) {
         log_to(Some(path.as_ref()));
+    }
+    #[cfg(feature = "roctx")]
+    if let Some(roctx) = roctx::requested_by_env() {
+        // The program's own choice stands.
+        with_roctx(|installed| {
+            installed.get_or_insert_with(|| roctx.clone());
+        });
     }
 }
 
@@ -57,6 +83,8 @@ pub(crate) struct Range {
     text: String,
     start: u64,
     sinks: Sinks,
+    #[cfg(feature = "roctx")]
+    _scope: Option<Scope>,
 }
 
 /// Starts the range `kpack <step> <subject>`. While ranges are off, this is one branch.
@@ -74,9 +102,12 @@ impl Range {
     #[cold]
     fn start(step: &str, subject: &dyn fmt::Display) -> Box<Self> {
         let text = one_line(&format!("kpack {step} {subject}"));
+        let sinks = SINKS.with(|sinks| sinks.clone());
         Box::new(Self {
+            #[cfg(feature = "roctx")]
+            _scope: sinks.roctx.as_ref().map(|roctx| roctx.load_scope(step, &text)),
             text,
-            sinks: SINKS.with(|sinks| sinks.clone()),
+            sinks,
             start: sys::boot_time_ns(),
         })
     }

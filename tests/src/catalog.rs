@@ -19,6 +19,8 @@ catalog! {
         Apt(&["clang-19", "clang-tools-19", "lld-19", "llvm-19"]);
     /// Compiles the headers as C++, and programs that throw.
     CXX = "g++", Programs(&["g++"]), Apt(&["g++"]);
+    /// Builds the roctx shim.
+    CMAKE = "cmake", Programs(&["cmake", "make"]), Apt(&["cmake", "make"]);
     /// What packagers run on a binary after it is split.
     ELF_TOOLS = "elf-tools", Programs(&["strip", "eu-strip", "dwz", "ld.gold"]),
         Apt(&["binutils", "elfutils", "dwz"]);

@@ -13,7 +13,7 @@ const WORKSPACES: &[&str] = &["Cargo.toml", "fuzz/Cargo.toml"];
 /// Each is checked alone, because a workspace build unifies features and hides a missing `cfg`.
 const FEATURE_SETS: &[(&str, &[&str])] = &[
     ("kpack-core", &["", "safe-decode", "alloc", "zstd"]),
-    ("kpack-host", &["", "pack", "trace", "hsa", "cli"]),
+    ("kpack-host", &["", "pack", "roctx", "trace", "hsa", "cli"]),
 ];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];

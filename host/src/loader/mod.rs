@@ -13,6 +13,8 @@ use std::path::{self, Path};
 use kpack_core::search::Miss;
 
 pub use options::LoaderOptions;
+#[cfg(feature = "roctx")]
+pub(crate) use options::flag;
 use plan::{Plan, Plans, Request, Step, Trail};
 use pool::Pool;
 

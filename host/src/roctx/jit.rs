@@ -1,0 +1,174 @@
+//! The second tier: a shim from the cache, built first if that is allowed.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io};
+
+use super::cache::{Cache, Lock};
+use super::failure::Failure;
+use super::library::{Interface, Library};
+use super::options::REBUILD_VARIABLE;
+use super::sources::Sources;
+use super::{Options, SWITCH_VARIABLE, Trail, cmake, trust};
+
+const CACHE_HINT: &str = "set XDG_CACHE_HOME to a folder that only you can write";
+
+/// When CMake may run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Build {
+    Never,
+    IfNeeded,
+    Always,
+}
+
+pub(super) fn find(
+    options: &Options,
+    sources: &Sources,
+    build: Build,
+    trail: &mut Trail,
+) -> Option<Library> {
+    let Some(folder) = &options.cache_folder else {
+        trail.miss("there is no cache folder for a shim".into(), CACHE_HINT);
+        return None;
+    };
+    let mut search = Search { options, sources, folder, trail };
+    let found = match build {
+        Build::Never => search.look(),
+        Build::IfNeeded => search.look_or_build(),
+        Build::Always => search.rebuild(),
+    };
+    found.unwrap_or_else(|error| {
+        trail.warn(format!("cannot use the cache {}: {error}", folder.display()), CACHE_HINT);
+        None
+    })
+}
+
+struct Search<'a> {
+    options: &'a Options,
+    sources: &'a Sources,
+    folder: &'a Path,
+    trail: &'a mut Trail,
+}
+
+impl Search<'_> {
+    /// Changes nothing, and says what a build would run into.
+    fn look(&mut self) -> io::Result<Option<Library>> {
+        let cache = match Cache::open(self.folder, self.sources) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            cache => Some(cache?),
+        };
+        let hint = format!("set {SWITCH_VARIABLE}=build to build one with CMake");
+        match cache.as_ref().and_then(cached) {
+            Some(Ok(library)) => return Ok(Some(library)),
+            Some(Err(message)) => self.trail.warn(message, &hint),
+            None => {
+                self.trail.miss(format!("no shim is cached in {}", self.folder.display()), &hint)
+            }
+        }
+        self.cmake_if_ready(cache.as_ref());
+        Ok(None)
+    }
+
+    fn look_or_build(&mut self) -> io::Result<Option<Library>> {
+        let cache = self.create_cache()?;
+        if let Some(Ok(library)) = cached(&cache) {
+            return Ok(Some(library));
+        }
+        let lock = cache.lock()?;
+        // Whoever held the lock may have built it.
+        match cached(&cache) {
+            Some(Ok(library)) => return Ok(Some(library)),
+            Some(Err(message)) => {
+                cache.remove_shim(&lock)?;
+                self.trail.warn(message, "it was deleted, so that it is built again");
+            }
+            None => {}
+        }
+        self.build(&cache, &lock)
+    }
+
+    fn rebuild(&mut self) -> io::Result<Option<Library>> {
+        let cache = self.create_cache()?;
+        let lock = cache.lock()?;
+        cache.clear_failure(&lock)?;
+        self.build(&cache, &lock)
+    }
+
+    fn create_cache(&self) -> io::Result<Cache> {
+        trust::create_private_folder(self.folder)?;
+        Cache::open(self.folder, self.sources)
+    }
+
+    /// CMake's path, if nothing stands in the way of a build.
+    fn cmake_if_ready(&mut self, cache: Option<&Cache>) -> Option<PathBuf> {
+        if let Some(folder) = self.options.sources.as_ref().filter(|_| !self.sources.are_whole()) {
+            let message = format!("the shim's sources are not in {}", folder.display());
+            self.trail.miss(message, "it needs kpack_roctx.cpp and CMakeLists.txt");
+            return None;
+        }
+        let Some(cmake) = cmake::locate(&self.options.cmake) else {
+            let message = format!("the program {} was not found", self.options.cmake.display());
+            self.trail.miss(message, "install CMake, or set CMAKE to its path");
+            return None;
+        };
+        if let Some((cache, failure)) = cache.and_then(|it| Some((it, it.failure()?))) {
+            self.note_failure("an earlier build", &failure, cache);
+            return None;
+        }
+        Some(cmake)
+    }
+
+    fn build(&mut self, cache: &Cache, lock: &Lock) -> io::Result<Option<Library>> {
+        let Some(cmake) = self.cmake_if_ready(Some(cache)) else { return Ok(None) };
+        // CMake would remember what it found, or failed to find, last time.
+        cache.remove_build_folder(lock)?;
+        trust::create_private_folder(&cache.build_folder)?;
+        self.trail.log(format!("building the shim with {}", cmake.display()));
+        let failure = match cmake::build(&cmake, self.options, self.sources, &cache.build_folder) {
+            Ok(Ok(built)) => {
+                let built = rename_uniquely(&built)?;
+                match Library::open(&built, Interface::Shim) {
+                    Ok(mut library) => {
+                        cache.install(&built, lock)?;
+                        library.path.clone_from(&cache.shim);
+                        // Leftovers do no harm, and the next build removes them.
+                        let _ = cache.remove_build_folder(lock);
+                        return Ok(Some(library));
+                    }
+                    Err(cause) => Failure::new("load", "the new shim does not load", &cause),
+                }
+            }
+            Ok(Err(failure)) => failure,
+            Err(error) => {
+                let message = format!("the build in {} stopped: {error}", self.folder.display());
+                self.trail.warn(message, "the next search that may build tries again");
+                return Ok(None);
+            }
+        };
+        self.note_failure("the build", &failure, cache);
+        cache.record_failure(&failure, lock).map(|()| None)
+    }
+
+    fn note_failure(&mut self, which: &str, failure: &Failure, cache: &Cache) {
+        let Failure { kind, reason, hint, .. } = failure;
+        self.trail.warn(
+            format!("{which} failed ({kind}): {reason}; see {}", cache.marker.display()),
+            &format!("{hint}, then run once with {SWITCH_VARIABLE}=build {REBUILD_VARIABLE}=1"),
+        );
+    }
+}
+
+/// The cached shim or what is wrong with it, if there is one.
+fn cached(cache: &Cache) -> Option<Result<Library, String>> {
+    cache.shim.symlink_metadata().ok()?;
+    let trusted = trust::check_private(&cache.shim).map_err(|error| error.to_string());
+    let library = trusted.and_then(|()| Library::open(&cache.shim, Interface::Shim));
+    Some(library.map_err(|cause| format!("{} does not load: {cause}", cache.shim.display())))
+}
+
+/// The dynamic linker answers a path that it has seen with the library that it has, not the file.
+fn rename_uniquely(built: &Path) -> io::Result<PathBuf> {
+    static BUILDS: AtomicUsize = AtomicUsize::new(0);
+    let unique = built.with_extension(format!("{}.so", BUILDS.fetch_add(1, Ordering::Relaxed)));
+    fs::rename(built, &unique).map(|()| unique)
+}
