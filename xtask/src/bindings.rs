@@ -70,7 +70,7 @@ fn generate() -> Result<String> {
     bindgen.arg(HSA_RUNTIME.path().with_file_name("hsa_ext_amd.h")).arg("-o").arg(&output);
     bindgen.args(["--dynamic-loading", "Api", "--dynamic-link-require-all", "--size_t-is-usize"]);
     bindgen.args(["--no-doc-comments", "--disable-header-comment", "--no-layout-tests"]);
-    bindgen.args(["--no-prepend-enum-name", "--no-rustfmt-bindings", "--blocklist-type", "__.*"]);
+    bindgen.args(["--no-prepend-enum-name", "--no-rustfmt-bindings"]);
     bindgen.args(["--allowlist-function", &format!("hsa_({})", FUNCTIONS.join("|"))]);
     shell::run(bindgen.args(["--allowlist-type", TYPES]))?;
     let rustfmt = || {

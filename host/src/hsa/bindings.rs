@@ -2,6 +2,7 @@
 
 #![allow(dead_code, non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
 
+pub type __uint64_t = ::std::os::raw::c_ulong;
 pub const HSA_STATUS_SUCCESS: hsa_status_t = 0;
 pub const HSA_STATUS_INFO_BREAK: hsa_status_t = 1;
 pub const HSA_STATUS_ERROR: hsa_status_t = 4096;
@@ -42,6 +43,7 @@ pub const HSA_PROFILE_BASE: hsa_profile_t = 0;
 pub const HSA_PROFILE_FULL: hsa_profile_t = 1;
 pub type hsa_profile_t = ::std::os::raw::c_uint;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_agent_s {
     pub handle: u64,
 }
@@ -81,6 +83,7 @@ pub const HSA_AGENT_INFO_VERSION_MAJOR: hsa_agent_info_t = 21;
 pub const HSA_AGENT_INFO_VERSION_MINOR: hsa_agent_info_t = 22;
 pub type hsa_agent_info_t = ::std::os::raw::c_uint;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_isa_s {
     pub handle: u64,
 }
@@ -102,21 +105,25 @@ pub const HSA_ISA_INFO_GRID_MAX_SIZE: hsa_isa_info_t = 16;
 pub const HSA_ISA_INFO_FBARRIER_MAX_SIZE: hsa_isa_info_t = 17;
 pub type hsa_isa_info_t = ::std::os::raw::c_uint;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_code_object_reader_s {
     pub handle: u64,
 }
 pub type hsa_code_object_reader_t = hsa_code_object_reader_s;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_executable_s {
     pub handle: u64,
 }
 pub type hsa_executable_t = hsa_executable_s;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_loaded_code_object_s {
     pub handle: u64,
 }
 pub type hsa_loaded_code_object_t = hsa_loaded_code_object_s;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct hsa_executable_symbol_s {
     pub handle: u64,
 }
