@@ -23,6 +23,9 @@ pub(super) struct Arguments {
     /// Only this GPU, as `kpack doctor` numbers them under HSA [default: each]
     #[arg(long, value_name = "N")]
     gpu: Option<usize>,
+    /// The address of an external variable
+    #[arg(long, value_name = "NAME=ADDR", value_parser = super::place::definition)]
+    define: Vec<(String, u64)>,
     /// Print one object with the times, and every kernel's address and sizes
     #[arg(long)]
     json: bool,
@@ -71,6 +74,8 @@ struct FoundKernel {
     private_segment_fixed_size: u32,
 }
 
+type Externals<'a> = [(&'a str, u64)];
+
 struct Stopwatch(Instant);
 
 impl Stopwatch {
@@ -86,9 +91,15 @@ impl Stopwatch {
 }
 
 /// Takes one object all the way to its kernels, and unloads it.
-fn load(gpu: &Gpu<'_>, file: &Path, code: &Code, read_ms: f64) -> Result<Loaded> {
+fn load(
+    gpu: &Gpu<'_>,
+    file: &Path,
+    code: &Code,
+    externals: &Externals<'_>,
+    read_ms: f64,
+) -> Result<Loaded> {
     let (names, mut watch) = (code.kernels(), Stopwatch::start());
-    let executable = gpu.load(code)?;
+    let executable = gpu.load_with_externals(code, externals)?;
     let load_ms = watch.lap();
     let frozen = executable.freeze()?;
     let freeze_ms = watch.lap();
@@ -118,7 +129,12 @@ fn load(gpu: &Gpu<'_>, file: &Path, code: &Code, read_ms: f64) -> Result<Loaded>
     })
 }
 
-fn load_all(sources: &Sources, index: usize, gpu: &Gpu<'_>) -> Result<GpuReport> {
+fn load_all(
+    sources: &Sources,
+    index: usize,
+    gpu: &Gpu<'_>,
+    externals: &Externals<'_>,
+) -> Result<GpuReport> {
     let (name, target) = (gpu.name().to_owned(), gpu.target().to_owned());
     let mut report = GpuReport { index, name, target, ..GpuReport::default() };
     let mut missing = Vec::new();
@@ -128,7 +144,9 @@ fn load_all(sources: &Sources, index: usize, gpu: &Gpu<'_>) -> Result<GpuReport>
             Item::NotNeeded(error) => report.skipped.push(error.to_string()),
             Item::Code(file, read) => {
                 let mut watch = Stopwatch::start();
-                match read().map(|code| load(gpu, file, &code, watch.lap()).in_file(file)) {
+                match read()
+                    .map(|code| load(gpu, file, &code, externals, watch.lap()).in_file(file))
+                {
                     Ok(Ok(loaded)) => report.objects.push(loaded),
                     Err(error) if is_absence(&error) => missing.push(error.to_string()),
                     Ok(Err(error)) | Err(error) => report.errors.push(error.to_string()),
@@ -200,12 +218,14 @@ fn complain(level: &str, gpu: usize, messages: &[String], shown: usize) {
 fn load_on_gpus(
     runtime: &Runtime,
     sources: &Sources,
-    only: Option<usize>,
+    arguments: &Arguments,
 ) -> Result<Vec<GpuReport>> {
-    let gpus = runtime.gpus()?;
+    let (gpus, only) = (runtime.gpus()?, arguments.gpu);
+    let externals: Vec<_> = arguments.define.iter().map(|(name, at)| (&**name, *at)).collect();
     let chosen = gpus.iter().enumerate().filter(|&(index, _)| only.is_none_or(|it| it == index));
-    let reports: Vec<_> =
-        chosen.map(|(index, gpu)| load_all(sources, index, gpu)).collect::<Result<_>>()?;
+    let reports: Vec<_> = chosen
+        .map(|(index, gpu)| load_all(sources, index, gpu, &externals))
+        .collect::<Result<_>>()?;
     let cause = match only {
         _ if !reports.is_empty() => return Ok(reports),
         Some(index) if !gpus.is_empty() => {
@@ -217,11 +237,11 @@ fn load_on_gpus(
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let sources = Sources::list(&arguments.path, arguments.key)?;
+    let sources = Sources::list(&arguments.path, arguments.key.clone())?;
     let mut watch = Stopwatch::start();
     let runtime = Runtime::start()?;
     let (start_ms, path) = (watch.lap(), runtime.path().display().to_string());
-    let gpus = load_on_gpus(&runtime, &sources, arguments.gpu)?;
+    let gpus = load_on_gpus(&runtime, &sources, &arguments)?;
     watch.lap();
     drop(runtime);
     let shut_down_ms = watch.lap();

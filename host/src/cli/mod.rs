@@ -5,6 +5,7 @@ mod artifacts;
 mod check;
 mod contents;
 mod create;
+mod doctor;
 mod extract;
 mod inventory;
 mod kernels;
@@ -76,6 +77,8 @@ enum Command {
     Place(place::Arguments),
     /// Load onto the GPUs present, through HSA, and time each step
     Load(load::Arguments),
+    /// Report the GPUs, HSA, roctx and the variables, and explain each miss
+    Doctor(doctor::Arguments),
 }
 
 impl Command {
@@ -98,6 +101,7 @@ impl Command {
             Self::Trace(command) => command.run(),
             Self::Place(arguments) => place::run(arguments),
             Self::Load(arguments) => load::run(arguments),
+            Self::Doctor(arguments) => doctor::run(arguments),
         }
     }
 }

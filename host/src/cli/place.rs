@@ -42,7 +42,7 @@ fn address(typed: &str) -> Result<u64, String> {
     parsed.map_err(|_| "expected a 64-bit address, in decimal or after 0x".to_owned())
 }
 
-fn definition(typed: &str) -> Result<(String, u64), String> {
+pub(super) fn definition(typed: &str) -> Result<(String, u64), String> {
     let (name, value) = typed.rsplit_once('=').ok_or("expected NAME=ADDR")?;
     Ok((name.to_owned(), address(value)?))
 }

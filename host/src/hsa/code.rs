@@ -6,6 +6,7 @@ use std::path::Path;
 
 use kpack_core::code_object::{CodeObject, Identity};
 use kpack_core::marker::Marker;
+use kpack_core::search;
 use kpack_core::target::Target;
 
 use super::{Gpu, sections};
@@ -47,18 +48,20 @@ impl Code {
     /// The entry of `key` that suits the GPU best: its own processor's before a generic target's,
     /// and then the one that states more features.
     pub fn from_archive(archive: &Archive, key: &str, gpu: &Gpu<'_>) -> Result<Self> {
-        let own = Target::parse(gpu.target())?;
-        let entries = archive.index().entries().filter(|entry| entry.key == key);
-        let present: BTreeSet<_> = entries.map(|entry| entry.target).collect();
-        let best = present.iter().filter_map(|&it| Some((own.preference(it)?, it))).max();
-        match best {
-            Some((_, target)) => Self::new(key, archive.fetch(key, target)?),
-            None if present.is_empty() => {
-                Err(Error::new(ErrorKind::KernelNotFound, format!("there is no key {key}")))
-            }
-            None => Err(no_code(key, gpu, present)),
+        let (own, index) = (Target::parse(gpu.target())?, archive.index());
+        let candidates = search::candidates([own].into_iter().chain(own.generic()));
+        let best = candidates.map(|it| it.to_string()).find(|it| index.find(key, it).is_some());
+        if let Some(target) = best {
+            return Self::new(key, archive.fetch(key, &target)?).in_file(archive.path());
         }
-        .in_file(archive.path())
+        let present: BTreeSet<_> =
+            index.entries().filter(|entry| entry.key == key).map(|entry| entry.target).collect();
+        let error = if present.is_empty() {
+            Error::new(ErrorKind::KernelNotFound, format!("there is no key {key}"))
+        } else {
+            no_code(key, gpu, present)
+        };
+        Err(error.in_file(archive.path()))
     }
 
     /// What HIP would load for bundle `index` of a split binary, given its marker.

@@ -45,6 +45,7 @@ impl Runtime {
     /// It takes the copy that the process already has, or else looks in `ROCM_PATH`, on the
     /// linker's path, in `/opt/rocm` and in pip's ROCm. A failure says what is missing.
     pub fn start() -> Result<Self> {
+        ranges::configure_from_env();
         let mut tried = Vec::new();
         let started = Library::find(&mut tried).map(Self::start_with);
         let error = match started {
@@ -66,7 +67,6 @@ impl Runtime {
     }
 
     pub(crate) fn start_with(library: Library) -> Result<Self> {
-        ranges::configure_from_env();
         // SAFETY: it has no preconditions, and `drop` balances it.
         unsafe { call!(library, hsa_init()) }.map_err(|error| error.in_file(&library.path))?;
         Ok(Self { library })
