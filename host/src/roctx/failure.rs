@@ -12,7 +12,7 @@ const CAUSES: [(&[&str], &str, &str); 5] = [
         "install make, and unset CMAKE_GENERATOR",
     ),
     (
-        &["no cmake_cxx_compiler", "cmake_cxx_compiler not set", "not able to compile a simple"],
+        &["cmake_cxx_compiler", "environment variable cxx", "not able to compile a simple"],
         "there is no working C++ compiler",
         "install g++ or clang, or set CXX",
     ),

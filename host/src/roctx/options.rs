@@ -39,7 +39,7 @@ impl Options {
         let caches = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
         Self {
             library_folders: rocm::rocm_library_folders(),
-            ask_linker: true,
+            ask_linker: cfg!(unix),
             shim_prefixes: own_prefix().into_iter().chain([rocm::rocm_root()]).collect(),
             cache_folder: caches.map(|it| it.join("kpack/roctx")),
             cmake: rocm::variable("CMAKE").unwrap_or_else(|| "cmake".into()),
