@@ -121,7 +121,7 @@ fn the_runtime_of_rocm_path_comes_first_unless_it_is_broken() {
     assert_eq!(report["hsa"]["library"], own.to_str().unwrap());
 
     // One that the process already has comes before even that.
-    let loaded = env::var(RUNTIME).unwrap_or_else(|_| system.to_owned());
+    let loaded = env::var(RUNTIME).ok().filter(|it| !it.is_empty()).unwrap_or(system.into());
     let report = doctor(kpack().env("ROCM_PATH", rocm.path()).env("LD_PRELOAD", loaded));
     assert_ne!(report["hsa"]["library"], own.to_str().unwrap());
     assert_mentions(&said(&report["hsa"], "note"), &["already in this process"]);

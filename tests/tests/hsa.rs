@@ -192,16 +192,25 @@ fn mislabelled_or_damaged_code_never_reaches_the_runtime() {
     let sound = fixture(0, "gfx90a:xnack-");
     let patched = |at: usize, byte: u8| [&sound[..at], &[byte], &sound[at + 1..]].concat();
     let table = u64::from_le_bytes(*sound[40..].first_chunk().unwrap()) as usize;
+    let mut symbols = section(&sound, ".symtab").step_by(24);
+    let descriptor = symbols.find(|&at| sound[at + 4] & 15 == 1 && sound[at + 16] == 64).unwrap();
     let (dir, machine) = (scratch(), machine(&[GFX90A]));
     for (number, (bytes, cause)) in [
         (fixture(0, "gfx1030"), "is for gfx1030, which this GPU cannot run"),
         (fixture(0, "gfx90a:xnack+"), "is for gfx90a:xnack+, which this GPU cannot run"),
         (b"text".to_vec(), "not an AMDGPU code object"),
         (sound[..sound.len() - 1].to_vec(), "bad section headers"),
-        // The index of the sections' names; then the second section's size, and its link.
+        // The index of the sections' names; then the second section's size, link and name.
         (patched(63, 1), "bad section headers"),
         (patched(table + 64 + 36, 1), "bad section headers"),
         (patched(table + 64 + 41, 1), "bad section headers"),
+        (patched(table + 64 + 2, 1), "bad section headers"),
+        // The type of the last section, which holds the symbols' names.
+        (patched(sound.len() - 60, 1), "bad symbol"),
+        // The descriptor's symbol: its name, its section and its address.
+        (patched(descriptor + 2, 1), "bad symbol"),
+        (patched(descriptor + 7, 1), "bad symbol"),
+        (patched(descriptor + 12, 1), "bad symbol"),
     ]
     .into_iter()
     .enumerate()
@@ -242,6 +251,16 @@ fn externals_are_asked_for_by_name_and_an_old_runtime_is_explained() {
     put(&object, pointers("gfx9-generic", 6));
     let error = load(&machine, &object).args(defines).fails_with(1);
     assert_mentions(&error, &["HSA_STATUS_ERROR_INVALID_", "too old", "6 for gfx9-generic"]);
+}
+
+#[test]
+fn a_stripped_object_is_explained() {
+    require!(HSA_RUNTIME, LLVM);
+    let (dir, machine) = (scratch(), machine(&[GFX900]));
+    let object = dir.path().join("object");
+    put(&object, fixture(0, "gfx900"));
+    tool("llvm-strip").arg(&object).succeeds();
+    assert_mentions(&load(&machine, &object).fails_with(1), &["saxpy", "stripped"]);
 }
 
 /// Reads device memory, which on the stand-in is this process's.

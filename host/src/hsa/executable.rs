@@ -207,7 +207,12 @@ impl FrozenExecutable<'_> {
     }
 
     fn lacks(&self, kind: &str, name: &str) -> Error {
-        let cause = format!("{} has no {kind} {name}", self.0.code.name());
+        let code = self.0.code;
+        let cause = if kind == "kernel" && code.kernels().contains(&name) {
+            format!("{}: the runtime does not find {name}; was its .symtab stripped?", code.name())
+        } else {
+            format!("{} has no {kind} {name}", code.name())
+        };
         Error::new(ErrorKind::KernelNotFound, cause)
     }
 
