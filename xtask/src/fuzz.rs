@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use kpack_tests::catalog::{CARGO_FUZZ, CXX, LLVM};
 use kpack_tests::code_objects::{Embedded, pointers};
-use kpack_tests::fixtures::marker;
+use kpack_tests::fixtures::{self, marker};
+use kpack_tests::hip::FIXTURE_TARGETS;
 use kpack_tests::product::{asset, root};
 use kpack_tests::tools::tool;
 
@@ -40,6 +41,13 @@ enum Target {
     Elf,
     Pe,
     KfdLine,
+    #[value(name = "target")]
+    Id,
+    RoundTrip,
+    Zstd,
+    Lz4,
+    /// The LZ4 decoder without `safe-decode`, under AddressSanitizer
+    Lz4Unsafe,
 }
 
 impl Target {
@@ -54,6 +62,16 @@ impl Target {
             Self::CodeObject => code_objects(),
             Self::Elf => whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"]),
             Self::KfdLine => Ok(KFD_LINES.split(';').map(Into::into).collect()),
+            Self::Id => Ok(FIXTURE_TARGETS
+                .iter()
+                .chain(&["amdgcn-amd-amdhsa--GFX942-xnack-:sramecc+"])
+                .map(|&it| it.into())
+                .collect()),
+            Self::RoundTrip => Ok(fixtures::noop().map(|object| object.bytes).into()),
+            Self::Zstd => frames("zstd", |frame, _| frame.to_vec()),
+            Self::Lz4 | Self::Lz4Unsafe => {
+                frames("lz4", |block, size| [&(size as u16).to_le_bytes(), block].concat())
+            }
             Self::Pe => whole(&["windows/fat.dll"]),
         }
     }
@@ -77,12 +95,22 @@ pub fn run(options: &Options) -> Result<()> {
         if options.target.is_some() { options.target.as_slice() } else { Target::value_variants() };
     for target in targets {
         let value = target.to_possible_value().context("a target has no name")?;
-        seed(&root().join("fuzz/corpus").join(value.get_name()), &target.seeds()?)?;
         // The parsers forbid `unsafe`, so a sanitizer would only slow them down.
+        let build: &[_] = match target {
+            Target::Lz4Unsafe => &["--no-default-features", "--target-dir=fuzz/target/asan", "lz4"],
+            _ => &["--sanitizer=none", value.get_name()],
+        };
+        let corpus = root().join("fuzz/corpus").join(value.get_name());
+        seed(&corpus, &target.seeds()?)?;
+        let findings =
+            Some(root().join("fuzz/findings").join(value.get_name())).filter(|it| it.exists());
         shell::run(
             nightly()
-                .args(["cargo", "fuzz", "run", "--sanitizer=none", "--codegen-units=16"])
-                .args([value.get_name(), "--", "-timeout=5", "-verbosity=0"])
+                .args(["cargo", "fuzz", "run", "--codegen-units=16"])
+                .args(build)
+                .arg(corpus)
+                .args(findings)
+                .args(["--", "-timeout=5", "-verbosity=0"])
                 .args(["-print_final_stats=1", "-print_funcs=0"])
                 .arg(format!("-max_len={}", target.max_input()))
                 .arg(format!("-max_total_time={}", options.seconds)),
@@ -94,6 +122,8 @@ pub fn run(options: &Options) -> Result<()> {
 fn nightly() -> Command {
     let mut rustup = tool("rustup");
     rustup.args(["run", "nightly"]).env_remove("CARGO").current_dir(root());
+    // libzstd's fast path accepts some damaged frames, so it could not judge another decoder.
+    rustup.env("CFLAGS", "-DHUF_DISABLE_FAST_DECODE");
     rustup
 }
 
@@ -107,6 +137,17 @@ fn seed(corpus: &Path, seeds: &[Vec<u8>]) -> Result<()> {
 
 fn whole(assets: &[&str]) -> Result<Vec<Vec<u8>>> {
     assets.iter().map(|name| Ok(fs::read(asset(name))?)).collect()
+}
+
+/// A seed from each compressed object of a firmware archive, and its decoded size.
+fn frames(scheme: &str, seed: fn(&[u8], u64) -> Vec<u8>) -> Result<Vec<Vec<u8>>> {
+    let bytes = fs::read(asset(&format!("archives/firmware_{scheme}.kpack")))?;
+    let archive = kpack_core::archive::Archive::from_slice(&bytes)?;
+    let located = archive.toc().entries().map(|entry| archive.toc().locate(&entry, &mut &*bytes));
+    let frame = |stored: kpack_core::archive::Stored| {
+        seed(&bytes[stored.range().start as usize..stored.range().end as usize], stored.size())
+    };
+    located.map(|stored| Ok(frame(stored?))).collect()
 }
 
 fn standard_fixtures(extension: &str) -> Result<Vec<Vec<u8>>> {
