@@ -119,12 +119,23 @@ pub fn run() -> Result<()> {
         shell::run(cargo().args(core).args(["--features", features]))?;
     }
     let placed = &["image_checksum", "kernel_object", "entry", "group_size", "kernarg_size"][..];
-    let images: [(_, &[_], _); 4] = [
+    let no_panic = &["--no-default-features", "--features", "no-panic"];
+    let images: [(_, &[_], _); 6] = [
+        ("bare", no_panic, placed),
+        ("reader", no_panic, &["object_checksum"]),
         ("bare", &[], placed),
         ("reader", &[], &["object_checksum"]),
         ("far", &[], &[]),
         ("device", &["--features", "heap"], placed),
     ];
+    // The proof is worth something only if a panic path does break the link.
+    let control =
+        firmware_cargo("build").args(["--bin", "far", "--features", "no-panic"]).output()?;
+    let refusal = String::from_utf8_lossy(&control.stderr);
+    ensure!(
+        refusal.contains("undefined symbol: the_loader_can_panic"),
+        "an image that can panic links: {refusal}"
+    );
     let expected = on_the_host()?;
     for (name, flags, compared) in images {
         let image = Image::build(name, flags)?;

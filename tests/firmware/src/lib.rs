@@ -52,5 +52,13 @@ pub fn report(base: u64, descriptor: &Descriptor, image: &[u8]) {
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    #[cfg(feature = "no-panic")]
+    {
+        // SAFETY: nothing defines it, so the image links only if this call is optimized away.
+        unsafe extern "C" {
+            safe fn the_loader_can_panic();
+        }
+        the_loader_can_panic();
+    }
     console::exit(Err("panic"))
 }
