@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::error::InFile;
 use crate::loader::paths::real_path;
-use crate::{Error, Result};
+use crate::{Error, Result, sys};
 
 /// The name under which `path` is prepared. It is the same in every run, so that the next run
 /// clears away what a killed one left.
@@ -18,10 +18,16 @@ fn temporary_name(path: &Path) -> PathBuf {
 fn clear_leftover(temporary: &Path) -> Result<()> {
     let Ok(leftover) = temporary.symlink_metadata() else { return Ok(()) };
     let is_locked = |file: File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-    if leftover.is_file() && File::open(temporary).is_ok_and(is_locked) {
+    if (leftover.is_file() || leftover.is_dir()) && File::open(temporary).is_ok_and(is_locked) {
         return Err(Error::refused("another process is writing this file"));
     }
-    Ok(fs::remove_file(temporary)?)
+    Ok(if leftover.is_dir() { fs::remove_dir_all(temporary) } else { fs::remove_file(temporary) }?)
+}
+
+/// Only a courtesy to another run, so a file system without locks is fine. On Windows a lock would
+/// also keep out a library that opens the file by its name.
+fn lock(file: &File) {
+    let _ = cfg!(unix).then(|| file.try_lock());
 }
 
 /// A name that is being prepared. Dropping it before [`Pending::commit`] deletes the file.
@@ -68,8 +74,7 @@ impl Output {
     /// Starts a file, and makes its folders.
     pub fn create(path: &Path) -> Result<Self> {
         let (name, file) = Pending::make(path, |temporary| File::create_new(temporary))?;
-        // Only a courtesy to another run, so a file system without locks is fine.
-        let _ = file.try_lock();
+        lock(&file);
         Ok(Self { file: BufWriter::with_capacity(64 << 10, file), name })
     }
 
@@ -96,6 +101,35 @@ impl Output {
     pub fn commit(mut self) -> Result<()> {
         self.file.flush().in_file(&self.name.path)?;
         self.name.commit()
+    }
+}
+
+/// A private folder for work on the way to some output. It goes when it is dropped.
+#[derive(Debug)]
+pub(crate) struct WorkFolder {
+    path: PathBuf,
+    _lock: Option<File>,
+}
+
+impl WorkFolder {
+    /// Makes it in `parent`. The next run with the same `purpose` clears what a killed one left.
+    pub fn create(parent: &Path, purpose: &Path) -> Result<Self> {
+        let id = kpack_core::archive::checksum(real_path(purpose).as_os_str().as_encoded_bytes());
+        let path = parent.join(format!(".kpack-work-{id:08x}.tmp"));
+        fs::create_dir_all(parent).in_file(parent)?;
+        clear_leftover(&path).in_file(purpose)?;
+        sys::create_private_folder(&path).in_file(parent)?;
+        Ok(Self { _lock: File::open(&path).inspect(lock).ok(), path })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for WorkFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
     }
 }
 
@@ -127,4 +161,9 @@ pub(crate) fn join_inside(folder: &Path, name: &str) -> Result<PathBuf> {
         return Err(Error::refused("a symbolic link leads outside the output folder").in_file(path));
     }
     Ok(path)
+}
+
+/// On Windows, a `:` in a file's name would mean a hidden stream of another file.
+pub(crate) fn portable(name: &str) -> String {
+    if cfg!(windows) { name.replace(':', "-") } else { name.to_owned() }
 }

@@ -2,17 +2,22 @@
 
 use std::path::Path;
 
+use crate::error::InFile;
 use crate::input::Input;
 use crate::{Error, Result};
 
-const TEXT_LIMIT: u64 = 16 << 20;
+/// Refuses a length that no configuration or metadata has.
+pub(crate) fn check_size(len: u64) -> Result<()> {
+    if len > 16 << 20 {
+        return Err(Error::malformed("it is past the limit of 16 MiB for text"));
+    }
+    Ok(())
+}
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark. The mark is dropped and lines end in `\n`.
 pub(crate) fn read(path: &Path) -> Result<String> {
     let input = Input::open(path)?;
-    if input.len() > TEXT_LIMIT {
-        return Err(Error::malformed("it is past the limit of 16 MiB for text").in_file(path));
-    }
+    check_size(input.len()).in_file(path)?;
     let bytes = input.read(0..input.len())?;
     let units = |decode: fn([u8; 2]) -> u16| -> Vec<_> {
         bytes.as_chunks().0.iter().copied().map(decode).collect()

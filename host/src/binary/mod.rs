@@ -16,7 +16,7 @@ use crate::input::Input;
 use crate::{Error, Result};
 
 /// The most bytes that a marker may have.
-const MARKER_LIMIT: u64 = 64 << 10;
+const MARKER_LIMIT: u64 = kpack_core::limits::MARKER_BYTES as u64;
 /// The bytes set aside for a marker, so that its search paths can be changed in place.
 const MARKER_RESERVE: u64 = 4 << 10;
 

@@ -46,9 +46,9 @@ pub(super) struct ManifestFlags {
 }
 
 impl ManifestFlags {
-    pub fn write(&self, archive: &Path) -> Result<()> {
+    pub fn write(&self, open: impl FnOnce() -> Result<Archive>) -> Result<()> {
         let Some(manifest) = &self.manifest else { return Ok(()) };
-        let archive = Archive::open(archive)?;
+        let archive = open()?;
         write_manifest(manifest, &self.prefix, archive.targets().map(|target| (target, &archive)))
     }
 }
@@ -95,6 +95,7 @@ pub(super) fn fill(
     entries: &[NewEntry],
     options: &WriteOptions,
     threads: usize,
+    before_naming: impl FnOnce(&ArchiveWriter) -> Result<()>,
 ) -> Result<()> {
     let (mut done, total) = (0, entries.iter().map(|entry| entry.size).sum());
     let progress = terminal::progress();
@@ -110,7 +111,9 @@ pub(super) fn fill(
         },
     )?;
     drop(progress);
-    let len = writer.finish()?;
+    let len = writer.seal()?;
+    before_naming(&writer)?;
+    writer.commit()?;
     compatibility_note(options, len).into_iter().for_each(terminal::note);
     let objects = terminal::count(entries.len(), "object", "objects");
     terminal::print(format_args!("Wrote {objects} to {} ({})", path.display(), terminal::size(len)))
@@ -127,6 +130,6 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let group = arguments.group.as_deref().unwrap_or(&stem);
     let family = arguments.family.as_deref().unwrap_or(&entries[0].target);
     let writer = ArchiveWriter::create(path, group, family, &options)?;
-    fill(writer, path, &entries, &options, arguments.jobs.jobs)?;
-    arguments.manifest.write(path)
+    fill(writer, path, &entries, &options, arguments.jobs.jobs, |_| Ok(()))?;
+    arguments.manifest.write(|| Archive::open(path))
 }

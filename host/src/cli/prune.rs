@@ -103,7 +103,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         } else {
             let archive = Archive::open(&cut.path)?;
             Revision::new(&archive, |it| is_kept(it.target, &keep), None)
-                .write(arguments.jobs.jobs)?;
+                .write(arguments.jobs.jobs, None)?;
         }
     }
     terminal::print(format_args!("\nFreed {freed}."))

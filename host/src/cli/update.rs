@@ -78,7 +78,7 @@ impl<'a> Revision<'a> {
     }
 
     /// Replaces the file. A target whose entries are all gone is no longer declared.
-    pub fn write(&self, threads: usize) -> Result<()> {
+    pub fn write(&self, threads: usize, manifest: Option<&ManifestFlags>) -> Result<()> {
         let (index, path) = (self.archive.index(), real_path(self.archive.path()));
         let mut writer =
             ArchiveWriter::create(&path, index.group(), index.family(), &self.options)?;
@@ -88,7 +88,12 @@ impl<'a> Revision<'a> {
         for target in index.targets().filter(|it| after.contains(it) || !before.contains(it)) {
             writer.declare(target);
         }
-        fill(writer, self.archive.path(), &self.entries, &self.options, threads)
+        fill(writer, self.archive.path(), &self.entries, &self.options, threads, |sealed| {
+            // This will be the only copy.
+            sealed.sync()?;
+            // The archive changes last: an edit that has taken effect cannot be run again.
+            manifest.map_or(Ok(()), |flags| flags.write(|| sealed.preview(self.archive.path())))
+        })
     }
 }
 
@@ -154,9 +159,10 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     if edits + removals > 0 || arguments.recompression(&archive).is_some() {
         let revision =
             arguments.revision(&archive).map_err(|error| error.in_file(archive.path()))?;
-        revision.write(arguments.jobs.jobs)?;
-    } else if arguments.manifest.manifest.is_none() {
-        return Err(usage("there is nothing to do; see `kpack update --help`"));
+        revision.write(arguments.jobs.jobs, Some(&arguments.manifest))
+    } else if arguments.manifest.manifest.is_some() {
+        arguments.manifest.write(|| Ok(archive))
+    } else {
+        Err(usage("there is nothing to do; see `kpack update --help`"))
     }
-    arguments.manifest.write(&arguments.archive)
 }

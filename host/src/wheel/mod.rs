@@ -23,6 +23,7 @@ use source::Source;
 use survey::{Reason, Role};
 
 use crate::error::InFile;
+use crate::output::WorkFolder;
 use crate::scan::Handler;
 use crate::split::archive_path;
 use crate::split::archives::{Archives, Destination};
@@ -55,7 +56,7 @@ impl Job<'_> {
             .and(mirror::check_apart(self.input, parent))?;
         let source = Source::open(self.input)?;
         let host = Identity::read(&source)?;
-        let scratch = sink::temporary_folder(parent)?;
+        let scratch = WorkFolder::create(parent, &self.output.join(&host.dist_info))?;
         let spool = scratch.path().join("members");
         // Messages must name the member, not its unpacked copy.
         let (mut report, wheels) =

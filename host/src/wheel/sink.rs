@@ -4,14 +4,13 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
 use super::record::{Fingerprint, Record};
 use super::source::{Member, PLAIN_MODE, Source};
 use crate::error::InFile;
-use crate::output::Output;
+use crate::output::{Output, WorkFolder};
 use crate::{Error, Result};
 
 /// From here on a member gets 64-bit sizes. Deflate can grow data a little, hence the margin.
@@ -47,13 +46,7 @@ pub(super) struct Sink<'a> {
 /// A whole package that does not have its name yet.
 pub(super) enum Staged {
     Wheel(Output),
-    Folder(TempDir, PathBuf),
-}
-
-/// A hidden folder in `parent` that goes when it is dropped.
-pub(super) fn temporary_folder(parent: &Path) -> Result<TempDir> {
-    fs::create_dir_all(parent).in_file(parent)?;
-    tempfile::Builder::new().prefix(".kpack-").suffix(".tmp").tempdir_in(parent).in_file(parent)
+    Folder(WorkFolder, PathBuf),
 }
 
 impl Staged {
@@ -75,7 +68,7 @@ impl Staged {
             let cause = "it is in the way, and is not an earlier split of this package; move it";
             return Err(Error::refused(cause).in_file(path));
         }
-        let folder = temporary_folder(path.parent().unwrap_or(path))?;
+        let folder = WorkFolder::create(path.parent().unwrap_or(path), path)?;
         Sink::write(Container::Folder(folder.path().join("new")), dist_info, fill).in_file(path)?;
         Ok(Self::Folder(folder, path.to_owned()))
     }

@@ -19,7 +19,6 @@ use crate::{Error, Result};
 /// A wheel that unpacks to more than this, and to more than `BOMB_RATIO` times its size, is refused.
 const BOMB_BYTES: u64 = 1 << 30;
 const BOMB_RATIO: u64 = 200;
-const TEXT_LIMIT: u64 = 16 << 20;
 const COPY_BUFFER: u64 = 256 << 10;
 pub(super) const PLAIN_MODE: u32 = 0o644;
 
@@ -123,9 +122,7 @@ impl Source {
         let fault = |cause: &str| Error::malformed(cause).in_file(self.path.join(name));
         let member = self.members.iter().find(|member| member.name == name);
         let member = member.ok_or_else(|| fault("every wheel has this file, but it is missing"))?;
-        if member.size > TEXT_LIMIT {
-            return Err(fault("it is past the limit of 16 MiB for text"));
-        }
+        crate::text::check_size(member.size).in_file(self.path.join(name))?;
         let mut bytes = Vec::new();
         self.copy(member, &mut bytes)?;
         String::from_utf8(bytes).map_err(|_| fault("it is not UTF-8 text"))

@@ -19,8 +19,9 @@ pub use manifest::write_manifest;
 use toc::{Blob, TocBuilder};
 
 use crate::error::InFile;
+use crate::input::Input;
 use crate::output::Output;
-use crate::{Error, Result};
+use crate::{Archive, Error, Result};
 
 const PAYLOAD_START: u64 = 64;
 /// Lets firmware use an uncompressed code object where it lies.
@@ -123,6 +124,17 @@ impl ArchiveWriter {
 
     pub(crate) fn set_permissions(&self, permissions: std::fs::Permissions) -> Result<()> {
         self.output.file.get_ref().set_permissions(permissions).in_file(self.output.path())
+    }
+
+    /// Opens the sealed file as if it had the name `path` already.
+    pub(crate) fn preview(&self, path: &Path) -> Result<Archive> {
+        let file = self.output.file.get_ref().try_clone().in_file(path)?;
+        Archive::from_input(Input::from_file(file, path)?)
+    }
+
+    /// Waits until the sealed file is on the disk.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.output.file.get_ref().sync_all().in_file(self.output.path())
     }
 
     pub(crate) fn commit(self) -> Result<()> {
