@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kpack_host::{Error, ErrorKind, Result};
 
@@ -17,9 +17,12 @@ thread_local! {
 
 /// Runs the body of an exported function. No panic leaves it, and none is printed.
 pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> Status {
-    static SILENCE: Once = Once::new();
+    // Not a `Once`, which the child of a `fork` could find running for ever.
+    static IS_SILENT: AtomicBool = AtomicBool::new(false);
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-        SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+        if !IS_SILENT.load(Ordering::Relaxed) && !IS_SILENT.swap(true, Ordering::Relaxed) {
+            panic::set_hook(Box::new(|_| {}));
+        }
         body()
     }));
     match outcome {
@@ -67,4 +70,18 @@ fn code_of(kind: ErrorKind) -> Status {
 extern "C" fn kpack_last_error() -> *const c_char {
     let text = LAST_ERROR.try_with(|last| last.borrow().as_ref().map(|text| text.as_ptr()));
     text.ok().flatten().unwrap_or(c"".as_ptr())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CStr;
+
+    #[test]
+    fn a_panic_becomes_code_9_and_a_message() {
+        assert_eq!(super::guard(|| panic!("lost {}", std::hint::black_box(3))), 9);
+        // SAFETY: it is a C string that lasts until this thread's next failure.
+        let message = unsafe { CStr::from_ptr(super::kpack_last_error()) };
+        assert_eq!(message, c"a bug in librocm_kpack: lost 3");
+        assert_eq!(super::guard(|| Ok(())), 0);
+    }
 }

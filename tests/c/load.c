@@ -10,7 +10,7 @@
 #define MISUSE 100
 
 int main(int argc, char **argv) {
-    static char marker[64 << 10];
+    static char marker[128 << 10];
     FILE *file = argc > 3 ? fopen(argv[1], "rb") : NULL;
     kpack_cache_t cache;
     if (!file || !fread(marker, 1, sizeof marker, file) || kpack_cache_create(&cache)) return MISUSE;

@@ -1,15 +1,16 @@
 //! The C library, as C and C++ programs see it. The programs are in `tests/c`.
 
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kpack_tests::catalog::{CXX, STRACE, VALGRIND};
-use kpack_tests::product::{asset, build_dir, root, scratch};
+use kpack_tests::fixtures::{self, marker};
+use kpack_tests::product::{asset, build_dir, kpack, root, scratch};
 use kpack_tests::require;
 use kpack_tests::run::Run;
-use kpack_tests::tools::tool;
+use kpack_tests::tools::{record_skip, tool};
 
 const SUITES: [&str; 7] =
     ["open", "kernels", "extensions", "loader", "environment", "discovery", "threads"];
@@ -66,8 +67,9 @@ impl Client {
 
 #[test]
 fn c_program_passes_and_the_library_prints_nothing() {
-    let output = Client::api_test().command(&[]).args(SUITES).arg("exhaustion").exits_with(0);
-    assert_eq!(String::from_utf8_lossy(&output.stdout).lines().count(), SUITES.len() + 1);
+    let not_for_valgrind = ["exhaustion", "survival"];
+    let output = Client::api_test().command(&[]).args(SUITES).args(not_for_valgrind).exits_with(0);
+    assert_eq!(String::from_utf8_lossy(&output.stdout).lines().count(), SUITES.len() + 2);
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
 }
 
@@ -95,6 +97,38 @@ fn static_library_links() {
     let compiler = ["cc", "-std=c11", "-DROCM_KPACK_STATIC"];
     let library = build_dir().join("librocm_kpack.a");
     Client::build(&compiler, &[source("abi.c")], &library).command(&[]).succeeds();
+}
+
+#[test]
+fn a_set_uid_process_ignores_the_path_variables() {
+    const NOBODY: u32 = 65534;
+    // The dynamic linker would not follow `$ORIGIN` for such a program.
+    let compiler = ["cc", "-std=c11", "-DROCM_KPACK_STATIC"];
+    let client =
+        Client::build(&compiler, &[source("load.c")], &build_dir().join("librocm_kpack.a"));
+    let dir = client.0.path();
+    fs::set_permissions(dir, Permissions::from_mode(0o755)).unwrap();
+    fs::write(dir.join("marker"), marker("lib/libhip.so", "test_zstd.kpack")).unwrap();
+    fs::write(dir.join("other"), "other code").unwrap();
+    kpack()
+        .args("create -o other.kpack lib/libhip.so#0 gfx1100 other".split(' '))
+        .current_dir(dir)
+        .succeeds();
+    let load = |variable: &str| {
+        let mut load = client.command(&[&format!("{variable}=other.kpack")]);
+        load.args(["marker", "libhip.so", "gfx1100"]).succeeds()
+    };
+    let variables = ["ROCM_KPACK_PATH", "ROCM_KPACK_PATH_PREFIX"];
+    assert_eq!(variables.map(load), ["other code"; 2]);
+
+    if chown(dir.join("client"), Some(NOBODY), None).is_err() {
+        return record_skip("c_api", "root");
+    }
+    fs::set_permissions(dir.join("client"), Permissions::from_mode(0o4755)).unwrap();
+    assert_eq!(
+        variables.map(|it| load(it).into_bytes()),
+        [(); 2].map(|()| fixtures::zstd()[0].bytes.clone())
+    );
 }
 
 #[test]

@@ -1,18 +1,6 @@
 /* Running out of memory and descriptors. Valgrind cannot run under these limits. */
 #include "support.h"
 
-#include <sys/resource.h>
-
-/* Returns the limit that was in force. */
-static rlim_t set_limit(int resource, rlim_t value) {
-    struct rlimit limit;
-    EXPECT(getrlimit(resource, &limit), 0);
-    rlim_t old = limit.rlim_cur;
-    limit.rlim_cur = value;
-    EXPECT(setrlimit(resource, &limit), 0);
-    return old;
-}
-
 static int load_from(kpack_cache_t cache, const char *path) {
     return load(cache, marker("lib", PATHS(path)).data, "lib.so", 0, TARGETS("gfx900"), "code");
 }

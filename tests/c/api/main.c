@@ -7,7 +7,7 @@ static const struct {
 } SUITES[] = {
     {"open", test_open},       {"kernels", test_kernels},         {"extensions", test_extensions},
     {"loader", test_loader},   {"environment", test_environment}, {"discovery", test_discovery},
-    {"threads", test_threads}, {"exhaustion", test_exhaustion},
+    {"threads", test_threads}, {"exhaustion", test_exhaustion},   {"survival", test_survival},
 };
 
 static void run(const char *name) {

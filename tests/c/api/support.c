@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include <dirent.h>
 #include <stdatomic.h>
 
 static atomic_int failures;
@@ -162,4 +163,35 @@ kpack_cache_t new_cache(void) {
     kpack_cache_t cache = NULL;
     EXPECT(kpack_cache_create(&cache), KPACK_SUCCESS);
     return cache;
+}
+
+void write_numbered(int n) {
+    char target[16], path[64];
+    snprintf(target, sizeof target, "gfx%d", 2000 + n);
+    snprintf(path, sizeof path, "many_%s.kpack", target);
+    write_archive(path, (Archive){.target = target, .content = target, .scheme = "zstd-per-kernel"});
+}
+
+int load_numbered(kpack_cache_t cache, int n, const char *expected) {
+    char target[16];
+    snprintf(target, sizeof target, "gfx%d", 2000 + n);
+    Bytes pattern = marker("lib", PATHS("many_@GFXARCH@.kpack"));
+    return load(cache, pattern.data, "lib.so", 0, TARGETS(target), expected ? expected : target);
+}
+
+int descriptor_count(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count;
+}
+
+rlim_t set_limit(int resource, rlim_t value) {
+    struct rlimit limit;
+    EXPECT(getrlimit(resource, &limit), 0);
+    rlim_t old = limit.rlim_cur;
+    limit.rlim_cur = value;
+    EXPECT(setrlimit(resource, &limit), 0);
+    return old;
 }

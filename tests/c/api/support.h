@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A failed check is reported and counted, and the suite goes on. */
@@ -60,6 +61,15 @@ int load(kpack_cache_t cache, const void *marker, const char *binary, uint32_t i
 
 kpack_cache_t new_cache(void);
 
+/* Archive n is many_gfx<2000 + n>.kpack. It holds its target's name, which NULL expects. */
+void write_numbered(int n);
+int load_numbered(kpack_cache_t cache, int n, const char *expected);
+
+int descriptor_count(void);
+
+/* Returns the limit that was in force. */
+rlim_t set_limit(int resource, rlim_t value);
+
 /* The suites. Each starts in a copy of the standard fixtures. */
 void test_open(void);
 void test_kernels(void);
@@ -69,5 +79,6 @@ void test_environment(void);
 void test_discovery(void);
 void test_threads(void);
 void test_exhaustion(void);
+void test_survival(void);
 
 #endif

@@ -1,56 +1,33 @@
 /* Many threads on one archive and one cache, with more archives than it keeps descriptors for. */
 #include "support.h"
 
-#include <dirent.h>
 #include <pthread.h>
 
-enum { THREADS = 12, ARCHIVES = 80, MAX_DESCRIPTORS = 64 };
+enum { THREADS = 64, ARCHIVES = 80, ROUNDS = 20, MAX_DESCRIPTORS = 64 };
 
 static kpack_archive_t archive;
 static kpack_cache_t cache;
 static pthread_barrier_t start;
-
-static int load_numbered(int n, const char *expected) {
-    char target[16];
-    snprintf(target, sizeof target, "gfx%d", 2000 + n);
-    Bytes pattern = marker("lib", PATHS("many_@GFXARCH@.kpack"));
-    return load(cache, pattern.data, "lib.so", 0, TARGETS(target), expected ? expected : target);
-}
-
-static void write_numbered(int n) {
-    char target[16], path[64];
-    snprintf(target, sizeof target, "gfx%d", 2000 + n);
-    snprintf(path, sizeof path, "many_%s.kpack", target);
-    write_archive(path, (Archive){.target = target, .content = target, .scheme = "zstd-per-kernel"});
-}
 
 static void *work(void *argument) {
     int self = (int)(intptr_t)argument;
     char absent[32];
     snprintf(absent, sizeof absent, "absent-in-thread-%02d", self);
     pthread_barrier_wait(&start);
-    for (int i = 0; i < ARCHIVES; i++) {
+    for (int i = 0; i < ROUNDS; i++) {
         EXPECT(fetch(archive, absent, "gfx2000", NULL), KPACK_ERROR_KERNEL_NOT_FOUND);
         sched_yield();
         CHECK(strstr(kpack_last_error(), absent));
         EXPECT(fetch(archive, "lib#0", "gfx2000", "gfx2000"), KPACK_SUCCESS);
-        EXPECT(load_numbered((i + self / 2 * 13) % ARCHIVES, NULL), KPACK_SUCCESS);
+        EXPECT(load_numbered(cache, (i + self / 2 * 13) % ARCHIVES, NULL), KPACK_SUCCESS);
     }
     return NULL;
 }
 
-static int descriptor_count(void) {
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-    while (readdir(folder)) count++;
-    closedir(folder);
-    return count;
-}
-
 static void changed_file_is_parsed_again(void) {
-    for (int n = 0; n < ARCHIVES; n++) EXPECT(load_numbered(n, NULL), KPACK_SUCCESS);
+    for (int n = 0; n < ARCHIVES; n++) EXPECT(load_numbered(cache, n, NULL), KPACK_SUCCESS);
     write_archive("many_gfx2000.kpack", (Archive){.target = "gfx2000", .content = "a new build"});
-    EXPECT(load_numbered(0, "a new build"), KPACK_SUCCESS);
+    EXPECT(load_numbered(cache, 0, "a new build"), KPACK_SUCCESS);
 }
 
 void test_threads(void) {
