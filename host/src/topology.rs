@@ -98,6 +98,7 @@ impl Topology {
     }
 
     /// Writes a copy that [`Topology::read`] reads on any machine.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux captures"))]
     pub fn save(&self, folder: &Path) -> Result<()> {
         let folder = folder.join("nodes");
         fs::create_dir_all(&folder).in_file(&folder)?;

@@ -34,6 +34,9 @@ catalog! {
     /// Runs Windows programs, and builds the one that loads a DLL.
     WINE = "wine", Programs(&["wine", "x86_64-w64-mingw32-gcc"]),
         Apt(&["wine", "wine64", "gcc-mingw-w64-x86-64-win32"]);
+    /// The standard library for Windows.
+    WINDOWS_TARGET = "windows-gnu", Probe::RustTarget("x86_64-pc-windows-gnu"),
+        Origin::RustTarget("x86_64-pc-windows-gnu");
     /// The standard library for the firmware images.
     CORTEX_M = "cortex-m", Probe::RustTarget("thumbv7em-none-eabihf"),
         Origin::RustTarget("thumbv7em-none-eabihf");
@@ -57,6 +60,12 @@ catalog! {
     /// Lints the Python.
     PYTHON_LINTERS = "python-linters", Programs(&["ruff", "mypy"]),
         Pip(&["ruff==0.17.8", "mypy==2.5.0"]);
+    /// Builds the wheel.
+    MATURIN = "maturin", Programs(&["maturin"]), Pip(&["maturin>=1.9,<2"]);
+    /// Finds the installed C library.
+    PKG_CONFIG = "pkg-config", Programs(&["pkg-config"]), Apt(&["pkg-config"]);
+    /// Checks the licences and versions of dependencies.
+    CARGO_DENY = "cargo-deny", Programs(&["cargo-deny"]), Origin::CondaOrCrate("cargo-deny@0.19.0");
     /// Drives the fuzz targets.
     CARGO_FUZZ = "cargo-fuzz", Programs(&["cargo-fuzz"]), Crate("cargo-fuzz@0.13.2");
     /// The yardstick for the speed of a split.

@@ -28,6 +28,8 @@ pub enum Origin {
     RustTarget(&'static str),
     /// A crate for `cargo install`, into [`tools_dir`].
     Crate(&'static str),
+    /// A crate that is slow to build, so conda-forge's build is taken where micromamba is at hand.
+    CondaOrCrate(&'static str),
 }
 
 /// How to tell that a tool is there.
@@ -91,8 +93,9 @@ pub fn tools_dir() -> PathBuf {
 
 /// `PATH`, with LLVM 19 and the tools that `cargo xtask test --all` installs in front.
 pub fn search_path() -> Vec<PathBuf> {
+    // The first is absolute, and stays so when joined.
     let ours =
-        ["/usr/lib/llvm-19/bin".into(), tools_dir().join("venv/bin"), tools_dir().join("bin")];
+        ["/usr/lib/llvm-19/bin", "venv/bin", "bin", "conda/bin"].map(|it| tools_dir().join(it));
     ours.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())).collect()
 }
 
@@ -112,6 +115,14 @@ pub fn python(script: &str) -> Command {
     let mut python = tool("python3");
     python.arg(root().join("tests/python").join(script));
     python
+}
+
+/// Wine, quiet, with a prefix that is kept between runs and file names in UTF-8.
+pub fn wine() -> Command {
+    let mut wine = tool("wine");
+    wine.env("WINEPREFIX", target_dir().join("wine")).env("WINEDEBUG", "-all");
+    wine.env("WINEDLLOVERRIDES", "mscoree,mshtml=").env("LC_ALL", "C.UTF-8");
+    wine
 }
 
 /// Whether the calling test must be skipped. See [`require!`](crate::require).

@@ -9,10 +9,10 @@ use std::path::Path;
 use cli_support::{assert_mentions, assert_same, command, extracted, files};
 use kpack_tests::catalog::{LLVM, WINE};
 use kpack_tests::hip::build_dll;
-use kpack_tests::product::{asset, kpack, scratch, target_dir};
+use kpack_tests::product::{asset, kpack, scratch};
 use kpack_tests::require;
 use kpack_tests::run::Run;
-use kpack_tests::tools::tool;
+use kpack_tests::tools::{tool, wine};
 use pe_support::*;
 use tempfile::TempDir;
 
@@ -36,10 +36,7 @@ fn split(dll: &[u8], flags: &[&str]) -> (TempDir, Vec<u8>) {
 fn assert_loads_under_wine(dll: &Path, search_path: &str) {
     let loader = dll.with_file_name("load.exe");
     tool("x86_64-w64-mingw32-gcc").arg(asset("src/load_dll.c")).arg("-o").arg(&loader).succeeds();
-    let mut wine = tool("wine");
-    wine.env("WINEPREFIX", target_dir().join("wine")).env("WINEDEBUG", "-all");
-    wine.env("WINEDLLOVERRIDES", "mscoree,mshtml=").arg(loader).arg(dll.file_name().unwrap());
-    let printed = wine.succeeds();
+    let printed = wine().arg(loader).arg(dll.file_name().unwrap()).succeeds();
     assert_eq!(printed.lines().count(), 3, "{printed}");
     for (index, line) in printed.lines().enumerate() {
         assert_mentions(line, &[&format!("HIPK {index} "), search_path, "kernel_name", "fat.dll"]);

@@ -28,10 +28,19 @@ fn install(wanted: &Tool) -> Result<()> {
         Origin::UnpackedDeb(package) => fill(&wanted.dir(), |dir| unpack_deb(package, dir)),
         Origin::UnpackedWheel(wheel) => fill(&wanted.dir(), |dir| unpack_wheel(wheel, dir)),
         Origin::RustTarget(target) => run(tool("rustup").args(["target", "add", target])),
-        Origin::Crate(name) => {
+        Origin::CondaOrCrate(name) if conda_install(&name.replace('@', "=")).is_ok() => Ok(()),
+        Origin::Crate(name) | Origin::CondaOrCrate(name) => {
             run(cargo().args(["install", "--locked", "--debug", name, "--root"]).arg(tools_dir()))
         }
     }
+}
+
+fn conda_install(requirement: &str) -> Result<()> {
+    let prefix = tools_dir().join("conda");
+    let mut micromamba = tool("micromamba");
+    micromamba.args([if prefix.exists() { "install" } else { "create" }, "--quiet", "--yes"]);
+    micromamba.args(["--override-channels", "--channel", "conda-forge", requirement]);
+    run(micromamba.arg("--prefix").arg(prefix))
 }
 
 /// Fills a folder under another name first, so that half a download never passes for a tool.

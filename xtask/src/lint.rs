@@ -1,7 +1,7 @@
 //! `cargo xtask lint`
 
 use anyhow::Result;
-use kpack_tests::catalog::{CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE};
+use kpack_tests::catalog::{CARGO_DENY, CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
@@ -20,8 +20,13 @@ const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub fn run() -> Result<()> {
     // libFuzzer is C++, and mypy reads the types of the packages that the scripts import.
-    install::ensure_present(&[CXX, CORTEX_M, PYTHON_LINTERS, PYTHON_ORACLE])?;
+    install::ensure_present(&[CARGO_DENY, CXX, CORTEX_M, PYTHON_LINTERS, PYTHON_ORACLE])?;
     rust()?;
+    shell::run(
+        tool("cargo-deny")
+            .args(["--locked", "check", "licenses", "bans", "sources"])
+            .current_dir(root()),
+    )?;
     python()
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bindings;
+mod dist;
 mod firmware;
 mod fuzz;
 mod gen_test_data;
@@ -9,6 +10,7 @@ mod install;
 mod lint;
 mod shell;
 mod test;
+mod test_packages;
 
 use clap::Parser;
 
@@ -18,8 +20,12 @@ use clap::Parser;
 enum Task {
     /// Run the tests, and name those skipped for a missing tool
     Test(test::Options),
-    /// Check formatting, lints and documentation, of Rust and Python
+    /// Install each kind of package outside the checkout, and use it
+    TestPackages(test_packages::Options),
+    /// Check formatting, lints, documentation, licences and duplicate crates
     Lint,
+    /// Fill a prefix with the command, the C library and what goes with them
+    Dist(dist::Options),
     /// Write the fixtures in test_assets
     GenTestData(gen_test_data::Options),
     /// Write the HSA bindings again, with bindgen
@@ -38,6 +44,8 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(options) => test::run(&options),
+        Task::TestPackages(options) => test_packages::test(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Lint => lint::run(),
         Task::GenTestData(options) => gen_test_data::run(&options),
         Task::Bindings(options) => bindings::run(&options),

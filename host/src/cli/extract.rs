@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::contents::{Filter, Object};
 use super::terminal;
 use crate::error::InFile;
-use crate::output::{join_inside, write_file};
+use crate::output::{join_inside, portable, write_file};
 use crate::{Error, Result, normalize_target};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     exact_key: Option<String>,
     /// That object's target
     arch: Option<String>,
-    /// The folder for the files, each named <key>.<target>.hsaco
+    /// The folder for the files, each named KEY.TARGET.hsaco
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
 
 fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
     let name = format!("{}.{}.hsaco", object.key, object.target);
-    join_inside(folder, &name).in_file(object.file)
+    join_inside(folder, &portable(&name)).in_file(object.file)
 }
 
 fn extract_one(path: &Path, key: String, arch: &str, output: &Path) -> Result<()> {

@@ -25,7 +25,8 @@ mod wheel;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{ErrorKind, Result};
 
@@ -75,6 +76,11 @@ enum Command {
     Trace(trace::Command),
     /// Write the relocated image of one code object
     Place(place::Arguments),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
     /// Load onto the GPUs present, through HSA, and time each step
     Load(load::Arguments),
     /// Report the GPUs, HSA, roctx and the variables, and explain each miss
@@ -100,10 +106,23 @@ impl Command {
             Self::Kernels(arguments) => kernels::run(arguments),
             Self::Trace(command) => command.run(),
             Self::Place(arguments) => place::run(arguments),
+            Self::Completions { shell } => terminal::print(completions(shell)),
             Self::Load(arguments) => load::run(arguments),
             Self::Doctor(arguments) => doctor::run(arguments),
         }
     }
+}
+
+/// Every subcommand and flag, for the manual pages.
+pub fn definition() -> clap::Command {
+    Kpack::command()
+}
+
+/// The script that completes `kpack` in a shell.
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut definition(), "kpack", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Runs the command. The status is 0 for success, 1 for failure and 2 for wrong usage.

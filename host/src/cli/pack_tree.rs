@@ -12,7 +12,7 @@ pub(super) struct Arguments {
     /// The tree to split
     #[arg(long, value_name = "DIR")]
     input: PathBuf,
-    /// The folder that mirrors it, with the archive .kpack/<group>-<family>.kpack
+    /// The folder that mirrors it, with the archive .kpack/GROUP-FAMILY.kpack
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
     /// The name of the tree's binaries, such as blas

@@ -9,7 +9,7 @@ use super::terminal;
 use crate::bundle::{self, Payload};
 use crate::error::InFile;
 use crate::input::Input;
-use crate::output::{join_inside, write_file};
+use crate::output::{join_inside, portable, write_file};
 use crate::{Error, Result, normalize_target, targets};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub(super) struct Arguments {
     /// Fat binaries or bundles
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The folder for the entries of one input [default: <stem>.unbundled beside it]
+    /// The folder for the entries of one input [default: STEM.unbundled beside it]
     #[arg(short, long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
     /// Only the code for this processor, with any features
@@ -54,7 +54,7 @@ fn unbundle(file: &Path, folder: &Path, processor: Option<&str>) -> Result<()> {
             bundle.payloads.iter().zip(&mut numbers).filter(|it| is_wanted(it.0))
         {
             let extension = if payload.id.starts_with("hip") { "hsaco" } else { "elf" };
-            let id = if cfg!(windows) { payload.id.replace(':', "-") } else { payload.id.clone() };
+            let id = portable(&payload.id);
             let name = if repeats {
                 format!("{id}_{number}.{extension}")
             } else {

@@ -29,6 +29,7 @@ pub(super) struct Origin {
     pub hash: u64,
 }
 
+#[cfg(target_os = "linux")]
 pub(super) fn process_line(pid: u32, host: &str, command: &str) -> String {
     format!("{PROCESS_TAG}{pid} {} {}\n", one_line(host).replace(' ', "_"), one_line(command))
 }

@@ -1,0 +1,33 @@
+//! What copying a tree needs on Windows.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::windows::fs::{symlink_dir, symlink_file};
+use std::path::Path;
+
+/// A volume and a file index.
+pub(crate) type FileId = (u64, u64);
+
+/// Stable Rust does not tell a file's index, so each name of a file becomes a copy.
+pub(crate) fn shared_file_id(_: &Metadata) -> Option<FileId> {
+    None
+}
+
+/// Fails if anything has that name. Access is inherited from the parent.
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    std::fs::create_dir(path)
+}
+
+/// A read-only folder takes files all the same.
+pub(crate) fn make_writable(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows wants to know what a link leads to, which it can if that has been copied already.
+pub(crate) fn symlink(text: &Path, link: &Path) -> io::Result<()> {
+    if link.with_file_name(text).is_dir() {
+        symlink_dir(text, link)
+    } else {
+        symlink_file(text, link)
+    }
+}

@@ -1,0 +1,139 @@
+//! `cargo xtask dist`
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap_complete::Shell;
+use kpack_tests::catalog::{WINDOWS_TARGET, WINE};
+use kpack_tests::product::{cargo, root, target_dir};
+use kpack_tests::tools::tool;
+
+use crate::{install, shell};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const WINDOWS: &str = "x86_64-pc-windows-gnu";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder to fill [default: target/dist, or target/dist-windows]
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<PathBuf>,
+    /// Cross-compile for Windows, with MinGW
+    #[arg(long)]
+    windows: bool,
+}
+
+/// An install prefix that is being filled.
+struct Prefix<'a>(&'a Path);
+
+impl Prefix<'_> {
+    /// Clears the way for a file. An old library is unlinked, as a process may have it mapped.
+    fn place(&self, name: &str) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(self.0))
+            .with_context(|| format!("cannot make {}", path.display()))?;
+        let _ = fs::remove_file(&path);
+        Ok(path)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.place(name)?, bytes).with_context(|| format!("cannot write {name}"))
+    }
+
+    fn copy(&self, from: &Path, name: &str) -> Result<()> {
+        self.write(name, fs::read(from).with_context(|| format!("cannot read {}", from.display()))?)
+    }
+
+    fn strip(&self, strip: &str, from: &Path, name: &str) -> Result<()> {
+        shell::run(tool(strip).arg(from).arg("-o").arg(self.place(name)?))
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let default = target_dir().join(if options.windows { "dist-windows" } else { "dist" });
+    let prefix = std::path::absolute(options.prefix.as_ref().unwrap_or(&default))?;
+    make(&prefix, options.windows)?;
+    println!("{}", prefix.display());
+    Ok(())
+}
+
+pub fn make(prefix: &Path, for_windows: bool) -> Result<()> {
+    let prefix = Prefix(prefix);
+    if for_windows { windows_binaries(&prefix) } else { linux_binaries(&prefix) }?;
+    development_files(&prefix)?;
+    manuals(&prefix)
+}
+
+/// Builds one package alone, so that the command's features stay out of the library.
+fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
+    let mut build = cargo();
+    build.args(["build", "--release", "--locked", "--package", package]);
+    shell::run(build.args(target.map(|it| format!("--target={it}"))))?;
+    Ok(target_dir().join(target.unwrap_or_default()).join("release"))
+}
+
+fn linux_binaries(prefix: &Prefix<'_>) -> Result<()> {
+    prefix.strip("strip", &build("kpack-host", None)?.join("kpack"), "bin/kpack")?;
+    let (built, shared) = (build("kpack-ffi", None)?, format!("librocm_kpack.so.{VERSION}"));
+    prefix.strip("strip", &built.join("librocm_kpack.so"), &format!("lib/{shared}"))?;
+    symlink(shared, prefix.place("lib/librocm_kpack.so.0")?)?;
+    symlink("librocm_kpack.so.0", prefix.place("lib/librocm_kpack.so")?)?;
+    seal(&built, &prefix.place("lib/librocm_kpack.a")?)
+}
+
+/// Joins Cargo's static library into one object whose only global symbols are the API's. Rust's
+/// runtime and libzstd would otherwise clash with a program's own.
+fn seal(built: &Path, sealed: &Path) -> Result<()> {
+    let exports = shell::read(
+        tool("nm")
+            .args(["-D", "--defined-only", "--format=just-symbols"])
+            .arg(built.join("librocm_kpack.so")),
+    )?;
+    let work = tempfile::tempdir()?;
+    let object = work.path().join("rocm_kpack.o");
+    let mut link = tool("ld");
+    link.args(["--relocatable", "--gc-sections", "--force-group-allocation", "-o"]).arg(&object);
+    link.args(exports.lines().map(|name| format!("--undefined={name}")));
+    shell::run(link.arg(built.join("librocm_kpack.a")))?;
+    let mut hide = tool("objcopy");
+    hide.args(["--wildcard", "--keep-global-symbol=kpack_*", "--remove-section=.llvm*"]);
+    shell::run(hide.arg("--strip-unneeded").arg(&object))?;
+    shell::run(tool("ar").arg("rcsD").arg(sealed).arg(object))
+}
+
+fn windows_binaries(prefix: &Prefix<'_>) -> Result<()> {
+    const STRIP: &str = "x86_64-w64-mingw32-strip";
+    install::ensure_present(&[WINE, WINDOWS_TARGET])?;
+    prefix.strip(STRIP, &build("kpack-host", Some(WINDOWS))?.join("kpack.exe"), "bin/kpack.exe")?;
+    let built = build("kpack-ffi", Some(WINDOWS))?;
+    prefix.strip(STRIP, &built.join("rocm_kpack.dll"), "bin/rocm_kpack.dll")?;
+    prefix.copy(&built.join("librocm_kpack.dll.a"), "lib/librocm_kpack.dll.a")
+}
+
+fn development_files(prefix: &Prefix<'_>) -> Result<()> {
+    let name_of = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    for header in shell::files_in(&root().join("ffi/include/rocm_kpack"))? {
+        prefix.copy(&header, &format!("include/rocm_kpack/{}", name_of(&header)))?;
+    }
+    for template in shell::files_in(&root().join("ffi/package"))? {
+        let (name, text) = (name_of(&template), fs::read_to_string(&template)?);
+        let folder = if name.ends_with(".pc") { "pkgconfig" } else { "cmake/rocm-kpack" };
+        prefix.write(&format!("lib/{folder}/{name}"), text.replace("@VERSION@", VERSION))?;
+    }
+    Ok(())
+}
+
+fn manuals(prefix: &Prefix<'_>) -> Result<()> {
+    for (shell, name) in [
+        (Shell::Bash, "share/bash-completion/completions/kpack"),
+        (Shell::Zsh, "share/zsh/site-functions/_kpack"),
+        (Shell::Fish, "share/fish/vendor_completions.d/kpack.fish"),
+    ] {
+        prefix.write(name, kpack_host::cli::completions(shell))?;
+    }
+    let page = prefix.place("share/man/man1/kpack.1")?;
+    clap_mangen::generate_to(kpack_host::cli::definition(), page.with_file_name(""))?;
+    prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")
+}

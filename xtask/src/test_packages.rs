@@ -1,0 +1,186 @@
+//! `cargo xtask test-packages`: each way of installing kpack, used from outside the checkout.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use kpack_tests::catalog::{CMAKE, MATURIN, PKG_CONFIG};
+use kpack_tests::fixtures::marker;
+use kpack_tests::product::{asset, cargo, root, target_dir};
+use kpack_tests::tools::tool;
+
+use crate::dist::{self, VERSION};
+use crate::install;
+use crate::shell::{files_in, read, run};
+
+const LARGEST_LIBRARY: u64 = 600_000;
+const C_RUNTIME: [&str; 5] = ["libc.", "libm.", "libdl.", "libpthread.", "ld-linux"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Which to try [default: all]
+    packages: Vec<Package>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Package {
+    /// The prefix of `cargo xtask dist`, also from CMake and pkg-config
+    Prefix,
+    /// `cargo install --git`, of the last commit
+    Git,
+    /// The crates of `cargo package`
+    Crates,
+    /// The wheel that maturin builds
+    Wheel,
+}
+
+pub fn test(options: &Options) -> Result<()> {
+    let all = Package::value_variants();
+    for package in if options.packages.is_empty() { all } else { &options.packages } {
+        let scratch = tempfile::tempdir()?;
+        let (dir, prefix) = (scratch.path(), &scratch.path().join("installed"));
+        match package {
+            Package::Prefix => install_prefix(dir, prefix),
+            Package::Git => install_from_git(dir, prefix),
+            Package::Crates => install_from_crates(dir, prefix),
+            Package::Wheel => install_wheel(dir, prefix),
+        }?;
+        let object = split(dir, &prefix.join("bin/kpack"))?;
+        if matches!(package, Package::Prefix) {
+            check_libraries(prefix)?;
+            check_manuals(prefix)?;
+            load_from_c(dir, prefix, &object)?;
+        }
+    }
+    Ok(())
+}
+
+fn install_prefix(dir: &Path, prefix: &Path) -> Result<()> {
+    dist::make(&dir.join("before a move"), false)?;
+    Ok(fs::rename(dir.join("before a move"), prefix)?)
+}
+
+/// Unoptimized, and in the usual target folder, to reuse what has been built.
+fn cargo_install(dir: &Path, prefix: &Path) -> Command {
+    let mut install = cargo();
+    install.current_dir(dir).args(["install", "--debug", "--root"]).arg(prefix);
+    install.arg("--target-dir").arg(target_dir().join("packages"));
+    install
+}
+
+fn install_from_git(dir: &Path, prefix: &Path) -> Result<()> {
+    let url = format!("file://{}", root().display());
+    run(cargo_install(dir, prefix).args(["--locked", "--git", &url, "kpack-host"]))
+}
+
+fn install_from_crates(dir: &Path, prefix: &Path) -> Result<()> {
+    let names = ["kpack-core", "kpack-host", "kpack-ffi"];
+    let mut package = cargo();
+    package.args(["package", "--no-verify", "--allow-dirty"]);
+    run(package.args(names.map(|name| format!("--package={name}"))))?;
+    for name in names {
+        let file = target_dir().join(format!("package/{name}-{VERSION}.crate"));
+        // The files' dates are fixed, which would pass off an earlier build as fresh.
+        run(tool("tar").arg("--touch").arg("-xf").arg(file).current_dir(dir))?;
+        fs::rename(dir.join(format!("{name}-{VERSION}")), dir.join(name))?;
+        ensure!(dir.join(name).join("LICENSE").exists(), "{name} has no licence");
+    }
+    // These stand in for a registry that has the crates.
+    let patch = |name| format!("--config=patch.crates-io.{name}.path=\"{name}\"");
+    run(cargo_install(dir, prefix).args(["--path", "kpack-host"]).arg(patch("kpack-core")))?;
+    let mut library = cargo();
+    library.current_dir(dir).args(["build", "--manifest-path", "kpack-ffi/Cargo.toml"]);
+    library.args([patch("kpack-core"), patch("kpack-host")]);
+    run(library.arg("--target-dir").arg(target_dir().join("packages")))
+}
+
+fn install_wheel(dir: &Path, prefix: &Path) -> Result<()> {
+    install::ensure_present(&[MATURIN])?;
+    let mut maturin = tool("maturin");
+    maturin
+        .current_dir(root())
+        .args(["build", "--profile", "dev", "--out"])
+        .arg(dir.join("wheels"));
+    run(maturin.arg("--target-dir").arg(target_dir().join("packages")))?;
+    let wheel = files_in(&dir.join("wheels"))?.pop().context("maturin built no wheel")?;
+    run(tool("python3").args(["-m", "venv"]).arg(prefix))?;
+    run(Command::new(prefix.join("bin/pip")).args(["install", "--quiet", "--no-index"]).arg(wheel))
+}
+
+/// Does the main job with an installed command. Returns one object of the fat library.
+fn split(dir: &Path, kpack: &Path) -> Result<Vec<u8>> {
+    fs::copy(asset("hip/libfat.so"), dir.join("libfat.so"))?;
+    let command =
+        |line: &str| run(Command::new(kpack).env_clear().args(line.split(' ')).current_dir(dir));
+    command("split libfat.so -o out")?;
+    command("check out")?;
+    command("extract libfat.so -o before")?;
+    command("extract out/libfat.so -o after")?;
+    run(tool("diff").args(["-r", "before", "after"]).current_dir(dir))?;
+    Ok(fs::read(dir.join("before/libfat.so#0.gfx1100.hsaco"))?)
+}
+
+fn check_libraries(prefix: &Path) -> Result<()> {
+    let shared = prefix.join("lib/librocm_kpack.so");
+    let size = shared.metadata()?.len();
+    println!("librocm_kpack.so: {size} bytes");
+    ensure!(size < LARGEST_LIBRARY, "the shared library has grown to {size} bytes");
+    let dynamic = read(tool("readelf").arg("--dynamic").arg(&shared))?;
+    for line in dynamic.lines().filter(|line| line.contains("(NEEDED)")) {
+        ensure!(C_RUNTIME.iter().any(|it| line.contains(it)), "not the C runtime: {line}");
+    }
+    let names = ["--extern-only", "--defined-only", "--format=just-symbols"];
+    let exported = read(tool("nm").args(names).arg("--dynamic").arg(&shared))?;
+    let global = read(tool("nm").args(names).arg(prefix.join("lib/librocm_kpack.a")))?;
+    ensure!(exported.lines().all(|name| name.starts_with("kpack_")), "exported: {exported}");
+    ensure!(global == exported, "the static library has other global symbols: {global}");
+    Ok(())
+}
+
+fn check_manuals(prefix: &Path) -> Result<()> {
+    let page = fs::read_to_string(prefix.join("share/man/man1/kpack-split.1"))?;
+    ensure!(page.contains("compression"), "the manual page lacks a flag: {page}");
+    let complete =
+        ". $0; COMP_WORDS=(kpack spl); COMP_CWORD=1; _kpack kpack spl kpack; echo $COMPREPLY";
+    let script = prefix.join("share/bash-completion/completions/kpack");
+    let completed = read(tool("bash").args(["-c", complete]).arg(script))?;
+    ensure!(completed == "split\n", "bash completes `kpack spl` to {completed:?}");
+    Ok(())
+}
+
+fn load_from_c(dir: &Path, prefix: &Path, expected: &[u8]) -> Result<()> {
+    install::ensure_present(&[CMAKE, PKG_CONFIG])?;
+    for file in
+        files_in(&root().join("tests/c/consumer"))?.iter().chain([&root().join("tests/c/load.c")])
+    {
+        fs::copy(file, dir.join(file.file_name().unwrap_or_default()))?;
+    }
+    run(tool("cmake")
+        .args(["-S", ".", "-B", "build"])
+        .env("CMAKE_PREFIX_PATH", prefix)
+        .current_dir(dir))?;
+    run(tool("cmake").args(["--build", "build"]).current_dir(dir))?;
+    let compile =
+        "cc load.c $(pkg-config --cflags --libs rocm-kpack) -Wl,-rpath,\"$0\"/lib -o build/pc";
+    let mut sh = tool("sh");
+    sh.args(["-c", compile]).arg(prefix).env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    run(sh.current_dir(dir))?;
+
+    fs::write(dir.join("marker"), marker("libfat.so", ".kpack/libfat.so_@GFXARCH@.kpack"))?;
+    for program in ["shared", "static", "pc"] {
+        let mut load = Command::new(dir.join("build").join(program));
+        let output = load
+            .env_clear()
+            .args(["marker", "out/libfat.so", "gfx1100"])
+            .current_dir(dir)
+            .output()?;
+        ensure!(
+            output.status.success() && output.stdout == expected,
+            "{program}: {}",
+            output.status
+        );
+    }
+    Ok(())
+}
