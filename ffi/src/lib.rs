@@ -7,4 +7,6 @@ mod archive;
 mod arguments;
 mod loader;
 mod memory;
+#[cfg(sealed)]
+mod no_backtrace;
 mod status;

@@ -10,6 +10,7 @@ use kpack_tests::catalog::{WINDOWS_TARGET, WINE};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
+use crate::library::Library;
 use crate::{install, shell};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -76,31 +77,11 @@ fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
 
 fn linux_binaries(prefix: &Prefix<'_>) -> Result<()> {
     prefix.strip("strip", &build("kpack-host", None)?.join("kpack"), "bin/kpack")?;
-    let (built, shared) = (build("kpack-ffi", None)?, format!("librocm_kpack.so.{VERSION}"));
-    prefix.strip("strip", &built.join("librocm_kpack.so"), &format!("lib/{shared}"))?;
+    let (library, shared) = (Library::build()?, format!("librocm_kpack.so.{VERSION}"));
+    prefix.strip("strip", &library.shared, &format!("lib/{shared}"))?;
     symlink(shared, prefix.place("lib/librocm_kpack.so.0")?)?;
     symlink("librocm_kpack.so.0", prefix.place("lib/librocm_kpack.so")?)?;
-    seal(&built, &prefix.place("lib/librocm_kpack.a")?)
-}
-
-/// Joins Cargo's static library into one object whose only global symbols are the API's. Rust's
-/// runtime and libzstd would otherwise clash with a program's own.
-fn seal(built: &Path, sealed: &Path) -> Result<()> {
-    let exports = shell::read(
-        tool("nm")
-            .args(["-D", "--defined-only", "--format=just-symbols"])
-            .arg(built.join("librocm_kpack.so")),
-    )?;
-    let work = tempfile::tempdir()?;
-    let object = work.path().join("rocm_kpack.o");
-    let mut link = tool("ld");
-    link.args(["--relocatable", "--gc-sections", "--force-group-allocation", "-o"]).arg(&object);
-    link.args(exports.lines().map(|name| format!("--undefined={name}")));
-    shell::run(link.arg(built.join("librocm_kpack.a")))?;
-    let mut hide = tool("objcopy");
-    hide.args(["--wildcard", "--keep-global-symbol=kpack_*", "--remove-section=.llvm*"]);
-    shell::run(hide.arg("--strip-unneeded").arg(&object))?;
-    shell::run(tool("ar").arg("rcsD").arg(sealed).arg(object))
+    shell::run(tool("ar").arg("rcsD").arg(prefix.place("lib/librocm_kpack.a")?).arg(library.object))
 }
 
 fn windows_binaries(prefix: &Prefix<'_>) -> Result<()> {

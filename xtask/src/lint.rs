@@ -8,7 +8,9 @@ use kpack_tests::tools::tool;
 use crate::firmware::firmware_cargo;
 use crate::{install, shell};
 
-const WORKSPACES: &[&str] = &["Cargo.toml", "fuzz/Cargo.toml"];
+/// Each with the variables that it is built with.
+const WORKSPACES: &[(&str, Option<(&str, &str)>)] =
+    &[("Cargo.toml", None), ("fuzz/Cargo.toml", Some(("RUSTFLAGS", "--cfg=fuzzing")))];
 
 /// Each is checked alone, because a workspace build unifies features and hides a missing `cfg`.
 const FEATURE_SETS: &[(&str, &[&str])] = &[
@@ -31,10 +33,10 @@ pub fn run() -> Result<()> {
 }
 
 fn rust() -> Result<()> {
-    for manifest in WORKSPACES {
+    for &(manifest, variables) in WORKSPACES {
         shell::run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
         let everything = ["--workspace", "--all-targets", "--locked", "--manifest-path", manifest];
-        shell::run(cargo().arg("clippy").args(everything).args(DENY_WARNINGS))?;
+        shell::run(cargo().arg("clippy").args(everything).args(DENY_WARNINGS).envs(variables))?;
     }
     shell::run(cargo().args(["fmt", "--check", "--manifest-path", "tests/firmware/Cargo.toml"]))?;
     shell::run(firmware_cargo("clippy").args(DENY_WARNINGS))?;

@@ -7,6 +7,7 @@ mod firmware;
 mod fuzz;
 mod gen_test_data;
 mod install;
+mod library;
 mod lint;
 mod shell;
 mod test;

@@ -52,6 +52,7 @@ pub fn test(options: &Options) -> Result<()> {
             check_libraries(prefix)?;
             check_manuals(prefix)?;
             load_from_c(dir, prefix, &object)?;
+            run_c_suites(dir, prefix)?;
         }
     }
     Ok(())
@@ -183,4 +184,14 @@ fn load_from_c(dir: &Path, prefix: &Path, expected: &[u8]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The shipped library is built and linked in its own way, so it gets the C API's tests again.
+fn run_c_suites(dir: &Path, prefix: &Path) -> Result<()> {
+    let suites = "cp \"$1\"/test_assets/archives/* . \
+        && cc -std=c11 -D_GNU_SOURCE -pthread -I\"$0\"/include \"$1\"/tests/c/api/*.c \
+            -L\"$0\"/lib -Wl,-rpath,\"$0\"/lib -lrocm_kpack -o client \
+        && env -i ./client open kernels extensions loader environment discovery threads exhaustion survival";
+    fs::create_dir(dir.join("suites"))?;
+    run(tool("sh").args(["-c", suites]).args([prefix, root()]).current_dir(dir.join("suites")))
 }

@@ -25,6 +25,7 @@ use kpack_tests::product::{cargo, target_dir};
 
 pub use self::probe::Probe;
 use self::report::Report;
+use crate::library::Library;
 use crate::shell;
 
 #[derive(clap::Args)]
@@ -72,6 +73,7 @@ enum Group {
 struct Bench {
     peer: Option<Peer>,
     peer_split: bool,
+    library: Library,
     rounds: usize,
     scratch: tempfile::TempDir,
 }
@@ -82,7 +84,7 @@ impl Bench {
     }
 
     fn library(&self) -> PathBuf {
-        target_dir().join("release/librocm_kpack.so")
+        self.library.shared.clone()
     }
 
     /// Splits `input` into `out`, whose archives are `.kpack/bench_<target>.kpack`.
@@ -109,11 +111,17 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(library) = peer.as_ref().map(Peer::library) {
         ensure!(library.exists(), "{} is missing; build the peer first", library.display());
     }
-    shell::run(cargo().args(["build", "--release"]))?;
+    shell::run(cargo().args(["build", "--release", "--package", "kpack-host"]))?;
+    let library = Library::build()?;
 
     let scratch = tempfile::tempdir_in(target_dir())?;
-    let bench =
-        Bench { peer, peer_split: options.peer_split, rounds: options.rounds.into(), scratch };
+    let bench = Bench {
+        peer,
+        peer_split: options.peer_split,
+        library,
+        rounds: options.rounds.into(),
+        scratch,
+    };
     let mut report = Report::start();
     let groups = if options.groups.is_empty() { Group::value_variants() } else { &options.groups };
     groups.iter().try_for_each(|group| match group {
