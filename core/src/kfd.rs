@@ -17,7 +17,7 @@ use nom::sequence::{delimited, preceded};
 use nom::{IResult, Parser};
 
 /// The driver counts in pages of this size.
-pub const PAGE_SIZE: u64 = 4096;
+const PAGE_SIZE: u64 = 4096;
 /// The ID of system memory. Any other is a GPU's `gpu_id`.
 pub const SYSTEM_MEMORY: u32 = 0;
 /// The ID of a location that is not set.

@@ -9,6 +9,8 @@
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
 //! | `alloc` | A hashed index, a registry of archives, and device memory |
 //! | `zstd` | A pure-Rust zstd decoder; implies `alloc` |
+//!
+//! Items that this documentation hides serve `kpack-host` alone, and may change in any release.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -60,7 +60,7 @@ impl Processor {
     }
 
     /// The processor with this number, which is the low byte of a code object's `e_flags`.
-    pub fn by_number(number: u8) -> Option<Self> {
+    pub(crate) fn by_number(number: u8) -> Option<Self> {
         Self::all().find(|processor| processor.number == number)
     }
 

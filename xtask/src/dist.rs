@@ -11,7 +11,7 @@ use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
 use crate::library::Library;
-use crate::{install, shell};
+use crate::{install, notices, shell};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
@@ -64,7 +64,10 @@ pub fn make(prefix: &Path, for_windows: bool) -> Result<()> {
     let prefix = Prefix(prefix);
     if for_windows { windows_binaries(&prefix) } else { linux_binaries(&prefix) }?;
     development_files(&prefix)?;
-    manuals(&prefix)
+    manuals(&prefix)?;
+    prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")?;
+    let notices = notices::third_party(if for_windows { WINDOWS } else { "host-tuple" })?;
+    prefix.write("share/doc/kpack/THIRD-PARTY", notices)
 }
 
 /// Builds one package alone, so that the command's features stay out of the library.
@@ -115,6 +118,5 @@ fn manuals(prefix: &Prefix<'_>) -> Result<()> {
         prefix.write(name, kpack_host::cli::completions(shell))?;
     }
     let page = prefix.place("share/man/man1/kpack.1")?;
-    clap_mangen::generate_to(kpack_host::cli::definition(), page.with_file_name(""))?;
-    prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")
+    Ok(clap_mangen::generate_to(kpack_host::cli::definition(), page.with_file_name(""))?)
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -27,8 +29,8 @@ pub struct Options {
     /// How long to fuzz each target
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: u32,
-    /// The parser to fuzz [default: each in turn]
-    target: Option<Target>,
+    /// The targets to run, one on each core at a time [default: all]
+    targets: Vec<Target>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -91,32 +93,36 @@ pub fn run(options: &Options) -> Result<()> {
     if !shell::works(nightly().args(["rustc", "--version"])) {
         shell::run(tool("rustup").args(["toolchain", "install", "nightly", "--profile=minimal"]))?;
     }
-    let targets =
-        if options.target.is_some() { options.target.as_slice() } else { Target::value_variants() };
-    for target in targets {
-        let value = target.to_possible_value().context("a target has no name")?;
-        // The parsers forbid `unsafe`, so a sanitizer would only slow them down.
-        let build: &[_] = match target {
-            Target::Lz4Unsafe => &["--no-default-features", "--target-dir=fuzz/target/asan", "lz4"],
-            _ => &["--sanitizer=none", value.get_name()],
-        };
-        let corpus = root().join("fuzz/corpus").join(value.get_name());
-        seed(&corpus, &target.seeds()?)?;
-        let findings =
-            Some(root().join("fuzz/findings").join(value.get_name())).filter(|it| it.exists());
-        shell::run(
-            nightly()
-                .args(["cargo", "fuzz", "run", "--codegen-units=16"])
-                .args(build)
-                .arg(corpus)
-                .args(findings)
-                .args(["--", "-timeout=5", "-verbosity=0"])
-                .args(["-print_final_stats=1", "-print_funcs=0"])
-                .arg(format!("-max_len={}", target.max_input()))
-                .arg(format!("-max_total_time={}", options.seconds)),
-        )?;
-    }
-    Ok(())
+    let all = Target::value_variants();
+    let targets = if options.targets.is_empty() { all } else { &options.targets };
+    let next = AtomicUsize::new(0);
+    shell::on_threads(thread::available_parallelism()?.get(), || {
+        std::iter::from_fn(|| targets.get(next.fetch_add(1, Ordering::Relaxed)))
+            .try_for_each(|&target| fuzz(target, options.seconds))
+    })
+}
+
+fn fuzz(target: Target, seconds: u32) -> Result<()> {
+    let value = target.to_possible_value().context("a target has no name")?;
+    let name = value.get_name();
+    // The parsers forbid `unsafe`, so a sanitizer would only slow them down.
+    let build: &[_] = match target {
+        Target::Lz4Unsafe => &["--no-default-features", "--target-dir=fuzz/target/asan", "lz4"],
+        _ => &["--sanitizer=none", name],
+    };
+    let [corpus, findings] =
+        ["corpus", "findings"].map(|it| root().join("fuzz").join(it).join(name));
+    seed(&corpus, &target.seeds()?)?;
+    shell::run(
+        nightly()
+            .args(["cargo", "fuzz", "run", "--codegen-units=16"])
+            .args(build)
+            .arg(corpus)
+            .args(findings.exists().then_some(&findings))
+            .args(["--", "-timeout=5", "-verbosity=0", "-print_final_stats=1", "-print_funcs=0"])
+            .arg(format!("-max_len={}", target.max_input()))
+            .arg(format!("-max_total_time={seconds}")),
+    )
 }
 
 fn nightly() -> Command {

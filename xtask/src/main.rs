@@ -9,6 +9,7 @@ mod gen_test_data;
 mod install;
 mod library;
 mod lint;
+mod notices;
 mod shell;
 mod test;
 mod test_packages;

@@ -50,6 +50,15 @@ fn quote(word: &OsStr) -> String {
     }
 }
 
+/// Runs `work` on that many threads, this one among them.
+pub fn on_threads(threads: usize, work: impl Fn() -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(&work)).collect();
+        work()?;
+        helpers.into_iter().try_for_each(|helper| helper.join().expect("no thread panics"))
+    })
+}
+
 /// What a folder holds, sorted.
 pub fn files_in(dir: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(dir).with_context(|| format!("cannot list {}", dir.display()))?;

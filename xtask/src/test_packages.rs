@@ -143,6 +143,8 @@ fn check_libraries(prefix: &Path) -> Result<()> {
 fn check_manuals(prefix: &Path) -> Result<()> {
     let page = fs::read_to_string(prefix.join("share/man/man1/kpack-split.1"))?;
     ensure!(page.contains("compression"), "the manual page lacks a flag: {page}");
+    let notices = fs::read_to_string(prefix.join("share/doc/kpack/THIRD-PARTY"))?;
+    ensure!(notices.contains("For Zstandard software"), "libzstd's licence is missing");
     let complete =
         ". $0; COMP_WORDS=(kpack spl); COMP_CWORD=1; _kpack kpack spl kpack; echo $COMPREPLY";
     let script = prefix.join("share/bash-completion/completions/kpack");

@@ -199,12 +199,14 @@ impl Index {
     }
 
     /// Starts a walk over the frames of a compressed archive.
+    #[doc(hidden)]
     pub fn chain(&self, source: &mut impl Source) -> Result<Chain> {
         Chain::start(&self.header, self.region.clone(), source)
     }
 
     /// Where and how an entry is stored. For AMD's compressed layout, which does not say,
     /// `walk` is asked for the frame with the entry's ordinal.
+    #[doc(hidden)]
     pub fn locate<E: From<Error>>(
         &self,
         entry: &Entry<'_>,

@@ -28,6 +28,7 @@ mod toc;
 #[cfg(feature = "zstd")]
 mod zstd;
 
+#[doc(hidden)]
 pub use chain::Chain;
 pub use entry::Entry;
 pub use header::Header;

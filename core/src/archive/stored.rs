@@ -118,6 +118,7 @@ impl Stored {
     }
 
     /// The part of `buffer` that the decoded object will fill.
+    #[doc(hidden)]
     pub fn fit<'b>(&self, buffer: &'b mut [u8]) -> Result<&'b mut [u8]> {
         let needed = addressable(self.size)?;
         buffer.get_mut(..needed).ok_or(Error::BufferTooSmall { needed })
@@ -138,6 +139,7 @@ impl Stored {
     ///
     /// Returns true if the frame ends with the entry's checksum. A decoder that verifies that one
     /// frame then makes [`Stored::verify`]'s second hash needless.
+    #[doc(hidden)]
     pub fn check_zstd_frame(&self, frame: &[u8]) -> Result<bool> {
         let (_, (size, has_checksum)) = zstd_frame_header(frame).map_err(|_| Error::BadFrame)?;
         if size.is_some_and(|size| size != self.size) {

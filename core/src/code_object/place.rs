@@ -17,7 +17,7 @@ type Resolver<'r> = &'r mut dyn FnMut(&str) -> Option<u64>;
 
 impl<'a> CodeObject<'a> {
     /// Fails unless `gpu` can run this code.
-    pub fn check_runs_on(&self, gpu: &Target<'_>) -> Result<'static, ()> {
+    pub(crate) fn check_runs_on(&self, gpu: &Target<'_>) -> Result<'static, ()> {
         if self.identity.runs_on(gpu) { Ok(()) } else { Err(Error::WrongGpu(self.identity)) }
     }
 

@@ -8,6 +8,9 @@ use super::WriteOptions;
 use crate::input::reserve;
 use crate::{Archive, Error, ErrorKind, Result};
 
+/// What a thread may keep of its output buffer between objects.
+const IDLE_ROOM_BYTES: usize = 4 << 20;
+
 /// An object in its stored form.
 pub(crate) struct Encoded {
     pub(super) bytes: Vec<u8>,
@@ -30,6 +33,8 @@ impl Encoded {
 #[derive(Default)]
 pub(crate) struct Encoder {
     zstd: Option<CCtx<'static>>,
+    /// Room for the worst case. It is reused, because fresh pages cost more than a copy out of it.
+    room: Vec<u8>,
 }
 
 fn zstd_error(code: usize) -> Error {
@@ -47,22 +52,17 @@ impl Encoder {
     pub fn encode(&mut self, object: &[u8], options: &WriteOptions) -> Result<Encoded> {
         let size = object.len() as u64;
         check_object_size(size)?;
+        let stored = match options.scheme {
+            Scheme::Zstd => self.compress_zstd(object, options)?,
+            Scheme::Lz4 => self.compress_lz4(object)?,
+            _ => object,
+        };
         let mut bytes = Vec::new();
-        match options.scheme {
-            Scheme::Zstd => self.compress_zstd(object, options, &mut bytes)?,
-            Scheme::Lz4 => {
-                let bound = lz4_flex::block::get_maximum_output_size(object.len());
-                let bound = reserve(&mut bytes, bound as u64)?;
-                bytes.resize(bound, 0);
-                let len = lz4_flex::block::compress_into(object, &mut bytes);
-                bytes.truncate(len.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))?);
-            }
-            _ => {
-                reserve(&mut bytes, size)?;
-                bytes.extend_from_slice(object);
-            }
+        reserve(&mut bytes, stored.len() as u64)?;
+        bytes.extend_from_slice(stored);
+        if self.room.len() > IDLE_ROOM_BYTES {
+            self.room = Vec::new();
         }
-        bytes.shrink_to_fit();
         let checksum = (!options.plain).then(|| match bytes.last_chunk() {
             // libzstd has just hashed the object in the same way.
             Some(&carried) if options.scheme == Scheme::Zstd => u32::from_le_bytes(carried),
@@ -71,19 +71,25 @@ impl Encoder {
         Ok(Encoded { bytes, size, checksum })
     }
 
-    fn compress_zstd(
-        &mut self,
-        object: &[u8],
-        options: &WriteOptions,
-        frame: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn compress_lz4(&mut self, object: &[u8]) -> Result<&[u8]> {
+        self.room.clear();
+        let bound =
+            reserve(&mut self.room, lz4_flex::block::get_maximum_output_size(object.len()) as u64)?;
+        self.room.resize(bound, 0);
+        let len = lz4_flex::block::compress_into(object, &mut self.room);
+        Ok(&self.room[..len.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))?])
+    }
+
+    fn compress_zstd(&mut self, object: &[u8], options: &WriteOptions) -> Result<&[u8]> {
         let context = match &mut self.zstd {
             Some(context) => context,
             None => self.zstd.insert(CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
         };
         context.set_parameter(CParameter::CompressionLevel(options.level)).map_err(zstd_error)?;
         context.set_parameter(CParameter::ChecksumFlag(!options.plain)).map_err(zstd_error)?;
-        reserve(frame, zstd_safe::compress_bound(object.len()) as u64)?;
-        context.compress2(frame, object).map(drop).map_err(zstd_error)
+        self.room.clear();
+        reserve(&mut self.room, zstd_safe::compress_bound(object.len()) as u64)?;
+        context.compress2(&mut self.room, object).map_err(zstd_error)?;
+        Ok(&self.room)
     }
 }

@@ -69,10 +69,14 @@ fn open(bench: &Bench, report: &mut Report, ours: &Side, amd: Option<&Side>) -> 
 }
 
 fn fetch_median(bench: &Bench, report: &mut Report, ours: &Side, amd: Option<&Side>) -> Result<()> {
-    let fetch = |side| probe_of(side, "fetch-median", None);
-    let [ours, theirs] = interleave(bench.rounds, [&fetch(Some(ours)), &fetch(amd)])?;
-    let work = "Open and fetch the median object";
-    report.row(work, ours.time(), amds(amd, theirs.time()), Goal::Faster(20.0));
+    for (work, probe) in [
+        ("Open and fetch the median object", "fetch-median"),
+        ("First load of it, through a marker", "first-load"),
+    ] {
+        let fetch = |side| probe_of(side, probe, None);
+        let [ours, theirs] = interleave(bench.rounds, [&fetch(Some(ours)), &fetch(amd)])?;
+        report.row(work, ours.time(), amds(amd, theirs.time()), Goal::Faster(20.0));
+    }
     Ok(())
 }
 

@@ -8,6 +8,7 @@ mod packaging;
 mod probe;
 mod report;
 mod scaling;
+mod schemes;
 mod split;
 mod synthetic;
 mod tracing;
@@ -36,7 +37,7 @@ pub struct Options {
     /// Also time AMD's split, once; it takes minutes
     #[arg(long, requires = "peer")]
     peer_split: bool,
-    /// Samples per figure; a split takes a third as many
+    /// Samples per figure; slow work takes fewer
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// What to measure [default: all]
@@ -67,6 +68,8 @@ enum Group {
     Scan,
     /// Checking split rocSPARSE
     Check,
+    /// Size against time, for each way of compressing
+    Schemes,
 }
 
 /// What the groups share.
@@ -127,6 +130,7 @@ pub fn run(options: &Options) -> Result<()> {
     groups.iter().try_for_each(|group| match group {
         Group::Split => split::run(&bench, &mut report),
         Group::Load => load::run(&bench, &mut report),
+        Group::Schemes => schemes::run(&bench),
         Group::Warm => warm::run(&bench, &mut report),
         Group::Scan => packaging::scan(&bench, &mut report),
         Group::Check => packaging::check(&bench, &mut report),

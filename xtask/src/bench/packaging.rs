@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -84,10 +83,7 @@ fn decode_on_two_threads(folder: &Path) -> Result<()> {
         }
         Ok(())
     };
-    thread::scope(|scope| {
-        let other = scope.spawn(work);
-        work().and(other.join().expect("fetching does not panic"))
-    })
+    shell::on_threads(2, work)
 }
 
 pub fn check(bench: &Bench, report: &mut Report) -> Result<()> {

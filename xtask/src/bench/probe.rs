@@ -1,5 +1,6 @@
 //! Samples that each need a fresh process, so that no run inherits another's heap.
 
+use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hint::black_box;
@@ -9,13 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
-use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kpack_tests::capi::{Archive, Library};
+use kpack_tests::capi::{Archive, Library, Request};
+use kpack_tests::fixtures::marker;
 
 use super::harness::Sample;
-use crate::shell::show;
+use crate::shell::{files_in, on_threads, show};
 
 /// Each prints its seconds and its bytes.
 #[derive(clap::Subcommand)]
@@ -24,6 +25,10 @@ pub enum Probe {
     Open { library: PathBuf, archive: PathBuf },
     /// Open an archive and fetch its object of median size
     FetchMedian { library: PathBuf, archive: PathBuf },
+    /// Make a cache, and follow a marker to an archive's object of median size
+    FirstLoad { library: PathBuf, archive: PathBuf },
+    /// Compress every object of a folder's archives at level 3, from memory, on two threads
+    CompressAlone { folder: PathBuf },
     /// Fetch and free every object of an open archive
     FetchAll { library: PathBuf, archive: PathBuf, threads: usize },
     /// Decode and free every object with nothing but pread, malloc and libzstd
@@ -49,6 +54,10 @@ impl Probe {
             Self::FetchMedian { library, archive } => {
                 (fetch_median(&Library::load(library)?, archive)?, 0)
             }
+            Self::FirstLoad { library, archive } => {
+                (first_load(&Library::load(library)?, archive)?, 0)
+            }
+            Self::CompressAlone { folder } => (compress_alone(folder)?, 0),
             Self::FetchAll { library, archive, threads } => {
                 (fetch_all(&Library::load(library)?, archive, *threads)?, 0)
             }
@@ -146,12 +155,32 @@ fn fetch(archive: &Archive<'_>, object: &Object) -> Result<()> {
     Ok(())
 }
 
-fn fetch_median(library: &Library, path: &Path) -> Result<f64> {
+fn median_object(path: &Path) -> Result<Object> {
     let mut objects = objects(path)?;
     objects.sort_by_key(|object| object.size);
+    Ok(objects.swap_remove(objects.len() / 2))
+}
+
+fn first_load(library: &Library, path: &Path) -> Result<f64> {
+    let object = median_object(path)?;
+    let (name, index) = object.key.rsplit_once('#').context("a key has no index")?;
+    let marker = marker(name, &path.file_name().unwrap_or_default().to_string_lossy());
+    let request = Request::new(&marker, &path.with_file_name(name), &[&object.target]);
+    let (seconds, _cache) = timed(|| {
+        let cache = library.cache().map_err(failed)?;
+        let loaded = cache.load(&request, index.parse()?).map_err(failed)?;
+        ensure!(loaded.len() == object.size, "{} has the wrong size", object.key);
+        drop(loaded);
+        Ok(cache)
+    })?;
+    Ok(seconds)
+}
+
+fn fetch_median(library: &Library, path: &Path) -> Result<f64> {
+    let object = median_object(path)?;
     let (seconds, _archive) = timed(|| {
         let archive = library.open(path).map_err(failed)?;
-        fetch(&archive, &objects[objects.len() / 2])?;
+        fetch(&archive, &object)?;
         Ok(archive)
     })?;
     Ok(seconds)
@@ -164,14 +193,29 @@ fn fetch_all(library: &Library, path: &Path, threads: usize) -> Result<f64> {
         std::iter::from_fn(|| objects.get(next.fetch_add(1, Ordering::Relaxed)))
             .try_for_each(|object| fetch(&archive, object))
     };
-    let (seconds, ()) = timed(|| {
-        thread::scope(|scope| {
-            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-            work()?;
-            helpers.into_iter().try_for_each(|helper| helper.join().expect("no thread panics"))
-        })
-    })?;
-    Ok(seconds)
+    time_on_threads(threads, work)
+}
+
+fn time_on_threads(threads: usize, work: impl Fn() -> Result<()> + Sync) -> Result<f64> {
+    Ok(timed(|| on_threads(threads, work))?.0)
+}
+
+fn compress_alone(folder: &Path) -> Result<f64> {
+    let (mut all, next) = (Vec::new(), AtomicUsize::new(0));
+    for path in files_in(folder)? {
+        let objects = objects(&path)?;
+        let mut bare = Bare::new(&path, &objects)?;
+        objects.iter().try_for_each(|object| bare.decode(object).map(|bytes| all.push(bytes)))?;
+    }
+    let longest = all.iter().map(Vec::len).max().unwrap_or(0);
+    time_on_threads(2, || {
+        let (mut context, mut frame) =
+            (zstd::bulk::Compressor::new(3)?, Vec::with_capacity(2 * longest));
+        while let Some(object) = all.get(next.fetch_add(1, Ordering::Relaxed)) {
+            black_box(context.compress_to_buffer(object, &mut frame)?);
+        }
+        Ok(())
+    })
 }
 
 fn bare_loop(path: &Path) -> Result<f64> {

@@ -17,7 +17,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let ours = || measure(&mut bench.split(&fat, &out), &out);
     let zstd =
         || measure(tool("zstd").args(["-q", "-3", "-T2", "-o"]).args([&packed, &fat]), &packed);
-    let [ours, zstd] = interleave(bench.rounds.div_ceil(3), [&ours, &zstd])?;
+    let alone = || probe::sample("compress-alone", &[&out.join(".kpack")]);
+    let [ours, zstd, alone] = interleave(bench.rounds.div_ceil(2), [&ours, &zstd, &alone])?;
 
     let amd = match bench.peer.as_ref().filter(|_| bench.peer_split) {
         Some(peer) => {
@@ -27,6 +28,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         None => None,
     };
     report.row("Split", ours.time(), ("`zstd -3 -T2`", Some(zstd.time())), Goal::AtMostTimes(1.0));
+    let alone = ("compression alone", Some(alone.time()));
+    report.row("Split", ours.time(), alone, Goal::AtMostTimes(1.15));
     if let Some(amd) = amd {
         report.row("Split", ours.time(), ("AMD", Some(amd.time())), Goal::None);
     }
