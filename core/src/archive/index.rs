@@ -74,6 +74,17 @@ fn out_of_memory<E>(_: E) -> Error {
 }
 
 impl Table {
+    /// Room for what so long a TOC usually holds. Growing step by step touches twice the pages,
+    /// and page faults are most of an open.
+    fn sized_for(toc_len: usize) -> Result<Self> {
+        const USUAL_ENTRY_BYTES: usize = 112;
+        let (mut table, entries) = (Self::default(), toc_len / USUAL_ENTRY_BYTES);
+        table.text.try_reserve_exact(toc_len / 3).map_err(out_of_memory)?;
+        table.slots.try_reserve_exact(entries).map_err(out_of_memory)?;
+        table.positions.try_reserve(entries, |&(hash, _)| hash).map_err(out_of_memory)?;
+        Ok(table)
+    }
+
     fn text(&self, span: Span) -> &str {
         self.text.get(span.range()).unwrap_or_default()
     }
@@ -136,7 +147,7 @@ fn collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<T>>
 impl Index {
     /// Verifies and indexes the bytes of [`Header::toc_range`], which it does not keep.
     pub fn parse(header: &Header, bytes: &[u8]) -> Result<Self> {
-        let mut table = Table::default();
+        let mut table = Table::sized_for(bytes.len())?;
         // A key is kept and hashed once, however many targets it has.
         let mut current: Option<(&str, Span, u64)> = None;
         let toc = Toc::parse_visiting(header, bytes, |entry| {

@@ -49,22 +49,24 @@ pub(crate) fn append_at(
     Ok(())
 }
 
-/// Faults in the spare capacity of a large, fresh buffer with one call instead of one per page.
+/// Faults in the spare capacity of a fresh buffer with one call instead of one per page.
 pub(crate) fn prefault(bytes: &mut Vec<u8>) {
-    // Below this, the allocator mostly hands out pages that it has touched before.
-    const WORTH_A_CALL: usize = 256 << 10;
-    // No page is larger, so this boundary is a page boundary everywhere.
-    const PAGE: usize = 64 << 10;
+    // Below this, a call saves too little.
+    const WORTH_A_CALL: usize = 32 << 10;
+    const HUGE_PAGE: usize = 2 << 20;
     let spare = bytes.spare_capacity_mut();
-    if spare.len() < WORTH_A_CALL {
-        return;
-    }
-    let skipped = spare.as_ptr().addr().wrapping_neg() % PAGE;
-    let pages = &mut spare[skipped..];
     #[cfg(target_os = "linux")]
-    // SAFETY: the range is ours, and populating changes no byte. An old kernel just declines.
-    unsafe {
-        libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE);
+    if spare.len() >= WORTH_A_CALL {
+        // SAFETY: reads the auxiliary vector, and takes no pointer.
+        let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
+        for (unit, advice) in [(HUGE_PAGE, libc::MADV_HUGEPAGE), (page, libc::MADV_POPULATE_WRITE)] {
+            let skipped = spare.as_ptr().addr().wrapping_neg() % unit;
+            let whole = spare.len().saturating_sub(skipped) / unit * unit;
+            if whole > 0 {
+                // SAFETY: the range is ours, and this changes no byte. An old kernel just declines.
+                unsafe { libc::madvise(spare[skipped..].as_mut_ptr().cast(), whole, advice) };
+            }
+        }
     }
 }
 
