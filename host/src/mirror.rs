@@ -29,6 +29,24 @@ pub(crate) fn check_copyable(found: &Found) -> Result<()> {
     Ok(())
 }
 
+/// Files written through a link would land outside the output.
+pub(crate) fn check_not_link(folder: &Path) -> Result<()> {
+    if folder.is_symlink() {
+        return Err(Error::refused("a symbolic link stands where a folder goes").in_file(folder));
+    }
+    Ok(())
+}
+
+/// Makes an output folder that is missing. Others get the access that they have to the input's.
+pub(crate) fn make_root(input: &Path, output: &Path) -> Result<()> {
+    let model = input.metadata().ok().filter(|it| it.is_dir() && !output.exists());
+    fs::create_dir_all(output).in_file(output)?;
+    let Some(model) = model else { return Ok(()) };
+    fs::set_permissions(output, model.permissions())
+        .and_then(|()| sys::make_writable(output))
+        .in_file(output)
+}
+
 /// Copies things into one output tree. Names of one file stay names of one file.
 #[derive(Default)]
 pub(crate) struct Mirror {
@@ -74,10 +92,7 @@ impl Mirror {
     }
 
     fn make_folder(&mut self, from: &Path, to: &Path) -> Result<()> {
-        // Files written through a link would land outside the output.
-        if to.is_symlink() {
-            return Err(Error::refused("a symbolic link stands where a folder goes").in_file(to));
-        }
+        check_not_link(to)?;
         fs::create_dir_all(to).and_then(|()| sys::make_writable(to)).in_file(to)?;
         self.folders.push((to.to_owned(), from.metadata().in_file(from)?.permissions()));
         Ok(())

@@ -24,6 +24,20 @@ fn clear_leftover(temporary: &Path) -> Result<()> {
     Ok(if leftover.is_dir() { fs::remove_dir_all(temporary) } else { fs::remove_file(temporary) }?)
 }
 
+/// A rename would replace the device or FIFO itself.
+fn check_not_special(file: &Metadata) -> Result<()> {
+    if !(file.is_file() || file.is_dir() || file.is_symlink()) {
+        return Err(Error::refused("it is a device, FIFO or socket; name a regular file"));
+    }
+    Ok(())
+}
+
+/// The file to write for a name that a user gave. A link there stays, and its target is replaced.
+pub(crate) fn named_by_user(path: &Path) -> Result<PathBuf> {
+    path.metadata().iter().try_for_each(check_not_special).in_file(path)?;
+    Ok(if path.is_symlink() { real_path(path) } else { path.to_owned() })
+}
+
 /// Only a courtesy to another run, so a file system without locks is fine. On Windows a lock would
 /// also keep out a library that opens the file by its name.
 fn lock(file: &File) {
@@ -43,6 +57,7 @@ impl Pending {
         let temporary = temporary_name(path);
         let parent = path.parent().unwrap_or(path);
         fs::create_dir_all(parent).in_file(parent)?;
+        path.symlink_metadata().iter().try_for_each(check_not_special).in_file(path)?;
         clear_leftover(&temporary).in_file(path)?;
         let made = make(&temporary).in_file(path)?;
         Ok((Self { temporary, path: path.to_owned(), committed: false }, made))

@@ -76,6 +76,17 @@ pub(crate) fn serves(target: &str, wanted: &str) -> bool {
         && !code.features().any(contradicts)
 }
 
+/// Whether `present` has code for a GPU. A family's database suits any name of the right shape, so
+/// it counts only where there is nothing else.
+pub(crate) fn has_code_for<'a>(
+    present: impl Iterator<Item = &'a String> + Clone,
+    gpu: &str,
+) -> bool {
+    let is_code = |it: &&String| Family::of(base(it)).is_some() || it.ends_with("-generic");
+    let only_families = !present.clone().any(|it| is_code(&it));
+    present.filter(|it| only_families || is_code(it) || *it == gpu).any(|it| serves(it, gpu))
+}
+
 /// Whether a list of wanted targets keeps this one. An empty list keeps all.
 pub(crate) fn is_kept(target: &str, wanted: &[String]) -> bool {
     wanted.is_empty() || wanted.iter().any(|wanted| serves(target, wanted))

@@ -341,3 +341,48 @@ fn unbundle_names_entries_by_id_and_numbers_repeats() {
     assert_same(&files(&dir.path().join("one")), &expected.collect());
     kpack_in(dir.path(), "unbundle one.co libfat.so -o both").fails_with(2);
 }
+
+#[test]
+fn two_builds_are_not_mixed() {
+    let dir = artifact();
+    let (dir, mut rebuilt) = (dir.path(), fs::read(libfat()).unwrap());
+    kpack_in(dir, &format!("{SPLIT} --output-dir o")).succeeds();
+    let code = &units()[0].objects["gfx900"];
+    let at = rebuilt.windows(code.len()).position(|it| it == code).unwrap();
+    rebuilt[at + code.len() / 2] ^= 1;
+    put(dir.join("in/blas_lib_all/b/stage/lib/libfat.so"), rebuilt);
+    let again =
+        kpack_in(dir, &format!("{SPLIT} --gpu-targets gfx1100 --output-dir o")).fails_with(1);
+    assert_mentions(&again, &["blas_lib_gfx900.kpack", "another build"]);
+
+    for (path, bytes) in files(&dir.join("in/blas_lib_all")) {
+        put(dir.join("in/blas_lib_other").join(path), bytes);
+    }
+    let batch = "artifacts split --batch-artifact-parent-dir in --output-dir batch";
+    assert_mentions(&kpack_in(dir, batch).fails_with(1), &["blas_lib_other", "two shards"]);
+}
+
+#[test]
+fn recombine_refuses_what_would_ship_without_its_code() {
+    let dir = sharded("");
+    let config = |groups: &str| {
+        let strict = r#""validation": {"error_on_missing_architecture": true}"#;
+        let text = format!(
+            "{{\"primary_shard\": \"s1\", {strict},\n\"architecture_groups\": {{{groups}}}}}"
+        );
+        put(dir.path().join("c.json"), text);
+        kpack_in(dir.path(), RECOMBINE).fails_with(1)
+    };
+    let group = |target: &str| format!(r#""d": {{"architectures": ["{target}"]}}"#);
+    assert_mentions(&config(&group("gfx1102")), &["no shard has", "gfx1102"]);
+    assert_mentions(
+        &config(&[group("gfx1100"), group("gfx90a")].join(",")),
+        &["line 2", "two groups"],
+    );
+
+    let shard = files(&dir.path().join("shards/s2"));
+    let (path, bytes) = shard.iter().find(|it| it.0.ends_with("blas_lib_gfx1100.kpack")).unwrap();
+    put(dir.path().join("shards/s2").join(path), &bytes[..bytes.len() - 1]);
+    assert_mentions(&config(&group("gfx1100")), &["blas_lib_gfx1100.kpack"]);
+    assert!(!dir.path().join("out").exists());
+}

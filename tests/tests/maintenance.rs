@@ -3,13 +3,14 @@
 mod cli_support;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use cli_support::*;
 use kpack_host::Archive;
 use kpack_tests::product::{asset, scratch};
 use kpack_tests::run::Run;
+use kpack_tests::tools::tool;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -235,4 +236,93 @@ fn prune_keeps_everything_that_a_kept_gpu_could_load() {
     assert!(files(&tree).keys().eq(expected.keys()));
     assert!(!tree.join("rocblas/library/gfx942").exists());
     kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack-").succeeds();
+}
+
+#[test]
+fn a_truncated_library_fails_its_tree_wherever_it_is_cut() {
+    let dir = installed();
+    let library = dir.path().join("t/lib/libfat.so");
+    let whole = fs::read(&library).unwrap();
+    for len in [whole.len() - 1, 9000, 100, 0] {
+        put(&library, &whole[..len]);
+        assert_fails(dir.path(), "t", "damaged_file", &["t/lib/libfat.so"]);
+    }
+    let fat = fs::read(libfat()).unwrap();
+    put(dir.path().join("cut.so"), &fat[..fat.len() - 100]);
+    assert_mentions(
+        &kpack_in(dir.path(), "split cut.so -o o").fails_with(1),
+        &["cut.so", "truncated"],
+    );
+}
+
+#[test]
+fn a_slip_in_an_output_name_destroys_nothing() {
+    let dir = installed();
+    let dir = dir.path();
+    tool("mkfifo").arg(dir.join("pipe")).succeeds();
+    symlink("pipe", dir.join("link")).unwrap();
+    let before = files(dir);
+    let extract = "extract t/lib/libfat.so lib/libfat.so#0 gfx1100 -o";
+    for (line, status, cause) in [
+        (format!("update {ARCHIVE} --manifest {ARCHIVE}"), 2, ".kpm"),
+        (format!("update {ARCHIVE} --compression lz4 --level 9"), 2, "zstd"),
+        ("create -o a.kpm k gfx900 in/lib/libfat.so --manifest ./a.kpm".into(), 2, "two names"),
+        (format!("{extract} {ARCHIVE}"), 1, "would lose"),
+        (format!("{extract} pipe"), 1, "FIFO"),
+        (format!("{extract} link"), 1, "FIFO"),
+        ("create -o link k gfx900 in/lib/libfat.so".into(), 1, "FIFO"),
+    ] {
+        assert_mentions(&kpack_in(dir, &line).fails_with(status), &[cause]);
+        assert_same(&files(dir), &before);
+    }
+    put(dir.join("real"), "old");
+    symlink("real", dir.join("alias")).unwrap();
+    kpack_in(dir, &format!("{extract} alias")).succeeds();
+    assert!(
+        dir.join("alias").is_symlink()
+            && fs::read(dir.join("real")).unwrap().starts_with(b"\x7fELF")
+    );
+}
+
+#[test]
+fn prune_follows_links_and_is_not_fooled_by_a_family() {
+    let dir = installed();
+    let (tree, library) = (dir.path().join("t"), dir.path().join("t/rocblas/library"));
+    put(tree.join("aotriton.images/amd-gfx11xx/k"), "data");
+    assert_mentions(&kpack_in(&tree, "prune . --keep gfx1110 -y").fails_with(1), &["gfx1110"]);
+
+    for (link, file) in [("T_gfx1031.dat", "T_gfx1030.dat"), ("T_gfx902.dat", "T_gfx900.dat")] {
+        put(library.join(file), file);
+        symlink(file, library.join(link)).unwrap();
+    }
+    kpack_in(&tree, "prune . --keep gfx1031 -y").succeeds();
+    assert_eq!(names(&library), ["T_gfx1030.dat", "T_gfx1031.dat"]);
+}
+
+#[test]
+fn a_plain_archive_stays_plain() {
+    let dir = installed();
+    let create = |line: &str| {
+        kpack_in(dir.path(), &format!("create --plain --group g {line} k gfx900 in/lib/libfat.so"))
+            .succeeds()
+    };
+    create("-o one.kpack");
+    create("-o two.kpack j gfx900 t/lib/libfat.so");
+    kpack_in(dir.path(), "update two.kpack --remove j").succeeds();
+    assert!(
+        fs::read(dir.path().join("one.kpack")).unwrap()
+            == fs::read(dir.path().join("two.kpack")).unwrap()
+    );
+}
+
+#[test]
+fn a_private_tree_stays_private_and_archives_stay_inside_it() {
+    let dir = installed();
+    fs::set_permissions(dir.path().join("in"), fs::Permissions::from_mode(0o700)).unwrap();
+    kpack_in(dir.path(), "split in -o private").succeeds();
+    assert_eq!(dir.path().join("private").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+
+    fs::create_dir(dir.path().join("linked")).unwrap();
+    symlink("../t", dir.path().join("linked/.kpack")).unwrap();
+    assert_mentions(&kpack_in(dir.path(), "split in -o linked").fails_with(1), &["symbolic link"]);
 }

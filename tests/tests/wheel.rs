@@ -246,3 +246,22 @@ fn binaries_outside_the_root_stay_fat_and_are_named() {
     assert!(case.host()[name] != members[name]);
     assert!(read(&case.device("gfx1100")).contains_key(".kpack/my_pkg_gfx1100.kpack"));
 }
+
+#[test]
+fn libraries_under_data_find_their_archives_once_installed() {
+    const DATA: &str = "my_pkg-1.0+rocm7.data";
+    let mut members = members();
+    for name in ["platlib/other/libfat.so", "scripts/tool"] {
+        members.insert(format!("{DATA}/{name}"), members[LIBRARY].clone());
+    }
+    let case = Case::new(&members);
+    let notes = split(&case.input, &case.out, ".").exits_with(0).stderr;
+    assert_mentions(&String::from_utf8_lossy(&notes), &["scripts/tool is outside"]);
+    let site = case.folder.path().join("site");
+    for wheel in [case.out.join(HOST), case.device("gfx900")] {
+        ZipArchive::new(File::open(wheel).unwrap()).unwrap().extract(&site).unwrap();
+    }
+    fs::rename(site.join(DATA).join("platlib/other"), site.join("other")).unwrap();
+    kpack().arg("check").arg(site.join("other/libfat.so")).args(["--target", "gfx900"]).succeeds();
+    case.split().args(["--device-requires-dist", "not a requirement"]).fails_with(2);
+}

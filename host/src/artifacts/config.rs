@@ -11,6 +11,7 @@ use crate::{Result, normalize_target, text};
 #[derive(Deserialize)]
 pub(crate) struct Config {
     pub primary_shard: Name,
+    #[serde(deserialize_with = "groups")]
     pub architecture_groups: NotEmpty<BTreeMap<Name, Group>>,
     #[serde(default)]
     pub validation: Validation,
@@ -82,12 +83,54 @@ where
     for<'a> &'a T: IntoIterator,
 {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let items = T::deserialize(input)?;
+        Self::new(T::deserialize(input)?)
+    }
+}
+
+impl<T> NotEmpty<T>
+where
+    for<'a> &'a T: IntoIterator,
+{
+    fn new<E: serde::de::Error>(items: T) -> Result<Self, E> {
         if (&items).into_iter().next().is_none() {
-            return Err(serde::de::Error::custom("this must not be empty"));
+            return Err(E::custom("this must not be empty"));
         }
         Ok(Self(items))
     }
+}
+
+/// A map would keep only the last of two groups with one name.
+fn groups<'de, D: serde::Deserializer<'de>>(
+    input: D,
+) -> Result<NotEmpty<BTreeMap<Name, Group>>, D::Error> {
+    struct Groups;
+
+    impl<'de> serde::de::Visitor<'de> for Groups {
+        type Value = BTreeMap<Name, Group>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a map of groups")
+        }
+
+        fn visit_map<A: serde::de::MapAccess<'de>>(
+            self,
+            mut map: A,
+        ) -> Result<Self::Value, A::Error> {
+            let mut groups = BTreeMap::new();
+            while let Some(name) = map.next_key::<Name>()? {
+                if groups.contains_key(&name) {
+                    return Err(serde::de::Error::custom(format!(
+                        "two groups are called {:?}",
+                        name.0
+                    )));
+                }
+                groups.insert(name, map.next_value()?);
+            }
+            Ok(groups)
+        }
+    }
+
+    NotEmpty::new(input.deserialize_map(Groups)?)
 }
 
 impl Config {

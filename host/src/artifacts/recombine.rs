@@ -10,7 +10,7 @@ use super::{GENERIC, extend_manifest, read_manifest};
 use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Kind};
 use crate::split::overwrite::check_copy_loses_nothing;
-use crate::{Error, Result, targets};
+use crate::{Archive, Error, Result, targets};
 
 /// An artifact to write.
 pub(crate) struct Combined {
@@ -63,8 +63,7 @@ impl Plan<'_> {
     fn check_none_missing(&mut self, components: &BTreeMap<String, Component>) -> Result<()> {
         // A component with no GPU code at all misses nothing.
         for (name, component) in components.iter().filter(|(_, it)| !it.devices.is_empty()) {
-            let is_present =
-                |wanted| component.devices.keys().any(|it| targets::serves(it, wanted));
+            let is_present = |wanted| targets::has_code_for(component.devices.keys(), wanted);
             let missing: BTreeSet<_> = self.listed().filter(|wanted| !is_present(wanted)).collect();
             let cause =
                 format!("no shard has {name} for {}", Vec::from_iter(missing.clone()).join(", "));
@@ -194,6 +193,7 @@ impl Combined {
         mirror::check_apart(input, &self.folder)?;
         self.files.iter().try_for_each(|(relative, found)| {
             mirror::check_copyable(found)?;
+            (found.kind == Kind::Archive).then(|| Archive::open(found.path())).transpose()?;
             check_copy_loses_nothing(found, &self.folder.join(relative))
         })
     }

@@ -11,8 +11,9 @@ use crate::loader::paths::real_path;
 use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Handler, Kind, Scanner};
 use crate::split::archives::{Archives, Destination};
+use crate::split::overwrite::check_none_stale;
 use crate::split::tree::{HostBinaries, Pointer};
-use crate::split::{archive_path, check_name};
+use crate::split::{ARCHIVE_FOLDER, archive_path, check_name};
 use crate::writer::msgpack::Document;
 use crate::{Error, Result, SplitOptions, SplitReport, targets};
 
@@ -25,6 +26,8 @@ pub(crate) struct Job<'a> {
     /// What the host artifact's name ends with.
     pub host_target: &'a str,
     pub handlers: &'a [Handler],
+    /// The archives that other artifacts of this batch have written.
+    pub taken: &'a BTreeSet<PathBuf>,
 }
 
 /// An install prefix, and what it holds.
@@ -67,6 +70,7 @@ impl Job<'_> {
                 self.artifact(target).join(first_prefix).join(archive_path(self.name, target));
             Destination { path, family: target.to_owned(), declared: Vec::new() }
         })?;
+        self.check_one_build(&prefixes, &archives)?;
         let databases = prefixes.iter().flat_map(|it| &it.tree).flat_map(Found::database_files);
         let database_targets: BTreeSet<_> =
             databases.map(|(_, target)| targets::base(target)).collect();
@@ -93,6 +97,22 @@ impl Job<'_> {
 
     fn artifact(&self, target: &str) -> PathBuf {
         self.output.join(format!("{}_{target}", self.name))
+    }
+
+    /// Refuses to replace another artifact's code, or to leave an older build's in place.
+    fn check_one_build(&self, prefixes: &[Prefix], archives: &Archives<'_>) -> Result<()> {
+        if let Some(path) = archives.paths().into_iter().find(|path| self.taken.contains(*path)) {
+            let cause =
+                format!("{} has code for it too; split them into two shards", self.input.display());
+            return Err(Error::refused(cause).in_file(path));
+        }
+        for artifact in std::fs::read_dir(self.output).into_iter().flatten().flatten() {
+            for prefix in prefixes {
+                let folder = artifact.path().join(&prefix.name).join(ARCHIVE_FOLDER);
+                check_none_stale(&folder, self.name, archives, true)?;
+            }
+        }
+        Ok(())
     }
 
     fn check_device_artifact(&self, target: &str) -> Result<()> {

@@ -13,7 +13,8 @@ use crate::binary;
 use crate::input::Input;
 use crate::loader::paths::real_path;
 use crate::scan::{Found, Kind, Scanner};
-use crate::{Error, Progress, Result};
+use crate::split::ARCHIVE_FOLDER;
+use crate::{Archive, Error, Progress, Result};
 
 /// The likely cause of a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -76,14 +77,18 @@ pub(crate) fn check(
     progress: &Progress,
 ) -> Result<Report> {
     let mut report = Report::default();
-    let (mut archives, mut binaries) = (BTreeSet::new(), Vec::new());
+    let (mut archives, mut binaries, mut opaque) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
     Scanner::with_handlers([]).threads(threads).scan_all(path, |found| {
+        opaque.extend(
+            found.iter().filter(|it| it.kind == Kind::Opaque).map(|it| it.relative.clone()),
+        );
         match found {
             Ok(found) => sort(&found, !path.is_dir(), &mut archives, &mut binaries, &mut report),
             Err(error) => report.problems.push(Problem::damaged(path, &error)),
         }
         Ok::<_, Error>(())
     })?;
+    report_unrecognized(path, &opaque, &archives, &mut report);
     let binaries = wrappers::Binaries::read(&binaries, &mut report);
     archives.extend(binaries.installed_archives());
     let verified = archives::verify(&archives, threads, progress, &mut report)?;
@@ -117,11 +122,33 @@ fn sort(
         }
         Kind::Opaque if is_named && verify_structure(&path, report) => {}
         Kind::Opaque | Kind::Special if is_named => {
-            let error = Error::malformed("it is neither an archive nor a binary");
-            report.problems.push(Problem::damaged(&path, &error));
+            let hint = "name one of those or a folder; if it was one, install its package again";
+            let message = "it is neither an archive nor a binary";
+            report.problems.push(Problem::new(&path, Cause::DamagedFile, message, hint));
         }
         _ => {}
     }
+}
+
+/// Reports a file that an archive holds code for, but that no longer passes for a binary at all.
+fn report_unrecognized(
+    tree: &Path,
+    opaque: &BTreeSet<PathBuf>,
+    archives: &BTreeSet<PathBuf>,
+    report: &mut Report,
+) {
+    let (real_tree, mut ruined) = (real_path(tree), BTreeSet::new());
+    for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
+        let folder = archive.path().parent().filter(|it| it.ends_with(ARCHIVE_FOLDER));
+        let Some(Ok(root)) = folder.and_then(Path::parent).map(|it| it.strip_prefix(&real_tree))
+        else {
+            continue;
+        };
+        let names = archive.index().entries().filter_map(|entry| entry.key.rsplit_once('#'));
+        ruined.extend(names.map(|(name, _)| root.join(name)).filter(|it| opaque.contains(it)));
+    }
+    let error = Error::malformed("archives hold its GPU code, but it is not a split binary");
+    report.problems.extend(ruined.iter().map(|it| Problem::damaged(&tree.join(it), &error)));
 }
 
 /// Reports the faults of an ELF or PE file. Returns false if it is neither.

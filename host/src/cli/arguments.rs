@@ -1,8 +1,12 @@
 //! Flags that several commands share.
 
+use std::path::Path;
+
 use kpack_core::archive::Scheme;
 
-use crate::{Error, ErrorKind, WriteOptions};
+use crate::output::{named_by_user, write_file};
+use crate::split::overwrite::check_replaceable;
+use crate::{Error, ErrorKind, Result, WriteOptions};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Codec {
@@ -68,4 +72,10 @@ pub(super) struct Ignored {
 /// An error that exits with status 2.
 pub(super) fn usage(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, cause)
+}
+
+/// Writes the file of a `-o` flag, unless that would cost an archive its code.
+pub(super) fn write_named(path: &Path, bytes: &[u8]) -> Result<()> {
+    check_replaceable(path, [])?;
+    write_file(&named_by_user(path)?, bytes)
 }

@@ -1,5 +1,6 @@
 //! `kpack artifacts`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::arguments::Ignored;
@@ -111,13 +112,28 @@ impl Split {
     }
 
     fn run(self) -> Result<()> {
+        let (mut names, mut taken) = (BTreeSet::new(), BTreeSet::new());
         for (name, input) in &self.inputs()? {
             let (output, host_target) = (&*self.output_dir, &*self.host_artifact_target);
-            let job = Job { input, output, name, host_target, handlers: &self.split_databases };
+            let job = Job {
+                input,
+                output,
+                name,
+                host_target,
+                handlers: &self.split_databases,
+                taken: &taken,
+            };
             let targets = self.gpu_targets.clone();
             let report = self.flags.run(|options| job.run(&SplitOptions { targets, ..options }))?;
             terminal::print(format_args!("{name}, from {}", input.display()))?;
             show(&report)?;
+            taken.extend(report.archives.into_iter().map(|archive| archive.path));
+            if !names.insert(name.clone()) {
+                terminal::note(format_args!(
+                    "{}: its host files replaced those of an earlier {name}",
+                    input.display()
+                ));
+            }
         }
         Ok(())
     }

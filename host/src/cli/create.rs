@@ -7,6 +7,8 @@ use super::arguments::{Compression, Jobs, usage};
 use super::terminal;
 use crate::error::InFile;
 use crate::input::Input;
+use crate::loader::paths::real_path;
+use crate::output::named_by_user;
 use crate::split::overwrite::check_replaceable;
 use crate::writer::{Encoded, Encoder, check_object_size, compatibility_note};
 use crate::{
@@ -38,14 +40,28 @@ pub(super) struct Arguments {
 #[derive(clap::Args)]
 pub(super) struct ManifestFlags {
     /// Also write a manifest that lists the archive
-    #[arg(long, value_name = "FILE.kpm")]
+    #[arg(long, value_name = "FILE.kpm", value_parser = manifest_name)]
     pub manifest: Option<PathBuf>,
     /// The install prefix that the manifest states
     #[arg(long, default_value = "lib", requires = "manifest")]
     prefix: String,
 }
 
+/// The ending is how a loader knows a manifest, and it keeps a slip from replacing another file.
+fn manifest_name(typed: &str) -> Result<PathBuf, &'static str> {
+    typed.ends_with(".kpm").then(|| typed.into()).ok_or("a manifest's name ends in .kpm")
+}
+
 impl ManifestFlags {
+    pub fn check_apart_from(&self, archive: &Path) -> Result<()> {
+        match &self.manifest {
+            Some(manifest) if real_path(manifest) == real_path(archive) => {
+                Err(usage("the manifest and the archive need two names").in_file(manifest))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn write(&self, open: impl FnOnce() -> Result<Archive>) -> Result<()> {
         let Some(manifest) = &self.manifest else { return Ok(()) };
         let archive = open()?;
@@ -120,7 +136,8 @@ pub(super) fn fill(
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let (path, options) = (&arguments.output, arguments.compression.options());
+    let (path, options) = (&named_by_user(&arguments.output)?, arguments.compression.options());
+    arguments.manifest.check_apart_from(path)?;
     let entries = NewEntry::from_words(&arguments.objects)?;
     for file in arguments.objects.iter().skip(2).step_by(3).filter(|_| path.exists()) {
         crate::mirror::check_apart(file.as_ref(), path)?;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::arguments::write_named;
 use super::contents::{Filter, Object};
 use super::terminal;
 use crate::error::InFile;
@@ -41,7 +42,7 @@ fn extract_one(path: &Path, key: String, arch: &str, output: &Path) -> Result<()
     })?;
     let missing =
         || Error::refused(format!("{key} is there only for feature variants of {target}"));
-    write_file(output, &bytes.ok_or_else(missing).in_file(path)?)?;
+    write_named(output, &bytes.ok_or_else(missing).in_file(path)?)?;
     terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))
 }
 

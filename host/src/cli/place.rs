@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
 
+use super::arguments::write_named;
 use super::contents::{self, Object};
 use super::terminal;
 use crate::input::reserve;
-use crate::output::write_file;
 use crate::writer::check_object_size;
 use crate::{Error, ErrorKind, Result, mirror, normalize_target};
 
@@ -106,7 +106,7 @@ fn place(arguments: &Arguments, object: &Object<'_>, bytes: &[u8], gpu: &Target<
             [descriptor.offset, descriptor.entry].map(|it| format!("{:#x}", base + it));
         rows.push([at, entry, kernel.name.to_owned()]);
     }
-    write_file(&arguments.output, &image)?;
+    write_named(&arguments.output, &image)?;
     let (key, target, table) =
         (object.key, object.target, terminal::table(["descriptor", "entry", "kernel"], rows));
     terminal::print(format_args!("Placed {key} for {target} at {base:#x}: {len} bytes\n\n{table}"))

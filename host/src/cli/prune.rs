@@ -1,6 +1,6 @@
 //! `kpack prune`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,8 @@ use super::arguments::Jobs;
 use super::update::Revision;
 use super::{inventory, terminal};
 use crate::error::InFile;
-use crate::scan::Kind;
+use crate::loader::paths::real_path;
+use crate::scan::{Handler, Kind};
 use crate::{Archive, Error, Result, normalize_target, targets};
 
 #[derive(clap::Args)]
@@ -39,13 +40,46 @@ fn is_kept(target: &str, keep: &[String]) -> bool {
     !target.starts_with("gfx") || targets::is_kept(&target, keep)
 }
 
+/// A symbolic link that leads somewhere.
+struct Link {
+    path: PathBuf,
+    leads_to: PathBuf,
+    /// What its own name is for, if that is a database's.
+    target: Option<String>,
+}
+
+impl Link {
+    fn read(relative: &Path, path: PathBuf) -> Option<Self> {
+        let leads_to = path.canonicalize().ok()?;
+        let as_file = if leads_to.is_dir() { relative.join("_") } else { relative.to_owned() };
+        let target = Handler::all().find_map(|handler| handler.target_of(&as_file));
+        Some(Self { path, leads_to, target: target.and_then(|it| normalize_target(&it).ok()) })
+    }
+}
+
+/// Spares what a kept GPU reaches through a link, and adds the links that would dangle.
+fn follow_links(cuts: &mut Vec<Cut>, links: Vec<Link>, keep: &[String]) {
+    let is_needed = |link: &&Link| link.target.as_ref().is_some_and(|it| is_kept(it, keep));
+    let needed: BTreeSet<_> = links.iter().filter(is_needed).map(|it| &*it.leads_to).collect();
+    cuts.retain(|cut| !real_path(&cut.path).ancestors().any(|it| needed.contains(it)));
+    let deleted: BTreeMap<_, _> = (cuts.iter().filter(|cut| cut.is_whole))
+        .map(|cut| (real_path(&cut.path), cut.targets.clone()))
+        .collect();
+    let dangling = links.into_iter().filter_map(|Link { path, leads_to, .. }| {
+        Some(Cut { path, targets: deleted.get(&leads_to)?.clone(), bytes: 0, is_whole: true })
+    });
+    // They go first, so that a run that is stopped still knows them.
+    cuts.splice(..0, dangling);
+}
+
 fn plan(arguments: &Arguments, keep: &[String]) -> Result<Vec<Cut>> {
-    let (mut cuts, mut present) = (Vec::new(), BTreeSet::new());
+    let (mut cuts, mut present, mut links) = (Vec::new(), BTreeSet::new(), Vec::new());
     inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
         present.extend(item.targets.keys().cloned());
         let (kept, cut): (Vec<_>, Vec<_>) =
             item.targets.into_iter().partition(|it| is_kept(&it.0, keep));
         match item.kind {
+            Kind::Symlink(_) => links.extend(Link::read(item.relative, item.path)),
             _ if cut.is_empty() => {}
             Kind::Archive | Kind::Database(_) => {
                 let bytes = cut.iter().map(|(_, bytes)| bytes).sum();
@@ -56,11 +90,10 @@ fn plan(arguments: &Arguments, keep: &[String]) -> Result<Vec<Cut>> {
         }
         Ok(())
     })?;
-    let unserved: Vec<_> = keep
-        .iter()
-        .filter(|gpu| !present.iter().any(|it| targets::serves(it, gpu)))
-        .cloned()
-        .collect();
+    present.extend(links.iter().filter_map(|link| link.target.clone()));
+    follow_links(&mut cuts, links, keep);
+    let unserved: Vec<_> =
+        keep.iter().filter(|gpu| !targets::has_code_for(present.iter(), gpu)).cloned().collect();
     let (names, present) = (unserved.join(", "), Vec::from_iter(present).join(", "));
     // A slip in a target's name must not cost all the code there is.
     if unserved.len() == keep.len() && !cuts.is_empty() {

@@ -27,7 +27,7 @@ pub(super) struct Arguments {
 
 #[derive(Serialize)]
 struct Row<'a> {
-    path: std::borrow::Cow<'a, str>,
+    path: String,
     kind: &'static str,
     targets: Vec<&'a String>,
     bytes: &'a BTreeMap<String, u64>,
@@ -53,7 +53,7 @@ fn print_json(arguments: &Arguments) -> Result<()> {
     let (mut text, mut lead) = (String::new(), '[');
     inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
         let ((kind, format), bytes) = (describe(item.kind), &item.targets);
-        let path = item.relative.to_string_lossy();
+        let path = crate::split::binary::kernel_name(item.relative);
         let row = Row { path, kind, targets: bytes.keys().collect(), bytes, format };
         text.push(std::mem::replace(&mut lead, ','));
         text += &serde_json::to_string(&row).map_err(io::Error::from)?;

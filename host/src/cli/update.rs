@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use kpack_core::archive::Entry;
+use kpack_core::archive::{Entry, Scheme};
 
 use super::arguments::{Compression, Jobs, usage};
 use super::create::{ManifestFlags, NewEntry, fill};
@@ -72,7 +72,8 @@ impl<'a> Revision<'a> {
                 }),
             }
         };
-        let as_it_is = || WriteOptions { scheme: archive.index().scheme(), ..Default::default() };
+        let (scheme, plain) = (archive.index().scheme(), !archive.index().header().has_checksum());
+        let as_it_is = || WriteOptions { scheme, plain, ..Default::default() };
         let entries = archive.index().entries().filter(keep).map(kept).collect();
         Self { archive, options: recompressed.unwrap_or_else(as_it_is), entries }
     }
@@ -154,6 +155,11 @@ impl Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let archive = Archive::open(&arguments.archive)?;
+    arguments.manifest.check_apart_from(archive.path())?;
+    let is_zstd = arguments.recompression(&archive).is_some_and(|it| it.scheme == Scheme::Zstd);
+    if arguments.compression.level.is_some() && !is_zstd {
+        return Err(usage("--level is for zstd; add --compression zstd").in_file(archive.path()));
+    }
     let edits = arguments.add.len() + arguments.replace.len();
     let removals = arguments.remove.len() + arguments.remove_target.len();
     if edits + removals > 0 || arguments.recompression(&archive).is_some() {

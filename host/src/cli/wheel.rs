@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use kpack_core::search::TARGET_PLACEHOLDER;
+
 use super::split::{SplitFlags, show};
 use super::terminal;
 use crate::Result;
@@ -84,7 +86,10 @@ fn overlay_root(text: &str) -> Parsed {
 
 fn requirement(text: &str) -> Parsed {
     let text = text.trim();
-    let is_valid = !text.is_empty() && !text.contains(char::is_control);
+    let example = text.replace(TARGET_PLACEHOLDER, "gfx900");
+    let name =
+        example.split(['[', '(', '<', '>', '=', '!', '~', ';', '@']).next().unwrap_or_default();
+    let is_valid = is_package_name(name.trim_end()) && !text.contains(char::is_control);
     is_valid.then(|| text.into()).ok_or("a requirement is one line, such as 'numpy >= 2'")
 }
 

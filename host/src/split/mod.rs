@@ -109,12 +109,14 @@ pub(crate) fn split_tree(
         family: single.as_ref().map_or(target, |single| single.family).to_owned(),
         declared: single.as_ref().map_or(Vec::new(), |single| single.declared.to_vec()),
     })?;
-    overwrite::check_none_stale(&output.join(ARCHIVE_FOLDER), group, &archives)?;
+    let folder = output.join(ARCHIVE_FOLDER);
+    mirror::check_not_link(&folder)?;
+    overwrite::check_none_stale(&folder, group, &archives, false)?;
     plan_carried_archives(&mut tree, output, &archives)?;
 
+    mirror::make_root(input, output)?;
     let mut report = archives.write(|_, _| Vec::new())?;
     let mut mirror = Mirror::default();
-    std::fs::create_dir_all(output).map_err(|error| Error::from(error).in_file(output))?;
     for found in &tree {
         hosts.write(&mut mirror, found, &output.join(&found.relative))?;
     }

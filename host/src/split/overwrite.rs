@@ -58,7 +58,13 @@ pub(crate) fn check_copy_loses_nothing(found: &Found, to: &Path) -> Result<()> {
 
 /// Refuses if `folder` keeps an archive of this group that would serve the new binaries code from
 /// another build. One that holds their own code, for a target left out this time, is fine.
-pub(crate) fn check_none_stale(folder: &Path, group: &str, archives: &Archives<'_>) -> Result<()> {
+/// A build in `shards` has no code to compare for the targets of other shards, so those pass.
+pub(crate) fn check_none_stale(
+    folder: &Path,
+    group: &str,
+    archives: &Archives<'_>,
+    shards: bool,
+) -> Result<()> {
     let replaced = archives.paths();
     let binaries: HashMap<_, _> =
         archives.binaries.iter().map(|it| (&*it.kernel_name, it)).collect();
@@ -75,6 +81,9 @@ pub(crate) fn check_none_stale(folder: &Path, group: &str, archives: &Archives<'
                 let (_, payload) = bundle.code().find(|&(target, _)| target == entry.target)?;
                 Some(binary.open().and_then(|input| bundle.reader(&input).read(payload)))
             });
+            if own.is_none() && shards {
+                continue;
+            }
             if own.transpose()? != Some(staying.fetch(entry.key, entry.target)?) {
                 let cause = format!("its {} is from another build of {name}; delete it", entry.key);
                 return Err(Error::refused(cause).in_file(path));

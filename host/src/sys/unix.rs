@@ -59,7 +59,8 @@ pub(crate) fn prefault(bytes: &mut Vec<u8>) {
     if spare.len() >= WORTH_A_CALL {
         // SAFETY: reads the auxiliary vector, and takes no pointer.
         let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
-        for (unit, advice) in [(HUGE_PAGE, libc::MADV_HUGEPAGE), (page, libc::MADV_POPULATE_WRITE)] {
+        for (unit, advice) in [(HUGE_PAGE, libc::MADV_HUGEPAGE), (page, libc::MADV_POPULATE_WRITE)]
+        {
             let skipped = spare.as_ptr().addr().wrapping_neg() % unit;
             let whole = spare.len().saturating_sub(skipped) / unit * unit;
             if whole > 0 {

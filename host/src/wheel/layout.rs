@@ -91,7 +91,10 @@ impl Layout<'_> {
         }
         sink.add_info("METADATA", &self.packages.device_metadata(device, self.job.requires))?;
         sink.add_info("WHEEL", &self.packages.device_wheel_file())?;
-        sink.add_info("top_level.txt", &format!("{}\n", self.job.root.trim_end_matches('/')))
+        match self.job.root.trim_end_matches('/') {
+            "" => Ok(()),
+            root => sink.add_info("top_level.txt", &format!("{root}\n")),
+        }
     }
 
     fn fill_host(&self, sink: &mut Sink<'_>, is_variant: bool) -> Result<()> {

@@ -74,9 +74,16 @@ impl Job<'_> {
         Ok((report, wheels))
     }
 
-    /// A member's path from the overlay root, if it lies there.
+    /// A member's path from the overlay root, if it lies there once it is installed.
     fn in_root<'n>(&self, name: &'n str) -> Option<&'n Path> {
-        name.strip_prefix(self.root).map(Path::new)
+        let installed = match name.split_once('/') {
+            // Installers empty these two into site-packages, and the others who knows where.
+            Some((top, rest)) if top.ends_with(".data") && !self.root.starts_with(top) => {
+                rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"))?
+            }
+            _ => name,
+        };
+        installed.strip_prefix(self.root).map(Path::new)
     }
 
     fn split(
@@ -174,7 +181,7 @@ fn notes_on_unsplit(source: &Source, roles: &[Role]) -> Vec<String> {
         let Role::Kept(_, Some(reason)) = role else { return None };
         let reason = match reason {
             Reason::OutsideRoot => {
-                "is outside the overlay root, so it keeps its GPU code; --overlay-root . takes it in"
+                "is outside the overlay root, so it keeps its GPU code; --overlay-root . takes in all of site-packages"
             }
             Reason::SplitAlready => "is split already, and stays as it is",
         };

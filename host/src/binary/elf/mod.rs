@@ -44,7 +44,12 @@ impl Fat {
 }
 
 pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
-    let Some(elf) = Elf::read(input)? else { return Ok(None) };
+    let Some(elf) = Elf::read(input)? else {
+        if verify::should_have_sections(input)? && imports_hip(input)? {
+            return Err(Error::malformed(verify::NO_SECTIONS));
+        }
+        return Ok(None);
+    };
     let bundles = elf.stored(BUNDLE_SECTION).next();
     // AMD's tools leave a small bundle section in place, so the wrappers decide.
     if let Some(marker) = elf.stored(MARKER_SECTION).next() {
@@ -61,6 +66,14 @@ pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
     let Some(index) = bundles else { return Ok(None) };
     let section = range_in(input, &elf, index)?;
     Ok(Some(GpuCode::Fat(FatBinary { section, format: Format::Elf(Fat { elf, index }) })))
+}
+
+/// Whether a file without readable sections names the function that every binary with GPU code
+/// calls. Linkers put such names near the start, where they outlast a truncation.
+fn imports_hip(input: &Input) -> Result<bool> {
+    const NAME: &[u8] = b"\0__hipRegisterFatBinary\0";
+    let start = input.read(0..input.len().min(32 << 20))?;
+    Ok(start.windows(NAME.len()).any(|window| window == NAME))
 }
 
 /// The wrapper section and its records, of which there is at least one.

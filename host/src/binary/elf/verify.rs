@@ -8,10 +8,11 @@ use crate::Result;
 use crate::binary::{Findings, overlapping};
 use crate::input::Input;
 
+pub(super) const NO_SECTIONS: &str = "its section headers cannot be read: truncated?";
+
 /// `None` if it is not an ELF file.
 pub(in crate::binary) fn verify(input: &Input) -> Result<Option<Findings>> {
-    let start = input.read(0..input.len().min(FILE_HEADER_SIZE))?;
-    if !start.starts_with(b"\x7fELF") {
+    if input.read(0..input.len().min(4))? != b"\x7fELF" {
         return Ok(None);
     }
     let mut found = Findings::default();
@@ -28,9 +29,7 @@ pub(in crate::binary) fn verify(input: &Input) -> Result<Option<Findings>> {
                 ));
             }
         }
-        None if should_have_sections(&start) => {
-            found.errors.push("its section headers cannot be read: truncated?".into());
-        }
+        None if should_have_sections(input)? => found.errors.push(NO_SECTIONS.into()),
         None => found
             .warnings
             .push("not verified: it is no host executable or library with section headers".into()),
@@ -38,12 +37,13 @@ pub(in crate::binary) fn verify(input: &Input) -> Result<Option<Findings>> {
     Ok(Some(found))
 }
 
-fn should_have_sections(start: &[u8]) -> bool {
-    let Ok((header, _)) = pod::from_bytes::<elf::FileHeader64<LE>>(start) else { return true };
-    header.e_ident.class == elf::ELFCLASS64
+pub(super) fn should_have_sections(input: &Input) -> Result<bool> {
+    let start = input.read(0..input.len().min(FILE_HEADER_SIZE))?;
+    let Ok((header, _)) = pod::from_bytes::<elf::FileHeader64<LE>>(&start) else { return Ok(true) };
+    Ok(header.e_ident.class == elf::ELFCLASS64
         && matches!(header.e_type.get(LE), elf::ET_EXEC | elf::ET_DYN)
         && header.e_machine.get(LE) != elf::EM_AMDGPU
-        && header.e_shoff.get(LE) != 0
+        && header.e_shoff.get(LE) != 0)
 }
 
 fn check_loads(elf: &Elf, file_len: u64, Findings { errors, .. }: &mut Findings) {
