@@ -34,12 +34,14 @@ fn split_at_colon(text: &str) -> (&str, &str) {
     (text.get(..at).unwrap_or_default(), text.get(at + 1..).unwrap_or_default())
 }
 
+/// An empty feature is none, or a target would not read back as it is written.
 fn each_feature(mut features: &str) -> impl Iterator<Item = &str> + Clone {
     core::iter::from_fn(move || {
         let (feature, rest) = split_at_colon(Some(features).filter(|text| !text.is_empty())?);
         features = rest;
         Some(feature)
     })
+    .filter(|feature| !feature.is_empty())
 }
 
 impl<'a> Target<'a> {

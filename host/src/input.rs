@@ -62,11 +62,7 @@ impl Input {
     pub fn read_reusing(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
         self.check(&range)?;
         bytes.clear();
-        let was_roomy = bytes.capacity() as u64 >= range.end - range.start;
         let len = reserve(bytes, range.end - range.start).in_file(&self.path)?;
-        if !was_roomy {
-            sys::prefault(bytes);
-        }
         sys::append_at(&self.file, range.start, len, bytes).map_err(|error| self.read_error(error))
     }
 

@@ -3,6 +3,8 @@
 use std::fs;
 
 use kpack_core::archive::{Archive as InFlash, checksum};
+use kpack_core::manifest::Manifest;
+use kpack_core::target::Target;
 use kpack_host::{Archive, ErrorKind};
 use kpack_tests::product::{asset, root, scratch};
 
@@ -43,4 +45,13 @@ fn a_frame_that_the_decoders_disagree_on_is_stopped_by_the_checksum() {
     let mut in_flash = InFlash::from_slice(&bytes).unwrap();
     let entry = in_flash.toc().find("k", "t").unwrap();
     assert_eq!(in_flash.load(&entry, &mut [0; 4552]), Err(kpack_core::Error::Checksum));
+}
+
+#[test]
+fn an_empty_feature_gives_no_candidate() {
+    let bytes = finding("manifest/empty-feature");
+    let listed = Manifest::parse(&bytes).unwrap().archives().last().unwrap();
+    assert_eq!(listed.target, "gfx::41");
+    let candidates = Target::parse(listed.target).unwrap().candidates();
+    assert!(candidates.map(|it| it.to_string()).eq(["gfx:41", "gfx"]));
 }

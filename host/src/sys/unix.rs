@@ -49,10 +49,11 @@ pub(crate) fn append_at(
     Ok(())
 }
 
-/// Faults in the spare capacity of a fresh buffer with one call instead of one per page.
+/// Faults in the spare capacity of a large, fresh buffer with one call instead of one per page, and
+/// in huge pages where whole ones fit.
 pub(crate) fn prefault(bytes: &mut Vec<u8>) {
-    // Below this, a call saves too little.
-    const WORTH_A_CALL: usize = 32 << 10;
+    // Below this, the allocator mostly hands out pages that it has touched before.
+    const WORTH_A_CALL: usize = 256 << 10;
     const HUGE_PAGE: usize = 2 << 20;
     let spare = bytes.spare_capacity_mut();
     #[cfg(target_os = "linux")]
