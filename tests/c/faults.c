@@ -3,6 +3,7 @@
  *   FAULT_STEP=N      the call, counting from 0
  *   FAULT_KIND=kill   the process is killed there; a write gets halfway first
  *   FAULT_KIND=full   the disk fills there; a write gets halfway, and no later call finds room
+ *   FAULT_KIND=stop   the process stops there until it is continued, and nothing fails
  *
  * A run that has reached the step says so on standard error. */
 #include <dlfcn.h>
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -26,6 +28,10 @@ static atomic_long steps;
 static Moment step(void) {
     long now = steps++, chosen = atol(getenv("FAULT_STEP"));
     if (now == chosen) fputs("fault injected\n", stderr);
+    if (strcmp(getenv("FAULT_KIND"), "stop") == 0) {
+        if (now == chosen) raise(SIGSTOP);
+        return BEFORE;
+    }
     return now < chosen ? BEFORE : now == chosen ? AT : AFTER;
 }
 
@@ -75,6 +81,8 @@ int linkat(int from_folder, const char *from, int to_folder, const char *to, int
 int fsync(int fd) { return fails(true) ? -1 : REAL(fsync)(fd); }
 
 int rename(const char *from, const char *to) { return fails(true) ? -1 : REAL(rename)(from, to); }
+
+int flock(int fd, int operation) { return fails(false) ? -1 : REAL(flock)(fd, operation); }
 
 int fchmod(int fd, mode_t mode) { return fails(false) ? -1 : REAL(fchmod)(fd, mode); }
 

@@ -4,12 +4,14 @@
 mod cli_support;
 mod wheel_support;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use cli_support::{Files, assert_mentions, assert_same, files, kpack_in, libfat, put};
+use cli_support::{Files, assert_mentions, assert_same, files, kpack_in, libfat, listed, put};
 use kpack_tests::product::{root, scratch};
 use kpack_tests::run::Run;
 use kpack_tests::tools::tool;
@@ -52,13 +54,17 @@ impl Trial {
         dir
     }
 
+    fn with_fault(&self, dir: &Path, kind: &str, step: usize) -> Command {
+        let mut command = kpack_in(dir, &self.line);
+        command.env("LD_PRELOAD", self.scratch.path().join("faults.so"));
+        command.env("FAULT_KIND", kind).env("FAULT_STEP", step.to_string());
+        command
+    }
+
     /// Whether the command has that many steps.
     fn survives(&self, kind: &str, step: usize) -> bool {
         let (dir, context) = (self.fresh_copy(), format!("{kind} at step {step}"));
-        let mut command = kpack_in(&dir, &self.line);
-        command.env("LD_PRELOAD", self.scratch.path().join("faults.so"));
-        let output =
-            command.env("FAULT_KIND", kind).env("FAULT_STEP", step.to_string()).output().unwrap();
+        let output = self.with_fault(&dir, kind, step).output().unwrap();
         let (errors, mut left) = (String::from_utf8_lossy(&output.stderr), files(&dir));
         if output.status.success() {
             assert_same(&left, &self.after);
@@ -119,6 +125,48 @@ fn update() {
         "--add new#0 gfx1100 in/share/notes --remove lib/libfat.so.1#1 --manifest out/g.kpm";
     Trial::new(split_tree, &format!("update out/.kpack/g_gfx1100.kpack {edits}"))
         .survives_all(1, 8);
+}
+
+/// One update stops at each step in turn, while another runs.
+#[test]
+fn of_two_updates_at_once_each_is_refused_or_takes_effect() {
+    const ARCHIVE: &str = "out/.kpack/g_gfx1100.kpack";
+    let add = |key: &str| format!("update {ARCHIVE} --add {key} gfx1100 in/share/notes");
+    let (trial, mut outcomes) = (Trial::new(split_tree, &add("first")), BTreeSet::new());
+    for step in 0.. {
+        let dir = trial.fresh_copy();
+        let mut first = trial
+            .with_fault(&dir, "stop", step)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        // SAFETY: `info` is plain integers and outlives the call, which leaves the child unreaped.
+        let has_stopped = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(
+                libc::P_PID,
+                first.id(),
+                &mut info,
+                libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT,
+            );
+            info.si_code == libc::CLD_STOPPED
+        };
+        let second = kpack_in(&dir, &add("second")).output().unwrap().status.success();
+        tool("sh").args(["-c", &format!("kill -CONT {}", first.id())]).succeeds();
+        let succeeded = [first.wait().unwrap().success(), second];
+        let keys = listed(&dir.join(ARCHIVE));
+        assert_eq!(
+            ["first", "second"].map(|key| keys.iter().any(|it| it.0 == key)),
+            succeeded,
+            "step {step}"
+        );
+        if !has_stopped {
+            break;
+        }
+        outcomes.insert(succeeded);
+    }
+    assert_eq!(outcomes, [[false, true], [true, false]].into());
 }
 
 #[test]

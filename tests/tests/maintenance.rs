@@ -3,14 +3,14 @@
 mod cli_support;
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
 
 use cli_support::*;
 use kpack_host::Archive;
 use kpack_tests::product::{asset, scratch};
 use kpack_tests::run::Run;
-use kpack_tests::tools::tool;
+use kpack_tests::tools::{record_skip, tool};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -291,6 +291,11 @@ fn prune_follows_links_and_is_not_fooled_by_a_family() {
     put(tree.join("aotriton.images/amd-gfx11xx/k"), "data");
     assert_mentions(&kpack_in(&tree, "prune . --keep gfx1110 -y").fails_with(1), &["gfx1110"]);
 
+    assert_mentions(
+        &kpack_in(&tree, "prune . --keep gfx1100,gfx9Oa -y").fails_with(1),
+        &["gfx9oa"],
+    );
+
     for (link, file) in [("T_gfx1031.dat", "T_gfx1030.dat"), ("T_gfx902.dat", "T_gfx900.dat")] {
         put(library.join(file), file);
         symlink(file, library.join(link)).unwrap();
@@ -325,4 +330,31 @@ fn a_private_tree_stays_private_and_archives_stay_inside_it() {
     fs::create_dir(dir.path().join("linked")).unwrap();
     symlink("../t", dir.path().join("linked/.kpack")).unwrap();
     assert_mentions(&kpack_in(dir.path(), "split in -o linked").fails_with(1), &["symbolic link"]);
+}
+
+#[test]
+fn archives_alone_are_checked_for_a_target() {
+    let dir = installed();
+    kpack_in(dir.path(), &format!("check {ARCHIVE} --target gfx1100")).succeeds();
+    assert_fails(dir.path(), "t/.kpack --target gfx1201", "device_package_missing", &["gfx1201"]);
+}
+
+#[test]
+fn set_uid_never_passes_to_another_owner() {
+    let dir = installed();
+    let dir = dir.path();
+    for file in ["in/lib/libfat.so", "t/lib/libfat.so", ARCHIVE] {
+        if chown(dir.join(file), Some(1234), Some(1235)).is_err() {
+            return record_skip("maintenance", "root");
+        }
+        fs::set_permissions(dir.join(file), fs::Permissions::from_mode(0o6755)).unwrap();
+    }
+    kpack_in(dir, "split in -o copy").succeeds();
+    kpack_in(dir, "relink t/lib/libfat.so --search-path x").succeeds();
+    kpack_in(dir, &format!("update {ARCHIVE} --compression lz4")).succeeds();
+    let of = |file| {
+        dir.join(file).metadata().map(|it| (it.uid(), it.gid(), it.mode() & 0o7777)).unwrap()
+    };
+    assert_eq!(["t/lib/libfat.so", ARCHIVE].map(of), [(1234, 1235, 0o6755); 2]);
+    assert_eq!(of("copy/lib/libfat.so").2, 0o755);
 }

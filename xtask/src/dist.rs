@@ -117,6 +117,15 @@ fn manuals(prefix: &Prefix<'_>) -> Result<()> {
     ] {
         prefix.write(name, kpack_host::cli::completions(shell))?;
     }
-    let page = prefix.place("share/man/man1/kpack.1")?;
-    Ok(clap_mangen::generate_to(kpack_host::cli::definition(), page.with_file_name(""))?)
+    let mut kpack = kpack_host::cli::definition().disable_help_subcommand(true);
+    kpack.build();
+    manual_pages(prefix, &kpack)
+}
+
+fn manual_pages(prefix: &Prefix<'_>, command: &clap::Command) -> Result<()> {
+    let page = clap_mangen::Man::new(command.clone()).source(format!("kpack {VERSION}"));
+    let mut text = Vec::new();
+    page.render(&mut text)?;
+    prefix.write(&format!("share/man/man1/{}", page.get_filename()), text)?;
+    command.get_subcommands().try_for_each(|inner| manual_pages(prefix, inner))
 }

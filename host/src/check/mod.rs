@@ -14,7 +14,7 @@ use crate::input::Input;
 use crate::loader::paths::real_path;
 use crate::scan::{Found, Kind, Scanner};
 use crate::split::ARCHIVE_FOLDER;
-use crate::{Archive, Error, Progress, Result};
+use crate::{Archive, Error, Progress, Result, targets};
 
 /// The likely cause of a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -93,6 +93,9 @@ pub(crate) fn check(
     archives.extend(binaries.installed_archives());
     let verified = archives::verify(&archives, threads, progress, &mut report)?;
     binaries.check(targets, &verified, &mut report);
+    if report.binaries.is_empty() && !archives.is_empty() {
+        report_unserved(path, targets, &archives, &mut report);
+    }
     if path.is_dir() && report.binaries.is_empty() && archives.is_empty() {
         report.notes.push(format!("{}: there is no archive and no split binary", path.display()));
     }
@@ -127,6 +130,29 @@ fn sort(
             report.problems.push(Problem::new(&path, Cause::DamagedFile, message, hint));
         }
         _ => {}
+    }
+}
+
+/// With no binary to ask for its keys, a target needs only some code.
+fn report_unserved(
+    path: &Path,
+    wanted: &[String],
+    archives: &BTreeSet<PathBuf>,
+    report: &mut Report,
+) {
+    let mut present = BTreeSet::new();
+    for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
+        present.extend(archive.index().entries().map(|entry| entry.target.to_owned()));
+    }
+    let hint = format!("there is code for {}", Vec::from_iter(present.clone()).join(", "));
+    for gpu in wanted.iter().filter(|gpu| !present.iter().any(|it| targets::serves(it, gpu))) {
+        let problem = Problem::new(
+            path,
+            Cause::DevicePackageMissing,
+            format!("no archive has code for {gpu}"),
+            &hint,
+        );
+        report.problems.push(Problem { target: Some(gpu.clone()), ..problem });
     }
 }
 

@@ -100,7 +100,7 @@ fn place(arguments: &Arguments, object: &Object<'_>, bytes: &[u8], gpu: &Target<
         }
     })?;
     let mut rows = Vec::new();
-    for kernel in code.metadata().iter().flat_map(|metadata| metadata.kernels()) {
+    for kernel in code.metadata()?.kernels() {
         let descriptor = code.descriptor(kernel.symbol)?;
         let [at, entry] =
             [descriptor.offset, descriptor.entry].map(|it| format!("{:#x}", base + it));

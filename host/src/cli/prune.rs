@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kpack_core::processor::Processor;
+
 use super::arguments::Jobs;
 use super::update::Revision;
 use super::{inventory, terminal};
@@ -94,9 +96,17 @@ fn plan(arguments: &Arguments, keep: &[String]) -> Result<Vec<Cut>> {
     follow_links(&mut cuts, links, keep);
     let unserved: Vec<_> =
         keep.iter().filter(|gpu| !targets::has_code_for(present.iter(), gpu)).cloned().collect();
+    if present.is_empty() {
+        let tree = arguments.tree.display();
+        terminal::note(format_args!(
+            "{tree}: no archive or database is there; name the folder that holds .kpack"
+        ));
+        return Ok(cuts);
+    }
     let (names, present) = (unserved.join(", "), Vec::from_iter(present).join(", "));
-    // A slip in a target's name must not cost all the code there is.
-    if unserved.len() == keep.len() && !cuts.is_empty() {
+    // A slip in a target's name must not cost the code that was meant.
+    let is_slip = |gpu: &String| Processor::by_name(targets::base(gpu)).is_none();
+    if (unserved.len() == keep.len() || unserved.iter().any(is_slip)) && !cuts.is_empty() {
         let cause =
             format!("there is no code for {names}, only for {present}; nothing was deleted");
         return Err(Error::refused(cause).in_file(&arguments.tree));

@@ -1,6 +1,5 @@
 //! `kpack relink`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use kpack_core::marker::Marker;
@@ -96,16 +95,9 @@ fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(binaries)
 }
 
-/// Replaces the real file. It gets a new time, as its size may be the same and copiers go by both.
 fn replace(input: &Input, rewrite: &Rewrite) -> Result<()> {
-    let path = input.path();
-    let mut output = Output::create(&fs::canonicalize(path).in_file(path)?)?;
+    let (path, mut output) = (input.path(), Output::replacing(input)?);
     rewrite.write_to(input, &mut output.file).in_file(path)?;
-    std::io::Write::flush(&mut output.file).in_file(path)?;
-    let file = output.file.get_ref();
-    file.set_permissions(input.metadata().permissions()).in_file(path)?;
-    // This will be the only copy.
-    file.sync_all().in_file(path)?;
     output.commit()?;
     rewrite.notes.iter().for_each(|note| terminal::note(format!("{}: {note}", path.display())));
     Ok(())

@@ -8,7 +8,7 @@ use kpack_core::archive::{Entry, Scheme};
 
 use super::arguments::{Compression, Jobs, usage};
 use super::create::{ManifestFlags, NewEntry, fill};
-use crate::loader::paths::real_path;
+use crate::output::Output;
 use crate::writer::Encoded;
 use crate::{
     Archive, ArchiveWriter, Error, ErrorKind, Result, WriteOptions, normalize_target, targets,
@@ -80,18 +80,15 @@ impl<'a> Revision<'a> {
 
     /// Replaces the file. A target whose entries are all gone is no longer declared.
     pub fn write(&self, threads: usize, manifest: Option<&ManifestFlags>) -> Result<()> {
-        let (index, path) = (self.archive.index(), real_path(self.archive.path()));
+        let (index, output) = (self.archive.index(), Output::replacing(&self.archive.input)?);
         let mut writer =
-            ArchiveWriter::create(&path, index.group(), index.family(), &self.options)?;
-        writer.set_permissions(self.archive.input.metadata().permissions())?;
+            ArchiveWriter::start(output, index.group(), index.family(), &self.options)?;
         let before: HashSet<_> = index.entries().map(|entry| entry.target).collect();
         let after: HashSet<_> = self.entries.iter().map(|entry| &*entry.target).collect();
         for target in index.targets().filter(|it| after.contains(it) || !before.contains(it)) {
             writer.declare(target);
         }
         fill(writer, self.archive.path(), &self.entries, &self.options, threads, |sealed| {
-            // This will be the only copy.
-            sealed.sync()?;
             // The archive changes last: an edit that has taken effect cannot be run again.
             manifest.map_or(Ok(()), |flags| flags.write(|| sealed.preview(self.archive.path())))
         })

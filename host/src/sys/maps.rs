@@ -26,11 +26,22 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
         .find(|(addresses, _, name)| addresses.contains(&address) && name.starts_with(b"/"))
         .ok_or_else(|| failed(format!("no file maps the address {address:#x}")))?;
     let mut path = path_from_bytes(name);
-    // An upgrade unlinks a loaded library. Its name still says where the archives are.
-    if let Some(name) = name.strip_suffix(b" (deleted)").filter(|_| !path.exists()) {
-        path = path_from_bytes(name);
+    if !path.exists() {
+        // An upgrade unlinks a loaded library. Its name still says where the archives are.
+        path = path_from_bytes(&with_newlines(name.strip_suffix(b" (deleted)").unwrap_or(name)));
     }
     Ok((path, offset + (address - addresses.start)))
+}
+
+/// Undoes the one escape that the kernel makes in a name.
+fn with_newlines(mut name: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    while let Some((&byte, rest)) = name.split_first() {
+        let (byte, rest) = name.strip_prefix(br"\012").map_or((byte, rest), |rest| (b'\n', rest));
+        plain.push(byte);
+        name = rest;
+    }
+    plain
 }
 
 /// Parses `start-end permissions offset device inode name`. The name may hold spaces.

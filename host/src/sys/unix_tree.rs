@@ -1,9 +1,9 @@
 //! What copying a tree needs on Unix.
 
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 pub(crate) use std::os::unix::fs::symlink;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 /// A device and an inode.
@@ -25,4 +25,22 @@ pub(crate) fn make_writable(folder: &Path) -> io::Result<()> {
         mode if mode & 0o700 == 0o700 => Ok(()),
         mode => fs::set_permissions(folder, Permissions::from_mode(mode | 0o700)),
     }
+}
+
+pub(crate) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+/// Gives a file as much of another's owner and group as this process may.
+pub(crate) fn copy_owner(file: &File, original: &Metadata) {
+    let group = Some(original.gid());
+    let _ = fchown(file, Some(original.uid()), group).or_else(|_| fchown(file, None, group));
+}
+
+/// Gives a file another's mode. Set-uid and set-gid must not pass to another user or group.
+pub(crate) fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
+    let own = file.metadata()?;
+    let set_uid = if own.uid() == original.uid() { 0 } else { 0o4000 };
+    let set_gid = if own.gid() == original.gid() { 0 } else { 0o2000 };
+    file.set_permissions(Permissions::from_mode(original.mode() & !(set_uid | set_gid)))
 }

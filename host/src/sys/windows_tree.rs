@@ -1,6 +1,6 @@
 //! What copying a tree needs on Windows.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::windows::fs::{symlink_dir, symlink_file};
 use std::path::Path;
@@ -30,4 +30,16 @@ pub(crate) fn symlink(text: &Path, link: &Path) -> io::Result<()> {
     } else {
         symlink_file(text, link)
     }
+}
+
+/// Without a file's index there is no telling them apart.
+pub(crate) fn is_same_file(_: &Metadata, _: &Metadata) -> bool {
+    true
+}
+
+/// A new file takes its access rights from its folder.
+pub(crate) fn copy_owner(_: &File, _: &Metadata) {}
+
+pub(crate) fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
+    file.set_permissions(original.permissions())
 }

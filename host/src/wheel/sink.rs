@@ -45,7 +45,7 @@ pub(super) struct Sink<'a> {
 
 /// A whole package that does not have its name yet.
 pub(super) enum Staged {
-    Wheel(Output),
+    Wheel(Box<Output>),
     Folder(WorkFolder, PathBuf),
 }
 
@@ -62,7 +62,7 @@ impl Staged {
             let zip = Container::Zip(Box::new(ZipWriter::new(&mut output.file)));
             Sink::write(zip, dist_info, fill).in_file(path)?;
             output.file.flush().in_file(path)?;
-            return Ok(Self::Wheel(output));
+            return Ok(Self::Wheel(Box::new(output)));
         }
         if path.symlink_metadata().is_ok() && !path.join(dist_info).join("RECORD").is_file() {
             let cause = "it is in the way, and is not an earlier split of this package; move it";

@@ -72,10 +72,19 @@ pub struct ArchiveWriter {
 impl ArchiveWriter {
     /// Starts an archive. `group` names the binaries that it serves; `family` is a label.
     pub fn create(path: &Path, group: &str, family: &str, options: &WriteOptions) -> Result<Self> {
+        Self::start(Output::create(path)?, group, family, options)
+    }
+
+    pub(crate) fn start(
+        output: Output,
+        group: &str,
+        family: &str,
+        options: &WriteOptions,
+    ) -> Result<Self> {
         let mut toc = TocBuilder::default();
         (toc.group, toc.family) = (group.to_owned(), family.to_owned());
         let mut writer = Self {
-            output: Output::create(path)?,
+            output,
             position: Some(0),
             options: options.clone(),
             encoder: Encoder::default(),
@@ -83,7 +92,9 @@ impl ArchiveWriter {
             lookalikes: HashMap::new(),
         };
         let frame_count = if options.scheme == Scheme::None { 0 } else { 4 };
-        writer.append(&vec![0; PAYLOAD_START as usize + frame_count]).in_file(path)?;
+        writer
+            .append(&vec![0; PAYLOAD_START as usize + frame_count])
+            .in_file(writer.output.path())?;
         Ok(writer)
     }
 
@@ -122,19 +133,10 @@ impl ArchiveWriter {
         self.write_toc().in_file(self.output.path())
     }
 
-    pub(crate) fn set_permissions(&self, permissions: std::fs::Permissions) -> Result<()> {
-        self.output.file.get_ref().set_permissions(permissions).in_file(self.output.path())
-    }
-
     /// Opens the sealed file as if it had the name `path` already.
     pub(crate) fn preview(&self, path: &Path) -> Result<Archive> {
         let file = self.output.file.get_ref().try_clone().in_file(path)?;
         Archive::from_input(Input::from_file(file, path)?)
-    }
-
-    /// Waits until the sealed file is on the disk.
-    pub(crate) fn sync(&self) -> Result<()> {
-        self.output.file.get_ref().sync_all().in_file(self.output.path())
     }
 
     pub(crate) fn commit(self) -> Result<()> {

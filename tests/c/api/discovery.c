@@ -23,11 +23,11 @@ static void is_found(const void *address, const char *file) {
     close(descriptor);
 }
 
-static void mapped_file(void) {
-    write_file("a name with spaces", CONSTANT, sizeof CONSTANT);
-    int descriptor = open("a name with spaces", O_RDONLY);
+static void mapped_file(const char *name) {
+    write_file(name, CONSTANT, sizeof CONSTANT);
+    int descriptor = open(name, O_RDONLY);
     char *mapped = mmap(NULL, sizeof CONSTANT, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    is_found(mapped + 5, "a name with spaces");
+    is_found(mapped + 5, name);
     munmap(mapped, sizeof CONSTANT);
     close(descriptor);
 }
@@ -53,6 +53,8 @@ void test_discovery(void) {
     is_found(CONSTANT, "/proc/self/exe");
     is_found(variable, "/proc/self/exe");
     is_found((const void *)(uintptr_t)test_discovery, "/proc/self/exe");
-    mapped_file();
+    mapped_file("a name with spaces");
+    mapped_file("two\nlines");
+    mapped_file("no\\012escape");
     failures();
 }
