@@ -86,8 +86,9 @@ impl Encoder {
             None => self.zstd.insert(CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
         };
         context.set_parameter(CParameter::CompressionLevel(options.level)).map_err(zstd_error)?;
-        // Half of level 3's usual table stays in the processor's cache. 0 is the level's own size.
-        let hash_log = if options.level == 3 { 16 } else { 0 };
+        // At half their usual size, level 3's tables stay in the cache. 0 is a level's own size.
+        let (hash_log, chain_log) = if options.level == 3 { (16, 15) } else { (0, 0) };
+        context.set_parameter(CParameter::ChainLog(chain_log)).map_err(zstd_error)?;
         context.set_parameter(CParameter::HashLog(hash_log)).map_err(zstd_error)?;
         context.set_parameter(CParameter::ChecksumFlag(!options.plain)).map_err(zstd_error)?;
         self.room.clear();

@@ -52,19 +52,22 @@ impl Goal {
     /// How the figures compare, and whether that is good enough.
     fn judge(self, ours: f64, other: Option<f64>) -> Option<(String, Option<bool>)> {
         let ratio = other.map(|other| ours / other);
-        let less = |ratio: f64| format!("{}× less", three_digits(1.0 / ratio));
+        let apart = |ratio: f64| {
+            let word = if ratio > 1.0 { "more" } else { "less" };
+            format!("{}× {word}", three_digits(ratio.max(1.0 / ratio)))
+        };
         Some(match self {
             Self::AtMostTimes(limit) => (format!("{:.3}×", ratio?), Some(ratio? <= limit)),
             Self::Faster(times) => {
                 (format!("{}× faster", three_digits(1.0 / ratio?)), Some(ratio? * times <= 1.0))
             }
             Self::AtMost(limit) => {
-                (ratio.map(less).unwrap_or_default(), Some(ours <= limit.value()))
+                (ratio.map(apart).unwrap_or_default(), Some(ours <= limit.value()))
             }
             Self::AtMostSecondsMore(limit) => {
                 (format!("{} more", Figure::Seconds(ours - other?)), Some(ours - other? <= limit))
             }
-            Self::None => (less(ratio?), None),
+            Self::None => (apart(ratio?), None),
         })
     }
 }
