@@ -9,7 +9,7 @@ use crate::binary::{self, GpuCode};
 use crate::error::InFile;
 use crate::input::Input;
 use crate::scan::handlers::targets_in;
-use crate::scan::{Found, Handler, Kind, Scanner};
+use crate::scan::{Found, Kind, Scanner, database_target};
 use crate::{Archive, Error, Result, targets};
 
 /// The number of artifacts in a folder, and everything that is wrong with them.
@@ -75,15 +75,10 @@ fn belongs(target: &str, own: &str) -> bool {
 
 fn check_name(found: &Found, own: &str) -> Result<()> {
     // A database knows its own spellings, such as gfx90878 for gfx908 with 120 compute units.
-    let as_file = if found.kind == Kind::Directory {
-        found.relative.join("_")
-    } else {
-        found.relative.clone()
-    };
+    let in_database = database_target(&found.relative, found.kind == Kind::Directory);
     let name = found.relative.file_name().unwrap_or_default().to_string_lossy();
     let in_name = || targets_in(&name);
-    let named =
-        Handler::all().find_map(|it| it.target_of(&as_file)).map_or_else(in_name, |it| vec![it]);
+    let named = in_database.map_or_else(in_name, |it| vec![it]);
     match named.iter().find(|target| !belongs(target, own)) {
         Some(other) => {
             Err(Error::malformed(format!("it is for {other}, in the artifact for {own}")))

@@ -61,6 +61,27 @@ pub(crate) struct SplitBinary {
     pub indices: Vec<u32>,
 }
 
+impl SplitBinary {
+    /// For a binary that has a marker, at the file range that `marker` gives. `None` if it is still
+    /// fat: AMD's tools leave a small bundle section in place, so the wrappers decide.
+    fn read(
+        input: &Input,
+        wrappers: &[wrapper::Wrapper],
+        has_bundles: bool,
+        marker: impl FnOnce() -> Result<Range<u64>>,
+    ) -> Result<Option<Self>> {
+        match wrapper::packed_indices(wrappers) {
+            Some(indices) => {
+                let range = marker()?;
+                let marker = input.read(range.start..range.end.min(range.start + MARKER_LIMIT))?;
+                Ok(Some(Self { marker, indices }))
+            }
+            None if has_bundles => Ok(None),
+            None => Err(Error::malformed("it has a marker and no bundles, yet a wrapper is fat")),
+        }
+    }
+}
+
 /// Finds a binary's GPU code, reading only its headers and wrappers.
 ///
 /// Anything but an executable or a shared library with GPU code gives `None`, as does a file too

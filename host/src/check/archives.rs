@@ -108,6 +108,17 @@ pub(super) fn verify(
     Ok(verified)
 }
 
+/// Of the archives that open. A target that is declared, but has no code at all, is left out.
+pub(super) fn targets_with_code<'a>(
+    paths: impl IntoIterator<Item = &'a PathBuf>,
+) -> BTreeSet<String> {
+    let mut targets = BTreeSet::new();
+    for archive in paths.into_iter().filter_map(|path| Archive::open(path).ok()) {
+        targets.extend(archive.index().entries().map(|entry| entry.target.to_owned()));
+    }
+    targets
+}
+
 fn size(entry: &Entry<'_>) -> u64 {
     entry.size.unwrap_or(0)
 }

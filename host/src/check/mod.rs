@@ -14,7 +14,7 @@ use crate::input::Input;
 use crate::loader::paths::real_path;
 use crate::scan::{Found, Kind, Scanner};
 use crate::split::ARCHIVE_FOLDER;
-use crate::{Archive, Error, Progress, Result, targets};
+use crate::{Error, Progress, Result, targets};
 
 /// The likely cause of a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,12 +88,13 @@ pub(crate) fn check(
         }
         Ok::<_, Error>(())
     })?;
-    report_unrecognized(path, &opaque, &archives, &mut report);
+    let after_scan = report.problems.len();
     let binaries = wrappers::Binaries::read(&binaries, &mut report);
     archives.extend(binaries.installed_archives());
     let verified = archives::verify(&archives, threads, progress, &mut report)?;
+    report.problems.splice(after_scan..after_scan, unrecognized(path, &opaque, &verified));
     binaries.check(targets, &verified, &mut report);
-    if report.binaries.is_empty() && !archives.is_empty() {
+    if report.binaries.is_empty() && !archives.is_empty() && !targets.is_empty() {
         report_unserved(path, targets, &archives, &mut report);
     }
     if path.is_dir() && report.binaries.is_empty() && archives.is_empty() {
@@ -140,10 +141,7 @@ fn report_unserved(
     archives: &BTreeSet<PathBuf>,
     report: &mut Report,
 ) {
-    let mut present = BTreeSet::new();
-    for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
-        present.extend(archive.index().entries().map(|entry| entry.target.to_owned()));
-    }
+    let present = archives::targets_with_code(archives);
     let hint = format!("there is code for {}", Vec::from_iter(present.clone()).join(", "));
     for gpu in wanted.iter().filter(|gpu| !present.iter().any(|it| targets::serves(it, gpu))) {
         let problem = Problem::new(
@@ -156,25 +154,22 @@ fn report_unserved(
     }
 }
 
-/// Reports a file that an archive holds code for, but that no longer passes for a binary at all.
-fn report_unrecognized(
+/// The files that an archive holds code for, but that no longer pass for a binary at all.
+fn unrecognized(
     tree: &Path,
     opaque: &BTreeSet<PathBuf>,
-    archives: &BTreeSet<PathBuf>,
-    report: &mut Report,
-) {
+    verified: &archives::Verified,
+) -> Vec<Problem> {
     let (real_tree, mut ruined) = (real_path(tree), BTreeSet::new());
-    for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
-        let folder = archive.path().parent().filter(|it| it.ends_with(ARCHIVE_FOLDER));
-        let Some(Ok(root)) = folder.and_then(Path::parent).map(|it| it.strip_prefix(&real_tree))
-        else {
-            continue;
-        };
-        let names = archive.index().entries().filter_map(|entry| entry.key.rsplit_once('#'));
-        ruined.extend(names.map(|(name, _)| root.join(name)).filter(|it| opaque.contains(it)));
+    for (archive, names) in &verified.kernel_names {
+        let folder = archive.parent().filter(|it| it.ends_with(ARCHIVE_FOLDER));
+        if let Some(root) = folder.and_then(|it| it.parent()?.strip_prefix(&real_tree).ok()) {
+            ruined
+                .extend(names.iter().map(|name| root.join(name)).filter(|it| opaque.contains(it)));
+        }
     }
     let error = Error::malformed("archives hold its GPU code, but it is not a split binary");
-    report.problems.extend(ruined.iter().map(|it| Problem::damaged(&tree.join(it), &error)));
+    ruined.iter().map(|it| Problem::damaged(&tree.join(it), &error)).collect()
 }
 
 /// Reports the faults of an ELF or PE file. Returns false if it is neither.

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use kpack_core::marker::Marker;
 use kpack_core::target::Target;
 
-use super::archives::{Flaw, Verified};
+use super::archives::{Flaw, Verified, targets_with_code};
 use super::{Binary, Cause, Problem, Report, diagnosis};
 use crate::binary::{self, GpuCode};
 use crate::input::Input;
 use crate::loader::key_of;
 use crate::loader::paths::{SearchPaths, real_path};
-use crate::{Archive, Error, Loader, LoaderOptions, Result, normalize_target};
+use crate::{Error, Loader, LoaderOptions, Result, normalize_target};
 
 /// A split binary, and what is installed where its marker leads.
 pub(super) struct Split {
@@ -57,11 +57,7 @@ impl Split {
         let found = search_paths.installed_archives().into_iter().flatten();
         let archives: Vec<_> =
             found.filter(|path| path.exists()).map(|it| real_path(&it)).collect();
-        // A target that is declared, but has no code at all, is not installed.
-        let mut installed = BTreeSet::new();
-        for archive in archives.iter().filter_map(|path| Archive::open(path).ok()) {
-            installed.extend(archive.index().entries().map(|entry| entry.target.to_owned()));
-        }
+        let installed = targets_with_code(&archives);
         let kernel_name = marker.kernel_name().to_owned();
         let (marker, indices) = (split.marker, split.indices);
         Ok(Self {

@@ -11,7 +11,7 @@ use super::update::Revision;
 use super::{inventory, terminal};
 use crate::error::InFile;
 use crate::loader::paths::real_path;
-use crate::scan::{Handler, Kind};
+use crate::scan::{Kind, database_target};
 use crate::{Archive, Error, Result, normalize_target, targets};
 
 #[derive(clap::Args)]
@@ -53,8 +53,7 @@ struct Link {
 impl Link {
     fn read(relative: &Path, path: PathBuf) -> Option<Self> {
         let leads_to = path.canonicalize().ok()?;
-        let as_file = if leads_to.is_dir() { relative.join("_") } else { relative.to_owned() };
-        let target = Handler::all().find_map(|handler| handler.target_of(&as_file));
+        let target = database_target(relative, leads_to.is_dir());
         Some(Self { path, leads_to, target: target.and_then(|it| normalize_target(&it).ok()) })
     }
 }

@@ -160,6 +160,12 @@ impl Handler {
     }
 }
 
+/// The target that any built-in database gives a file, or the files of a folder.
+pub(crate) fn database_target(relative: &Path, is_folder: bool) -> Option<String> {
+    let as_file = if is_folder { relative.join("_") } else { relative.to_owned() };
+    Handler::all().find_map(|handler| handler.target_of(&as_file))
+}
+
 impl Recognizer for Handler {
     fn may_match(&self, relative: &Path, is_folder: bool) -> bool {
         let path = text_of(relative);

@@ -14,6 +14,8 @@ use kpack_core::bundle::Bundle;
 
 pub use database::{Artifact, Database, Recognizer};
 pub use handlers::Handler;
+#[cfg(feature = "cli")]
+pub(crate) use handlers::database_target;
 pub(crate) use walk::Walk;
 
 use crate::binary::{self, GpuCode};

@@ -21,7 +21,7 @@ use std::ops::Range;
 use self::headers::{Elf, Section};
 pub(super) use self::{normalize::plan_normalize, relink::plan_relink, verify::verify};
 use super::wrapper::{self, Wrapper};
-use super::{FatBinary, Format, GpuCode, MARKER_LIMIT, SplitBinary, encloses, overlap, span};
+use super::{FatBinary, Format, GpuCode, SplitBinary, encloses, overlap, span};
 use crate::input::Input;
 use crate::{Error, Result};
 
@@ -51,16 +51,10 @@ pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
         return Ok(None);
     };
     let bundles = elf.stored(BUNDLE_SECTION).next();
-    // AMD's tools leave a small bundle section in place, so the wrappers decide.
     if let Some(marker) = elf.stored(MARKER_SECTION).next() {
-        let wrappers = read_wrappers(&elf, input)?.1;
-        if let Some(indices) = wrapper::packed_indices(&wrappers) {
-            let range = range_in(input, &elf, marker)?;
-            let marker = input.read(range.start..range.end.min(range.start + MARKER_LIMIT))?;
-            return Ok(Some(GpuCode::Split(SplitBinary { marker, indices })));
-        }
-        if bundles.is_none() {
-            return Err(Error::malformed("it has a marker and no bundles, yet a wrapper is fat"));
+        let (wrappers, marker) = (read_wrappers(&elf, input)?.1, || range_in(input, &elf, marker));
+        if let Some(split) = SplitBinary::read(input, &wrappers, bundles.is_some(), marker)? {
+            return Ok(Some(GpuCode::Split(split)));
         }
     }
     let Some(index) = bundles else { return Ok(None) };

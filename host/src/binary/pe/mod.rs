@@ -12,7 +12,7 @@ use self::headers::Pe;
 pub(super) use self::marker::plan_relink;
 pub(super) use self::verify::verify;
 use super::wrapper::{self, Wrapper};
-use super::{FatBinary, Format, GpuCode, MARKER_LIMIT, SplitBinary};
+use super::{FatBinary, Format, GpuCode, SplitBinary};
 use crate::input::Input;
 use crate::{Error, Result};
 
@@ -31,15 +31,10 @@ pub(super) struct Fat {
 pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {
     let Some(pe) = Pe::read(input)? else { return Ok(None) };
     let bundles = pe.stored(BUNDLE_SECTION).next();
-    // AMD's tools leave a small bundle section in place, so the wrappers decide.
     if let Some(marker) = pe.stored(MARKER_SECTION).next() {
-        if let Some(indices) = wrapper::packed_indices(&read_wrappers(&pe, input)?.1) {
-            let range = contents(input, &pe, marker)?;
-            let marker = input.read(range.start..range.end.min(range.start + MARKER_LIMIT))?;
-            return Ok(Some(GpuCode::Split(SplitBinary { marker, indices })));
-        }
-        if bundles.is_none() {
-            return Err(Error::malformed("it has a marker and no bundles, yet a wrapper is fat"));
+        let (wrappers, marker) = (read_wrappers(&pe, input)?.1, || contents(input, &pe, marker));
+        if let Some(split) = SplitBinary::read(input, &wrappers, bundles.is_some(), marker)? {
+            return Ok(Some(GpuCode::Split(split)));
         }
     }
     let Some(index) = bundles else { return Ok(None) };
