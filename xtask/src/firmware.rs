@@ -57,8 +57,7 @@ impl Image {
 
     /// The bytes of code and constants: all of flash but the vector table and the archives.
     pub fn code_size(&self) -> Result<u64> {
-        let sections =
-            String::from_utf8(tool("llvm-size").arg("-A").arg(&self.0).output()?.stdout)?;
+        let sections = shell::read(tool("llvm-size").arg("-A").arg(&self.0))?;
         let size = |name: &str| -> Result<u64> {
             let line = sections.lines().find(|line| line.split(' ').next() == Some(name));
             Ok(line
@@ -71,9 +70,10 @@ impl Image {
 
     /// The part of that which is the compiler's `memcpy`, `memmove`, `memset` and `memcmp`.
     pub fn memory_routines_size(&self) -> Result<u64> {
-        let symbols = tool("llvm-nm").args(["--print-size", "--demangle"]).arg(&self.0).output()?;
+        let symbols =
+            shell::read(tool("llvm-nm").args(["--print-size", "--demangle"]).arg(&self.0))?;
         let mut by_address = BTreeMap::new();
-        for line in String::from_utf8(symbols.stdout)?.lines() {
+        for line in symbols.lines() {
             let [address, size, _, name] = line.split(' ').collect::<Vec<_>>()[..] else {
                 continue;
             };

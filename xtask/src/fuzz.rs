@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -95,10 +94,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let all = Target::value_variants();
     let targets = if options.targets.is_empty() { all } else { &options.targets };
-    let next = AtomicUsize::new(0);
-    shell::on_threads(thread::available_parallelism()?.get(), || {
-        std::iter::from_fn(|| targets.get(next.fetch_add(1, Ordering::Relaxed)))
-            .try_for_each(|&target| fuzz(target, options.seconds))
+    shell::share(thread::available_parallelism()?.get(), targets, |mut targets| {
+        targets.try_for_each(|&target| fuzz(target, options.seconds))
     })
 }
 

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 
@@ -50,10 +51,27 @@ fn quote(word: &OsStr) -> String {
     }
 }
 
-/// Runs `work` on that many threads, this one among them.
-pub fn on_threads(threads: usize, work: impl Fn() -> Result<()> + Sync) -> Result<()> {
+/// The items that no thread has taken yet.
+pub struct Queue<'a, T>(&'a [T], &'a AtomicUsize);
+
+impl<'a, T> Iterator for Queue<'a, T> {
+    type Item = &'a T;
+
+    fn next(&mut self) -> Option<&'a T> {
+        self.0.get(self.1.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Runs `work` on that many threads, this one among them, which take `items` from one queue.
+pub fn share<T: Sync>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(Queue<'_, T>) -> Result<()> + Sync,
+) -> Result<()> {
+    let next = AtomicUsize::new(0);
+    let work = || work(Queue(items, &next));
     std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(&work)).collect();
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         work()?;
         helpers.into_iter().try_for_each(|helper| helper.join().expect("no thread panics"))
     })

@@ -92,10 +92,15 @@ impl Bench {
 
     /// Splits `input` into `out`, whose archives are `.kpack/bench_<target>.kpack`.
     fn split(&self, input: &Path, out: &Path) -> Command {
-        let mut kpack = Command::new(target_dir().join("release/kpack"));
+        let mut kpack = kpack();
         kpack.args(["split", "--name", "bench", "-j", "2"]).arg(input).arg("-o").arg(out);
         kpack
     }
+}
+
+/// The optimized command.
+fn kpack() -> Command {
+    Command::new(target_dir().join("release/kpack"))
 }
 
 /// Where [`Bench::split`] puts a target's archive.

@@ -3,28 +3,23 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 
 use anyhow::Result;
 use kpack_host::Archive;
 use kpack_tests::catalog::ROCSPARSE;
-use kpack_tests::product::target_dir;
 
-use super::Bench;
 use super::harness::{Sample, interleave, measure};
 use super::report::{Goal, Report};
+use super::{Bench, kpack, probe};
 use crate::{install, shell};
 
 fn run_kpack(bench: &Bench, verb: &str, path: &Path) -> Result<Sample> {
-    let mut kpack = Command::new(target_dir().join("release/kpack"));
+    let mut kpack = kpack();
     measure(kpack.args([verb, "-j", "2"]).arg(path), &bench.path("no output"))
 }
 
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<Sample> {
-    let start = Instant::now();
-    work().map(|()| Sample { seconds: start.elapsed().as_secs_f64(), bytes: 0.0 })
+    Ok(Sample { seconds: probe::timed(work)?.0, bytes: 0.0 })
 }
 
 /// Folders of a hundred files. One folder in ten is a kernel database.
@@ -76,14 +71,11 @@ fn decode_on_two_threads(folder: &Path) -> Result<()> {
     let archives =
         shell::files_in(folder)?.iter().map(Archive::open).collect::<Result<Vec<_>, _>>()?;
     let entries = archives.iter().flat_map(|it| it.index().entries().map(move |entry| (it, entry)));
-    let (entries, next): (Vec<_>, _) = (entries.collect(), AtomicUsize::new(0));
-    let work = || {
-        while let Some((archive, entry)) = entries.get(next.fetch_add(1, Ordering::Relaxed)) {
-            archive.fetch(entry.key, entry.target)?;
-        }
-        Ok(())
-    };
-    shell::on_threads(2, work)
+    shell::share(2, &Vec::from_iter(entries), |mut entries| {
+        entries.try_for_each(|(archive, entry)| {
+            Ok(archive.fetch(entry.key, entry.target).map(drop)?)
+        })
+    })
 }
 
 pub fn check(bench: &Bench, report: &mut Report) -> Result<()> {

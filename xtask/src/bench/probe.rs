@@ -8,7 +8,6 @@ use std::io::{BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,7 +15,7 @@ use kpack_tests::capi::{Archive, Library, Request};
 use kpack_tests::fixtures::marker;
 
 use super::harness::Sample;
-use crate::shell::{files_in, on_threads, show};
+use crate::shell::{Queue, files_in, share, show};
 
 /// Each prints its seconds and its bytes.
 #[derive(clap::Subcommand)]
@@ -187,35 +186,29 @@ fn fetch_median(library: &Library, path: &Path) -> Result<f64> {
 }
 
 fn fetch_all(library: &Library, path: &Path, threads: usize) -> Result<f64> {
-    let (objects, next) = (objects(path)?, AtomicUsize::new(0));
-    let archive = library.open(path).map_err(failed)?;
-    let work = || {
-        std::iter::from_fn(|| objects.get(next.fetch_add(1, Ordering::Relaxed)))
-            .try_for_each(|object| fetch(&archive, object))
-    };
-    time_on_threads(threads, work)
-}
-
-fn time_on_threads(threads: usize, work: impl Fn() -> Result<()> + Sync) -> Result<f64> {
-    Ok(timed(|| on_threads(threads, work))?.0)
+    let (objects, archive) = (objects(path)?, library.open(path).map_err(failed)?);
+    let work =
+        |mut objects: Queue<'_, Object>| objects.try_for_each(|object| fetch(&archive, object));
+    Ok(timed(|| share(threads, &objects, work))?.0)
 }
 
 fn compress_alone(folder: &Path) -> Result<f64> {
-    let (mut all, next) = (Vec::new(), AtomicUsize::new(0));
+    let mut all = Vec::new();
     for path in files_in(folder)? {
         let objects = objects(&path)?;
         let mut bare = Bare::new(&path, &objects)?;
         objects.iter().try_for_each(|object| bare.decode(object).map(|bytes| all.push(bytes)))?;
     }
     let longest = all.iter().map(Vec::len).max().unwrap_or(0);
-    time_on_threads(2, || {
+    let work = |objects: Queue<'_, Vec<u8>>| {
         let (mut context, mut frame) =
             (zstd::bulk::Compressor::new(3)?, Vec::with_capacity(2 * longest));
-        while let Some(object) = all.get(next.fetch_add(1, Ordering::Relaxed)) {
+        for object in objects {
             black_box(context.compress_to_buffer(object, &mut frame)?);
         }
         Ok(())
-    })
+    };
+    Ok(timed(|| share(2, &all, work))?.0)
 }
 
 fn bare_loop(path: &Path) -> Result<f64> {

@@ -9,13 +9,12 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use kpack_host::core::kfd::Line;
 use kpack_tests::driver::{Gpu, Machine};
-use kpack_tests::product::target_dir;
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
-use super::Bench;
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
+use super::{Bench, kpack};
 
 const MILLION: u64 = 1_000_000;
 
@@ -113,7 +112,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let machine = Machine::new(&[Gpu::discrete(90000)]);
     let convert = |log: &Path, out: &Path| {
-        let mut kpack = Command::new(target_dir().join("release/kpack"));
+        let mut kpack = kpack();
         kpack.args(["trace", "convert"]).arg(log).arg("--topology").arg(machine.topology());
         measure(kpack.arg("-o").arg(out), out)
     };

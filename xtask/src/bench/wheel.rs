@@ -1,15 +1,12 @@
 //! Splitting the CuPy wheel, against unpacking it and packing it again.
 
-use std::process::Command;
-
 use anyhow::{Context, Result};
 use kpack_tests::catalog::{CUPY, ZIP};
-use kpack_tests::product::target_dir;
 use kpack_tests::tools::tool;
 
-use super::Bench;
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
+use super::{Bench, kpack};
 use crate::{install, shell};
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -19,7 +16,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let wheel = wheel.context("the CuPy wheel is missing")?;
     let [out, tree, packed] = ["wheels", "unzipped", "again.zip"].map(|name| bench.path(name));
     let ours = || {
-        let mut kpack = Command::new(target_dir().join("release/kpack"));
+        let mut kpack = kpack();
         kpack.args(["wheel", "split", "-j", "2", "--overlay-root", "cupy"]);
         kpack.args(["--device-package-prefix", "cupy-device", "--input"]).arg(&wheel);
         measure(kpack.arg("--output-dir").arg(&out), &out)
