@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_void};
 use std::slice;
 use std::sync::OnceLock;
 
-use kpack_host::{Archive, Error, ErrorKind, Result};
+use kpack_base::{Error, ErrorKind, Result};
+use kpack_load::Archive;
 
 use crate::arguments::{self, Output, handle, invalid, non_null, release, text};
 use crate::memory::hand_over;

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::path::Path;
 use std::ptr::NonNull;
 
-use kpack_host::{Error, ErrorKind, Result};
+use kpack_base::{Error, ErrorKind, Result};
 
 use crate::status::guard;
 

@@ -4,8 +4,10 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 use std::slice;
 
-use kpack_host::core::marker::Marker;
-use kpack_host::{Error, Loader, Result, binary_containing};
+use kpack_base::sys::binary_containing;
+use kpack_base::{Error, Result};
+use kpack_core::marker::Marker;
+use kpack_load::Loader;
 
 use crate::arguments::{Output, handle, invalid, non_null, path, release};
 use crate::memory::hand_over;

@@ -6,7 +6,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kpack_host::{Error, ErrorKind, Result};
+use kpack_base::{Error, ErrorKind, Result};
 
 /// `kpack_error_t`.
 pub(crate) type Status = c_int;

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use kpack_base::output::{named_by_user, write_file};
+use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::Scheme;
-
-use crate::output::{named_by_user, write_file};
-use crate::split::overwrite::check_replaceable;
-use crate::{Error, ErrorKind, Result, WriteOptions};
+use kpack_pack::WriteOptions;
+use kpack_pack::split::overwrite::check_replaceable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Codec {
@@ -16,6 +16,16 @@ pub(super) enum Codec {
     Lz4,
     /// Usable in place
     None,
+}
+
+impl Codec {
+    pub fn scheme(self) -> Scheme {
+        match self {
+            Self::Zstd => Scheme::Zstd,
+            Self::Lz4 => Scheme::Lz4,
+            Self::None => Scheme::None,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -34,13 +44,11 @@ pub(super) struct Compression {
 
 impl Compression {
     pub fn options(&self) -> WriteOptions {
-        let default = WriteOptions::default();
-        let scheme = self.compression.map_or(default.scheme, |codec| match codec {
-            Codec::Zstd => Scheme::Zstd,
-            Codec::Lz4 => Scheme::Lz4,
-            Codec::None => Scheme::None,
-        });
-        WriteOptions { scheme, level: self.level.unwrap_or(default.level), plain: self.plain }
+        let mut options = WriteOptions::default();
+        options.scheme = self.compression.map_or(options.scheme, Codec::scheme);
+        options.level = self.level.unwrap_or(options.level);
+        options.plain = self.plain;
+        options
     }
 }
 

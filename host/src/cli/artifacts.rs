@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use kpack_base::{Error, Result};
+use kpack_pack::artifacts::config::Config;
+use kpack_pack::artifacts::split::Job;
+use kpack_pack::artifacts::{GENERIC, MANIFEST, folders_in, recombine, verify};
+use kpack_pack::scan::Handler;
+
 use super::arguments::Ignored;
 use super::split::{SplitFlags, show};
 use super::terminal;
-use crate::artifacts::config::Config;
-use crate::artifacts::split::Job;
-use crate::artifacts::{GENERIC, MANIFEST, folders_in, recombine, verify};
-use crate::scan::Handler;
-use crate::{Error, Result, SplitOptions};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -123,8 +124,10 @@ impl Split {
                 handlers: &self.split_databases,
                 taken: &taken,
             };
-            let targets = self.gpu_targets.clone();
-            let report = self.flags.run(|options| job.run(&SplitOptions { targets, ..options }))?;
+            let report = self.flags.run(|mut options| {
+                options.targets = self.gpu_targets.clone();
+                job.run(&options)
+            })?;
             terminal::print(format_args!("{name}, from {}", input.display()))?;
             show(&report)?;
             taken.extend(report.archives.into_iter().map(|archive| archive.path));

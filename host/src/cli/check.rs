@@ -2,10 +2,16 @@
 
 use std::path::PathBuf;
 
+use kpack_base::{Error, Result};
+use kpack_pack::check::{
+    Problem, Report, {self},
+};
+use kpack_pack::targets;
+
 use super::arguments::{Ignored, Jobs};
-use super::terminal::{self, count};
-use crate::check::{self, Problem, Report};
-use crate::{Error, Result, targets};
+use super::terminal::{
+    count, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -5,20 +5,21 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kpack_base::input::{Input, check_object_size};
+use kpack_base::paths::real_path;
+use kpack_base::{Error, ErrorKind, InFile, Result};
+use kpack_binary::{GpuCode, bundle};
 use kpack_core::archive::Header;
 use kpack_core::code_object::CodeObject;
 use kpack_core::marker::Marker;
+use kpack_load::loader::key_of;
+use kpack_load::loader::paths::SearchPaths;
+use kpack_load::{Archive, LoaderOptions};
+use kpack_pack::scan::{Found, Kind, Scanner};
+use kpack_pack::split::binary::kernel_name;
+use kpack_pack::{normalize_target, targets};
 
 use super::terminal;
-use crate::binary::{self, GpuCode};
-use crate::error::InFile;
-use crate::input::Input;
-use crate::loader::key_of;
-use crate::loader::paths::{SearchPaths, real_path};
-use crate::scan::{Found, Kind, Scanner};
-use crate::split::binary::kernel_name;
-use crate::writer::check_object_size;
-use crate::{Archive, Error, ErrorKind, LoaderOptions, Result, bundle, normalize_target, targets};
 
 const EM_AMDGPU: [u8; 2] = [224, 0];
 
@@ -110,7 +111,7 @@ impl Contents<'_> {
         let input = Input::open(&found.path())?;
         let start = input.read(0..input.len().min(Header::LEN as u64))?;
         let name = kernel_name(&found.relative);
-        match binary::inspect(&input)? {
+        match kpack_binary::inspect(&input)? {
             Some(GpuCode::Fat(fat)) => self.bundles(input, fat.section, &name),
             Some(GpuCode::Split(split)) => self.follow(input.path(), &split.marker),
             None if start.starts_with(Header::MAGIC) => {

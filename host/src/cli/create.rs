@@ -3,17 +3,17 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use kpack_base::input::{Input, check_object_size};
+use kpack_base::output::named_by_user;
+use kpack_base::paths::real_path;
+use kpack_base::{InFile, Result, parallel};
+use kpack_load::Archive;
+use kpack_pack::split::overwrite::check_replaceable;
+use kpack_pack::writer::{Encoded, Encoder, compatibility_note};
+use kpack_pack::{ArchiveWriter, WriteOptions, normalize_target, write_manifest};
+
 use super::arguments::{Compression, Jobs, usage};
 use super::terminal;
-use crate::error::InFile;
-use crate::input::Input;
-use crate::loader::paths::real_path;
-use crate::output::named_by_user;
-use crate::split::overwrite::check_replaceable;
-use crate::writer::{Encoded, Encoder, check_object_size, compatibility_note};
-use crate::{
-    Archive, ArchiveWriter, Result, WriteOptions, normalize_target, parallel, write_manifest,
-};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -140,7 +140,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     arguments.manifest.check_apart_from(path)?;
     let entries = NewEntry::from_words(&arguments.objects)?;
     for file in arguments.objects.iter().skip(2).step_by(3).filter(|_| path.exists()) {
-        crate::mirror::check_apart(file.as_ref(), path)?;
+        kpack_pack::mirror::check_apart(file.as_ref(), path)?;
     }
     check_replaceable(path, entries.iter().map(|it| (it.key.clone(), it.target.clone())))?;
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -4,13 +4,15 @@ mod gpus;
 mod libraries;
 mod variables;
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
+use kpack_base::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::terminal;
-use crate::Result;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

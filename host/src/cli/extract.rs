@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use kpack_base::output::{join_inside, portable, write_file};
+use kpack_base::{Error, InFile, Result};
+use kpack_pack::normalize_target;
+
 use super::arguments::write_named;
 use super::contents::{Filter, Object};
 use super::terminal;
-use crate::error::InFile;
-use crate::output::{join_inside, portable, write_file};
-use crate::{Error, Result, normalize_target};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -32,7 +33,7 @@ fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
 }
 
 fn extract_one(path: &Path, key: String, arch: &str, output: &Path) -> Result<()> {
-    crate::mirror::check_apart(path, output)?;
+    kpack_pack::mirror::check_apart(path, output)?;
     let (target, mut bytes) = (normalize_target(arch)?, None);
     Filter { key: Some(key.clone()), target: vec![target.clone()] }.visit(path, |object| {
         if bytes.is_none() && normalize_target(object.target)? == target {
@@ -51,7 +52,7 @@ pub(super) fn run(Arguments { path, exact_key, arch, output, filter }: Arguments
         return extract_one(&path, key, &arch, &output);
     }
     if path.is_dir() {
-        crate::mirror::check_apart(&path, &output)?;
+        kpack_pack::mirror::check_apart(&path, &output)?;
     }
     // A first pass reads no code, and finds a bad name before anything is written.
     let (mut done, mut total) = (0, 0);

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::input::Input;
-use crate::scan::{Found, Kind, Scanner};
-use crate::{Archive, Result, bundle, normalize_target};
+use kpack_base::Result;
+use kpack_base::input::Input;
+use kpack_binary::bundle;
+use kpack_load::Archive;
+use kpack_pack::normalize_target;
+use kpack_pack::scan::{Found, Kind, Scanner};
 
 /// A file or link.
 pub(super) struct Item<'a> {

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use kpack_base::Result;
 use kpack_core::code_object::{Argument, CodeObject, Kernel};
 use serde_json::{Value, json};
 
 use super::contents::{Filter, Object};
 use super::terminal;
-use crate::Result;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use kpack_base::Result;
+use kpack_load::Archive;
 use serde_json::json;
 
 use super::{contents, terminal};
-use crate::{Archive, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

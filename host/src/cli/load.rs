@@ -5,13 +5,14 @@ mod sources;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use kpack_base::{Error, ErrorKind, InFile, Result};
+use kpack_hsa::{Code, Gpu, Runtime};
 use serde::Serialize;
 use sources::{Item, Sources};
 
-use super::terminal::{self, count};
-use crate::error::InFile;
-use crate::hsa::{Code, Gpu, Runtime};
-use crate::{Error, ErrorKind, Result};
+use super::terminal::{
+    count, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

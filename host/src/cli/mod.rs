@@ -27,8 +27,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-
-use crate::{ErrorKind, Result};
+use kpack_base::{ErrorKind, Result};
 
 /// Move AMD GPU code out of HIP libraries into one archive per GPU, and load it back
 #[derive(Parser)]

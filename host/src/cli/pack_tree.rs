@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use kpack_base::Result;
+use kpack_pack::split::{FamilyArchive, split_tree};
+use kpack_pack::targets;
+
 use super::arguments::Ignored;
 use super::split::{SplitFlags, show};
-use crate::split::{FamilyArchive, split_tree};
-use crate::{Result, targets};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,15 +3,19 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use kpack_core::code_object::{self, CodeObject};
+use kpack_base::input::{check_object_size, reserve};
+use kpack_base::{Error, ErrorKind, Result};
+use kpack_core::code_object::{
+    CodeObject, {self},
+};
 use kpack_core::target::Target;
+use kpack_pack::{mirror, normalize_target};
 
 use super::arguments::write_named;
-use super::contents::{self, Object};
+use super::contents::{
+    Object, {self},
+};
 use super::terminal;
-use crate::input::reserve;
-use crate::writer::check_object_size;
-use crate::{Error, ErrorKind, Result, mirror, normalize_target};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Result};
 use kpack_core::processor::Processor;
+use kpack_load::Archive;
+use kpack_pack::scan::{Kind, database_target};
+use kpack_pack::{normalize_target, targets};
 
 use super::arguments::Jobs;
 use super::update::Revision;
 use super::{inventory, terminal};
-use crate::error::InFile;
-use crate::loader::paths::real_path;
-use crate::scan::{Kind, database_target};
-use crate::{Archive, Error, Result, normalize_target, targets};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

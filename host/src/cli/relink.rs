@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use kpack_base::input::Input;
+use kpack_base::output::Output;
+use kpack_base::{Error, ErrorKind, InFile, Result};
+use kpack_binary::{GpuCode, Rewrite};
 use kpack_core::marker::Marker;
+use kpack_pack::scan::{Kind, Scanner};
+use kpack_pack::split::binary::encode_marker;
 
-use super::terminal::{self, count, size};
-use crate::binary::{self, GpuCode, Rewrite};
-use crate::error::InFile;
-use crate::input::Input;
-use crate::output::Output;
-use crate::scan::{Kind, Scanner};
-use crate::split::binary::encode_marker;
-use crate::{Error, ErrorKind, Result};
+use super::terminal::{
+    count, size, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -46,11 +47,11 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 
 fn relink(path: &Path, arguments: &Arguments) -> Result<()> {
     let input = Input::open(path)?;
-    let Some(GpuCode::Split(split)) = binary::inspect(&input)? else {
+    let Some(GpuCode::Split(split)) = kpack_binary::inspect(&input)? else {
         return Err(Error::refused("it is not a split binary"));
     };
     let marker = encode_marker(Marker::parse(&split.marker)?.kernel_name(), &arguments.search_path);
-    replace(&input, &binary::plan_relink(&input, &marker, arguments.drop_signature)?)?;
+    replace(&input, &kpack_binary::plan_relink(&input, &marker, arguments.drop_signature)?)?;
     let paths = arguments.search_path.join(", ");
     terminal::print(format_args!("{} now searches {paths}", path.display()))
 }
@@ -59,7 +60,7 @@ fn normalize(arguments: &Arguments) -> Result<()> {
     let mut needed = 0;
     for path in binaries_in(&arguments.paths)? {
         let (input, name) = (Input::open(&path)?, path.display());
-        let Some(rewrite) = binary::plan_normalize(&input)? else {
+        let Some(rewrite) = kpack_binary::plan_normalize(&input)? else {
             if arguments.verbose {
                 terminal::print(format_args!("{name}: nothing to do"))?;
             }

@@ -1,16 +1,22 @@
 //! `kpack scan`
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::path::PathBuf;
 
+use kpack_base::Result;
+use kpack_pack::scan::Kind;
 use serde::Serialize;
 
 use super::arguments::Jobs;
-use super::inventory::{self, Item};
-use super::terminal::{self, size};
-use crate::Result;
-use crate::scan::Kind;
+use super::inventory::{
+    Item, {self},
+};
+use super::terminal::{
+    size, {self},
+};
 
 const BAR_WIDTH: f64 = 30.0;
 
@@ -45,7 +51,7 @@ fn describe(kind: &Kind) -> (&'static str, Option<&str>) {
         Kind::Archive => ("opaque", Some("archive")),
         Kind::Bundle => ("opaque", Some("bundle")),
         Kind::Special => ("opaque", Some("special")),
-        Kind::Opaque | Kind::Directory => ("opaque", None),
+        _ => ("opaque", None),
     }
 }
 
@@ -53,7 +59,7 @@ fn print_json(arguments: &Arguments) -> Result<()> {
     let (mut text, mut lead) = (String::new(), '[');
     inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
         let ((kind, format), bytes) = (describe(item.kind), &item.targets);
-        let path = crate::split::binary::kernel_name(item.relative);
+        let path = kpack_pack::split::binary::kernel_name(item.relative);
         let row = Row { path, kind, targets: bytes.keys().collect(), bytes, format };
         text.push(std::mem::replace(&mut lead, ','));
         text += &serde_json::to_string(&row).map_err(io::Error::from)?;

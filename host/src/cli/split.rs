@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
+use kpack_base::Result;
+use kpack_pack::{SplitOptions, SplitReport};
+
 use super::arguments::{Compression, Jobs};
-use super::terminal::{self, count, size};
-use crate::{Result, SplitOptions, SplitReport};
+use super::terminal::{
+    count, size, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -38,20 +42,22 @@ pub(super) struct SplitFlags {
 impl SplitFlags {
     /// Runs `split` with these options and a progress bar, which is gone afterwards.
     pub fn run<T>(&self, split: impl FnOnce(SplitOptions) -> Result<T>) -> Result<T> {
-        split(SplitOptions {
-            write: self.compression.options(),
-            threads: self.jobs.jobs,
-            drop_signature: self.drop_signature,
-            progress: terminal::progress(),
-            ..SplitOptions::default()
-        })
+        let mut options = SplitOptions::default();
+        options.write = self.compression.options();
+        options.threads = self.jobs.jobs;
+        options.drop_signature = self.drop_signature;
+        options.progress = terminal::progress();
+        split(options)
     }
 }
 
-pub(super) fn run(
-    Arguments { path, output, name: group, targets, flags }: Arguments,
-) -> Result<()> {
-    show(&flags.run(|it| crate::split(&path, &output, &SplitOptions { group, targets, ..it }))?)
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let report = arguments.flags.run(|mut options| {
+        options.group = arguments.name;
+        options.targets = arguments.targets;
+        kpack_pack::split(&arguments.path, &arguments.output, &options)
+    })?;
+    show(&report)
 }
 
 /// Prints the size before, and what a machine with each GPU needs after.

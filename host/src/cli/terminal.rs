@@ -1,12 +1,12 @@
 //! Results on standard output; notes, errors and progress on standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::error::InFile;
-use crate::{Progress, Result};
+use kpack_base::{InFile, Progress, Result};
 
 /// Prints a line or several. A reader that has gone, such as `head`, is no error.
 pub(super) fn print(text: impl Display) -> Result<()> {

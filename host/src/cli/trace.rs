@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use kpack_base::Result;
+use kpack_trace::{Trace, convert_showing};
+
 use super::terminal;
-use crate::Result;
-use crate::trace::{Trace, convert_showing};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -45,14 +46,17 @@ impl Command {
 
 /// Returns the report.
 fn convert(log: &Path, topology: &Path, output: &Path) -> Result<String> {
-    let Trace { perfetto, database, summary } =
+    let Trace { perfetto, database, summary, .. } =
         convert_showing(log, topology, output, &terminal::progress())?;
     Ok(format!("Wrote {} and {}\n{summary}", perfetto.display(), database.display()))
 }
 
 #[cfg(not(target_os = "linux"))]
 fn run(_: &Path, _: Vec<OsString>) -> Result<()> {
-    Err(crate::Error::new(crate::ErrorKind::NotImplemented, "only Linux has the amdkfd driver"))
+    Err(kpack_base::Error::new(
+        kpack_base::ErrorKind::NotImplemented,
+        "only Linux has the amdkfd driver",
+    ))
 }
 
 /// Standard output and the exit status are the command's.
@@ -60,14 +64,14 @@ fn run(_: &Path, _: Vec<OsString>) -> Result<()> {
 fn run(output: &Path, words: Vec<OsString>) -> Result<()> {
     use std::os::unix::net::UnixDatagram;
 
-    use crate::error::InFile;
-    use crate::sys::{kfd, signals};
-    use crate::trace::capture::Session;
+    use kpack_base::InFile;
+    use kpack_trace::capture::Session;
+    use kpack_trace::sys::{kfd, signals};
 
     let mut session = Session::new(output)?;
     session.warnings.drain(..).for_each(terminal::note);
     let mut command = std::process::Command::new(&words[0]);
-    command.args(&words[1..]).env(crate::ranges::LOG_VARIABLE, &session.recording.log);
+    command.args(&words[1..]).env(kpack_base::ranges::LOG_VARIABLE, &session.recording.log);
 
     // The driver reports only the process that asked, and `exec` keeps its ID. So the child asks.
     let ((ours, childs), gpu_ids) = (UnixDatagram::pair()?, session.gpu_ids.clone());

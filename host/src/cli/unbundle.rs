@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kpack_base::input::Input;
+use kpack_base::output::{join_inside, portable, write_file};
+use kpack_base::{Error, InFile, Result};
+use kpack_binary::bundle::{
+    Payload, {self},
+};
+use kpack_pack::{normalize_target, targets};
+
 use super::arguments::{Ignored, usage};
 use super::terminal;
-use crate::bundle::{self, Payload};
-use crate::error::InFile;
-use crate::input::Input;
-use crate::output::{join_inside, portable, write_file};
-use crate::{Error, Result, normalize_target, targets};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

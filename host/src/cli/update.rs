@@ -4,15 +4,15 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use kpack_base::output::Output;
+use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::{Entry, Scheme};
+use kpack_load::Archive;
+use kpack_pack::writer::Encoded;
+use kpack_pack::{ArchiveWriter, WriteOptions, normalize_target, targets};
 
 use super::arguments::{Compression, Jobs, usage};
 use super::create::{ManifestFlags, NewEntry, fill};
-use crate::output::Output;
-use crate::writer::Encoded;
-use crate::{
-    Archive, ArchiveWriter, Error, ErrorKind, Result, WriteOptions, normalize_target, targets,
-};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -73,9 +73,10 @@ impl<'a> Revision<'a> {
             }
         };
         let (scheme, plain) = (archive.index().scheme(), !archive.index().header().has_checksum());
-        let as_it_is = || WriteOptions { scheme, plain, ..Default::default() };
+        let mut as_it_is = WriteOptions::default();
+        (as_it_is.scheme, as_it_is.plain) = (scheme, plain);
         let entries = archive.index().entries().filter(keep).map(kept).collect();
-        Self { archive, options: recompressed.unwrap_or_else(as_it_is), entries }
+        Self { archive, options: recompressed.unwrap_or(as_it_is), entries }
     }
 
     /// Replaces the file. A target whose entries are all gone is no longer declared.

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use kpack_base::Result;
 use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_pack::scan::Handler;
+use kpack_pack::wheel::{Format, Job, is_package_name};
 
 use super::split::{SplitFlags, show};
 use super::terminal;
-use crate::Result;
-use crate::scan::Handler;
-use crate::wheel::{Format, Job, is_package_name};
 
 const TORCH_HANDLERS: [&str; 5] = ["rocblas", "hipblaslt", "hipsparselt", "aotriton", "miopen"];
 
@@ -22,6 +22,14 @@ pub(super) enum Command {
 enum WheelType {
     /// rocblas, hipblaslt, hipsparselt, aotriton and miopen
     TorchFat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OutputFormat {
+    /// A .whl file for each package
+    Wheel,
+    /// A folder for each, with what that file would hold
+    Directory,
 }
 
 #[derive(clap::Args)]
@@ -42,8 +50,8 @@ pub(super) struct Split {
     #[arg(long, value_name = "REQ", num_args = 0.., value_parser = requirement)]
     device_requires_dist: Vec<String>,
     /// What to write
-    #[arg(long, value_enum, default_value_t = Format::Wheel)]
-    output_format: Format,
+    #[arg(long, value_enum, default_value_t = OutputFormat::Wheel)]
+    output_format: OutputFormat,
     /// Which kernel databases move to the device wheels
     #[arg(long, value_enum, default_value_t = WheelType::TorchFat)]
     wheel_type: WheelType,
@@ -111,7 +119,10 @@ impl Command {
         let job = Job {
             input: &split.input,
             output: &split.output_dir,
-            format: split.output_format,
+            format: match split.output_format {
+                OutputFormat::Wheel => Format::Wheel,
+                OutputFormat::Directory => Format::Directory,
+            },
             prefix: &split.device_package_prefix,
             root: &split.overlay_root,
             requires: &split.device_requires_dist,

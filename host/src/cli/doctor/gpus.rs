@@ -1,11 +1,15 @@
 //! The driver, and the GPUs of its topology. None of this needs ROCm.
 
+use kpack_base::topology::{
+    Node, Topology, {self},
+};
 use kpack_core::processor::Processor;
+use kpack_hsa::device::{
+    KFD, {self},
+};
 use serde_json::{Value, json};
 
 use super::Section;
-use crate::hsa::device::{self, KFD};
-use crate::topology::{self, Node, Topology};
 
 pub(super) fn examine() -> Section {
     let mut section = Section::default();

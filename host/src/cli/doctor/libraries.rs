@@ -3,13 +3,15 @@
 use std::process::Command;
 use std::{env, io};
 
+use kpack_hsa::Runtime;
+use kpack_hsa::device::{
+    KFD, {self},
+};
+use kpack_hsa::library::{INSTALL_HINT, Library};
+use kpack_roctx::{Level, Options, Roctx};
 use serde_json::{Value, json};
 
 use super::Section;
-use crate::hsa::Runtime;
-use crate::hsa::device::{self, KFD};
-use crate::hsa::library::{INSTALL_HINT, Library};
-use crate::roctx::{Level, Options, Roctx};
 
 const START_HINT: &str =
     "it may be older than the GPU, or the kernel may be; HSAKMT_DEBUG_LEVEL=7 makes it say more";

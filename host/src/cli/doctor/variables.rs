@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::Path;
 
+use kpack_base::env::flag;
 use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_load::LoaderOptions;
 use serde_json::json;
 
 use super::Section;
-use crate::LoaderOptions;
-use crate::loader::flag;
 
 const PREFIX: &str = "ROCM_KPACK_";
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use kpack_base::{Error, ErrorKind, InFile, Result};
 use kpack_core::target::Target;
+use kpack_hsa::{Code, Gpu, SplitBinary, no_code};
+use kpack_pack::normalize_target;
+use kpack_pack::scan::{Kind, Scanner};
 
 use crate::cli::contents::{Object, visit_all};
-use crate::error::InFile;
-use crate::hsa::{Code, Gpu, SplitBinary, no_code};
-use crate::scan::{Kind, Scanner};
-use crate::{Error, ErrorKind, Result, normalize_target};
 
 /// One key, for one GPU.
 pub(super) enum Item<'a> {

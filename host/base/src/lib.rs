@@ -1,0 +1,17 @@
+//! What kpack's crates share. Programs use `kpack-host`, which re-exports the public part.
+
+pub mod env;
+mod error;
+pub mod input;
+pub mod output;
+pub mod parallel;
+pub mod paths;
+mod progress;
+pub mod ranges;
+pub mod rocm;
+pub mod sys;
+pub mod text;
+pub mod topology;
+
+pub use error::{Error, ErrorKind, InFile, Result};
+pub use progress::Progress;

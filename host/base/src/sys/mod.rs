@@ -1,0 +1,25 @@
+//! The system-call boundary: what differs between operating systems.
+
+mod lock;
+#[cfg(unix)]
+mod maps;
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+mod unix_tree;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+mod windows_tree;
+
+pub use lock::ForkSafeMutex;
+#[cfg(unix)]
+pub use maps::binary_containing;
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(unix)]
+pub use unix_tree::*;
+#[cfg(windows)]
+pub use windows::*;
+#[cfg(windows)]
+pub use windows_tree::*;

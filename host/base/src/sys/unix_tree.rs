@@ -1,0 +1,48 @@
+//! What copying a tree needs on Unix.
+
+use std::fs::{
+    File, Metadata, Permissions, {self},
+};
+use std::io;
+pub use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
+
+/// A device and an inode.
+pub type FileId = (u64, u64);
+
+/// What all names of a file share, if it has several.
+pub fn shared_file_id(file: &Metadata) -> Option<FileId> {
+    (file.nlink() > 1).then(|| (file.dev(), file.ino()))
+}
+
+/// Fails if anything has that name, so it is safe in a folder that others can write.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(path)
+}
+
+/// Lets the owner fill a folder that an earlier run left read-only.
+pub fn make_writable(folder: &Path) -> io::Result<()> {
+    match folder.metadata()?.mode() {
+        mode if mode & 0o700 == 0o700 => Ok(()),
+        mode => fs::set_permissions(folder, Permissions::from_mode(mode | 0o700)),
+    }
+}
+
+pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+/// Gives a file as much of another's owner and group as this process may.
+pub fn copy_owner(file: &File, original: &Metadata) {
+    let group = Some(original.gid());
+    let _ = fchown(file, Some(original.uid()), group).or_else(|_| fchown(file, None, group));
+}
+
+/// Gives a file another's mode. Set-uid and set-gid must not pass to another user or group.
+pub fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
+    let own = file.metadata()?;
+    let set_uid = if own.uid() == original.uid() { 0 } else { 0o4000 };
+    let set_gid = if own.gid() == original.gid() { 0 } else { 0o2000 };
+    file.set_permissions(Permissions::from_mode(original.mode() & !(set_uid | set_gid)))
+}

@@ -1,0 +1,45 @@
+//! What copying a tree needs on Windows.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::windows::fs::{symlink_dir, symlink_file};
+use std::path::Path;
+
+/// A volume and a file index.
+pub type FileId = (u64, u64);
+
+/// Stable Rust does not tell a file's index, so each name of a file becomes a copy.
+pub fn shared_file_id(_: &Metadata) -> Option<FileId> {
+    None
+}
+
+/// Fails if anything has that name. Access is inherited from the parent.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    std::fs::create_dir(path)
+}
+
+/// A read-only folder takes files all the same.
+pub fn make_writable(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows wants to know what a link leads to, which it can if that has been copied already.
+pub fn symlink(text: &Path, link: &Path) -> io::Result<()> {
+    if link.with_file_name(text).is_dir() {
+        symlink_dir(text, link)
+    } else {
+        symlink_file(text, link)
+    }
+}
+
+/// Without a file's index there is no telling them apart.
+pub fn is_same_file(_: &Metadata, _: &Metadata) -> bool {
+    true
+}
+
+/// A new file takes its access rights from its folder.
+pub fn copy_owner(_: &File, _: &Metadata) {}
+
+pub fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
+    file.set_permissions(original.permissions())
+}

@@ -1,0 +1,115 @@
+//! The CPUs and GPUs that the amdkfd driver lists in sysfs.
+
+use std::fs;
+use std::io::ErrorKind::PermissionDenied;
+use std::path::{Path, PathBuf};
+
+use crate::output::write_file;
+use crate::{Error, InFile, Result};
+
+/// Where the driver shows this machine's topology.
+pub const SYSTEM: &str = "/sys/class/kfd/kfd/topology";
+const FILES: [&str; 3] = ["gpu_id", "name", "properties"];
+
+/// A CPU or a GPU.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Its folder's name.
+    pub number: u32,
+    /// Its place among the nodes of its type.
+    pub index: u32,
+    /// How event lines name it. Every CPU has 0.
+    pub gpu_id: u32,
+    /// The contents of [`FILES`].
+    files: [String; 3],
+}
+
+impl Node {
+    pub fn is_gpu(&self) -> bool {
+        self.gpu_id != 0
+    }
+
+    /// `CPU` or `GPU`.
+    pub fn kind(&self) -> &'static str {
+        if self.is_gpu() { "GPU" } else { "CPU" }
+    }
+
+    /// Empty for a CPU.
+    pub fn name(&self) -> &str {
+        self.files[1].trim()
+    }
+
+    pub fn property(&self, key: &str) -> Option<u64> {
+        let mut pairs = self.files[2].lines().filter_map(|line| line.trim().split_once(' '));
+        pairs.find(|&(name, _)| name == key)?.1.trim().parse().ok()
+    }
+
+    /// Such as `gfx90a`, which the driver gives as 90010.
+    pub fn processor(&self) -> Option<String> {
+        let version = self.property("gfx_target_version").filter(|&version| version > 0)?;
+        Some(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Topology {
+    /// In order of their numbers.
+    pub nodes: Vec<Node>,
+    /// The nodes that a device cgroup keeps from this process.
+    pub hidden: Vec<u32>,
+}
+
+impl Topology {
+    /// Reads a folder that holds `nodes/`.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let folder = folder.join("nodes");
+        let mut numbered: Vec<(u32, PathBuf)> = Vec::new();
+        for entry in fs::read_dir(&folder).in_file(&folder)? {
+            let entry = entry.in_file(&folder)?;
+            let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
+            numbered.extend(number.map(|number| (number, entry.path())));
+        }
+        numbered.sort();
+        let mut topology = Self::default();
+        for (number, node) in numbered {
+            let id_file = node.join(FILES[0]);
+            match fs::read(&id_file) {
+                Err(error) if error.kind() == PermissionDenied => topology.hidden.push(number),
+                read => {
+                    read.map(drop).in_file(&id_file).and_then(|()| topology.add(number, &node))?
+                }
+            }
+        }
+        Ok(topology)
+    }
+
+    fn add(&mut self, number: u32, folder: &Path) -> Result<()> {
+        let files = FILES.map(|name| {
+            let bytes = fs::read(folder.join(name)).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).replace(['\u{feff}', '\0'], "")
+        });
+        let not_a_number =
+            |_| Error::malformed("it is not a decimal number").in_file(folder.join(FILES[0]));
+        let gpu_id: u32 = files[0].trim().parse().map_err(not_a_number)?;
+        let index = self.nodes.iter().filter(|node| node.is_gpu() == (gpu_id != 0)).count() as u32;
+        self.nodes.push(Node { number, index, gpu_id, files });
+        Ok(())
+    }
+
+    /// Writes a copy that [`Topology::read`] reads on any machine.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux captures"))]
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let folder = folder.join("nodes");
+        fs::create_dir_all(&folder).in_file(&folder)?;
+        for node in &self.nodes {
+            for (name, text) in FILES.iter().zip(&node.files) {
+                write_file(&folder.join(node.number.to_string()).join(name), text.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn gpus(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.is_gpu())
+    }
+}

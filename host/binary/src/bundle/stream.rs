@@ -1,0 +1,107 @@
+//! Decoding a compressed bundle from front to back, in bounded memory.
+
+use std::io::{
+    BufReader, Read, {self},
+};
+use std::ops::Range;
+use std::sync::Arc;
+
+use flate2::bufread::ZlibDecoder;
+use kpack_base::input::Input;
+use kpack_base::{Error, Result};
+use kpack_core::bundle::{Compressed, Method};
+
+/// LLVM compresses with long-distance matching, whose windows pass libzstd's default bound.
+const ZSTD_WINDOW_LOG: u32 = if cfg!(target_pointer_width = "64") { 31 } else { 30 };
+
+/// The unread part of a range of a file.
+struct Unread(Arc<Input>, Range<u64>);
+
+impl Read for Unread {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(input, range) = self;
+        let len = (range.end - range.start).min(buffer.len() as u64) as usize;
+        input.read_exact_at(range.start, &mut buffer[..len]).map_err(io::Error::other)?;
+        range.start += len as u64;
+        Ok(len)
+    }
+}
+
+enum Codec {
+    Zlib(ZlibDecoder<BufReader<Unread>>),
+    Zstd(zstd::Decoder<'static, BufReader<Unread>>),
+}
+
+pub(super) struct Stream {
+    codec: Codec,
+    plain_size: u64,
+    /// How much of the plain bundle has been decoded.
+    pub position: u64,
+}
+
+fn damaged(error: io::Error) -> Error {
+    match error.downcast::<Error>() {
+        Ok(from_the_file) => from_the_file,
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => error.into(),
+        Err(error) => Error::malformed(format!("its compressed stream is damaged ({error})")),
+    }
+}
+
+impl Stream {
+    /// `bundle` starts at the magic, and ends where the stream must have ended.
+    pub fn open(input: &Arc<Input>, header: &Compressed, bundle: Range<u64>) -> Result<Self> {
+        let unread = Unread(input.clone(), bundle.start + header.header_size..bundle.end);
+        let reader = BufReader::with_capacity(64 << 10, unread);
+        let codec = if header.method == Method::Zlib {
+            Codec::Zlib(ZlibDecoder::new(reader))
+        } else {
+            let mut decoder = zstd::Decoder::with_buffer(reader)?.single_frame();
+            decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+            Codec::Zstd(decoder)
+        };
+        Ok(Self { codec, plain_size: header.plain_size, position: 0 })
+    }
+
+    fn next(&mut self, len: u64) -> io::Take<&mut dyn Read> {
+        let decoder: &mut dyn Read = match &mut self.codec {
+            Codec::Zlib(decoder) => decoder,
+            Codec::Zstd(decoder) => decoder,
+        };
+        decoder.take(len)
+    }
+
+    fn advance(&mut self, got: io::Result<u64>, wanted: u64) -> Result<()> {
+        if got.map_err(damaged)? != wanted {
+            let cause = format!("it decodes to less than the {} bytes stated", self.plain_size);
+            return Err(Error::malformed(cause));
+        }
+        self.position += wanted;
+        Ok(())
+    }
+
+    /// Appends the next `len` bytes. Memory grows with the bytes that really come.
+    pub fn append(&mut self, len: u64, bytes: &mut Vec<u8>) -> Result<()> {
+        let got = self.next(len).read_to_end(bytes);
+        self.advance(got.map(|got| got as u64), len)
+    }
+
+    pub fn skip_to(&mut self, position: u64) -> Result<()> {
+        let len = position - self.position;
+        let got = io::copy(&mut self.next(len), &mut io::sink());
+        self.advance(got, len)
+    }
+
+    /// Decodes the rest, so that the stream's own checksum is verified. Returns its end in the file.
+    pub fn finish(mut self) -> Result<u64> {
+        self.skip_to(self.plain_size)?;
+        if self.next(1).read(&mut [0]).map_err(damaged)? > 0 {
+            let cause = format!("it decodes to more than the {} bytes stated", self.plain_size);
+            return Err(Error::malformed(cause));
+        }
+        let reader = match &self.codec {
+            Codec::Zlib(decoder) => decoder.get_ref(),
+            Codec::Zstd(decoder) => decoder.get_ref(),
+        };
+        Ok(reader.get_ref().1.start - reader.buffer().len() as u64)
+    }
+}

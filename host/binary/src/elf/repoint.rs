@@ -1,0 +1,110 @@
+//! Pointing the wrappers at the marker, having proved that nothing else needs the bundles.
+
+use kpack_base::{Error, ErrorKind, Result};
+use object::elf::Rela64;
+use object::{I64, LittleEndian as LE, U64, pod};
+
+use super::headers::Section;
+use super::pointers::{Pointer, Pointers};
+use super::validate::{Valid, mapping_of};
+use super::{BUNDLE_SECTION, overlap, read_wrappers, span};
+use crate::rewrite::Edits;
+use crate::wrapper::{
+    POINTER_OFFSET, {self},
+};
+
+/// Makes every wrapper a packed one, whose index is the ordinal of its bundle.
+pub(super) fn repoint_wrappers(
+    file: &Valid,
+    pointers: &Pointers,
+    bundles: &[u64],
+    edits: &mut Edits,
+) -> Result<()> {
+    let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
+    mapping_of(file.elf, section)?;
+    let stored = wrapper::fat_pointers(&wrappers)
+        .ok_or_else(|| Error::refused("it is partly split: it has bundles and packed wrappers"))?;
+    let relocations = wrapper_relocations(file, pointers, section, stored.len())?;
+
+    let marker = file.bundles.address;
+    for (n, (stored, relocation)) in (0..).zip(stored.into_iter().zip(relocations)) {
+        let index = target_of(file, stored, relocation)
+            .and_then(|target| bundle_at(file, bundles, target))
+            .map_err(|error| error.about(format!("wrapper {n}")))?;
+        edits.overwrite(section.offset + n * wrapper::SIZE, &wrapper::packed(marker, index));
+        if let Some(Pointer { place, entry: Some((offset, _)), .. }) = relocation {
+            // Relative even if it was symbolic: another library's symbol must not take its place.
+            let entry = Rela64 {
+                r_offset: U64::new(LE, place),
+                r_info: Rela64::r_info(LE, false, 0, file.machine.relative),
+                r_addend: I64::new(LE, marker.cast_signed()),
+            };
+            edits.overwrite(offset, pod::bytes_of(&entry));
+        }
+    }
+    Ok(())
+}
+
+/// Such a file can still be listed; it is only the rewrite that cannot go on.
+fn refuse_malformed(error: Error) -> Error {
+    if error.kind() == ErrorKind::InvalidFormat { Error::refused(error.cause()) } else { error }
+}
+
+/// The relocation of each wrapper's pointer. Any other that the split would break is refused.
+fn wrapper_relocations(
+    file: &Valid,
+    pointers: &Pointers,
+    wrappers: &Section,
+    count: usize,
+) -> Result<Vec<Option<Pointer>>> {
+    let mut found: Vec<Option<Pointer>> = vec![None; count];
+    pointers.for_each(|pointer| {
+        let place = pointer.place;
+        if overlap(&span(place, 8), &wrappers.addresses()) {
+            let at = place.checked_sub(wrappers.address);
+            let at = at.filter(|at| at % wrapper::SIZE == POINTER_OFFSET);
+            let slot = at.map(|at| &mut found[(at / wrapper::SIZE) as usize]);
+            let Some(slot @ None) = slot else {
+                return Err(Error::refused(format!(
+                    "a wrapper has a stray relocation at {place:#x}"
+                )));
+            };
+            *slot = Some(pointer);
+        } else if pointer.touches(&file.bundles.addresses()) {
+            return Err(Error::refused(format!(
+                "the pointer at {place:#x} leads into {BUNDLE_SECTION} and is not a wrapper's, \
+                 so the program may read its GPU code itself; leave this file unsplit"
+            )));
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// The address that a wrapper holds once the file is loaded.
+fn target_of(file: &Valid, stored: u64, relocation: Option<Pointer>) -> Result<u64> {
+    match relocation {
+        None if file.is_fixed() => Ok(stored),
+        None => Err(Error::refused("its pointer has no relocation")),
+        Some(Pointer { entry: Some((_, kind)), .. })
+            if kind != file.machine.relative && kind != file.machine.absolute =>
+        {
+            Err(Error::refused(format!("its relocation has the unexpected type {}", kind.0)))
+        }
+        Some(pointer) => {
+            pointer.target.ok_or_else(|| Error::refused("it points into another file"))
+        }
+    }
+}
+
+fn bundle_at(file: &Valid, bundles: &[u64], address: u64) -> Result<u64> {
+    let section = file.bundles;
+    let offset = section
+        .addresses()
+        .contains(&address)
+        .then(|| section.offset + (address - section.address));
+    match offset.map(|offset| bundles.binary_search(&offset)) {
+        Some(Ok(index)) => Ok(index as u64),
+        _ => Err(Error::refused(format!("it points at {address:#x}, where no bundle starts"))),
+    }
+}

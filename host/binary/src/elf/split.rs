@@ -1,0 +1,154 @@
+//! Turning a fat binary into the edits that make it a split one.
+
+use kpack_base::Result;
+use kpack_base::input::Input;
+use object::{LittleEndian as LE, pod};
+
+use super::headers::{Section, Segment};
+use super::layout::Layout;
+use super::pointers::Pointers;
+use super::repoint::repoint_wrappers;
+use super::room::Move;
+use super::tables::{Dynamic, update_symbols};
+use super::validate::Valid;
+use super::{Fat, MARKER_SECTION};
+use crate::MARKER_RESERVE;
+use crate::rewrite::{Edits, Piece, Rewrite};
+
+/// The marker section's name with its NUL. Inserting it keeps what follows aligned to as much.
+const NAME_LEN: u64 = MARKER_SECTION.len() as u64 + 1;
+const _: () = assert!(NAME_LEN.is_power_of_two());
+
+impl Fat {
+    /// `marker` must fit in the bundle section.
+    pub fn plan_split(&self, input: &Input, bundles: &[u64], marker: &[u8]) -> Result<Rewrite> {
+        let file = Valid::new(self, input)?;
+        let dynamic = Dynamic::read(&file)?;
+        let pointers = Pointers::new(&file, &dynamic)?;
+        let mut edits = Edits::default();
+        repoint_wrappers(&file, &pointers, bundles, &mut edits)?;
+
+        let marker_len = marker.len() as u64;
+        let reserved = marker_len.max(MARKER_RESERVE).min(file.bundles.size);
+        let layout = Layout::plan(&file, &dynamic, &pointers, file.bundles.offset + reserved)?;
+        let moves = layout.moves();
+        dynamic.update(&moves, &mut edits);
+        update_symbols(&file, marker_len, &moves, &mut edits)?;
+
+        let mut output = Output { names_in_place: names_can_grow(&file), file, layout, edits };
+        output.replace_bundles(marker)?;
+        output.write_segments()?;
+        output.write_sections(reserved, &moves);
+        let pieces = output.edits.apply(0..input.len())?;
+        Ok(Rewrite::new(pieces, output.layout.note.into_iter().collect()))
+    }
+}
+
+/// Whether what follows the section name table may shift. After patchelf, segments follow it.
+fn names_can_grow(file: &Valid) -> bool {
+    let end = file.elf.sections[file.elf.names_index].file_range().end;
+    let stays = |section: &Section| section.offset < end || section.align <= NAME_LEN;
+    file.elf.segments.iter().all(|segment| segment.file_range().end < end)
+        && file.segment_table().end < end
+        && file.elf.sections.iter().all(stays)
+}
+
+struct Output<'a> {
+    file: Valid<'a>,
+    layout: Layout,
+    /// If not, a longer copy of the section name table goes at the end of the file.
+    names_in_place: bool,
+    edits: Edits,
+}
+
+impl Output<'_> {
+    fn names(&self) -> &Section {
+        &self.file.elf.sections[self.file.elf.names_index]
+    }
+
+    /// Where an input offset is in the output.
+    fn new_offset(&self, offset: u64) -> u64 {
+        let shifts = self.names_in_place && offset >= self.names().file_range().end;
+        self.layout.offset_after_cut(offset) + if shifts { NAME_LEN } else { 0 }
+    }
+
+    /// The marker, then whatever made way for the new program header, then what is left of the gap.
+    fn replace_bundles(&mut self, marker: &[u8]) -> Result<()> {
+        let (start, Layout { gap, cut, room, .. }) = (self.file.bundles.offset, &self.layout);
+        let evicted = room.as_ref().map_or(&[][..], |room| &room.evicted);
+        let pieces = fill(start, marker, evicted, gap.end - cut, &mut self.edits)?;
+        self.edits.replace(start..gap.end, pieces);
+        Ok(())
+    }
+
+    /// The program header table with the room behind it, and the file header.
+    fn write_segments(&mut self) -> Result<()> {
+        let encode = |it: Segment| Segment { offset: self.new_offset(it.offset), ..it }.to_raw();
+        let segments: Vec<_> = self.layout.segments(&self.file).into_iter().map(encode).collect();
+        let table = self.file.segment_table();
+        let (slid, end) = match &self.layout.room {
+            Some(room) => (room.slid.as_slice(), room.cleared.end),
+            None => (&[][..], table.end),
+        };
+        let pieces = fill(table.start, pod::bytes_of_slice(&segments), slid, end, &mut self.edits)?;
+        self.edits.replace(table.start..end, pieces);
+
+        let mut header = self.file.header;
+        header.e_phnum.set(LE, segments.len() as u16);
+        header.e_phoff.set(LE, self.new_offset(table.start));
+        header.e_shoff.set(LE, self.new_offset(self.file.section_table().start));
+        self.edits.overwrite(0, pod::bytes_of(&header));
+        Ok(())
+    }
+
+    /// The section header table, in its old order: GNU strip mishandles any other.
+    fn write_sections(&mut self, marker_size: u64, moves: &[Move]) {
+        let elf = self.file.elf;
+        let mut sections = elf.sections.clone();
+        for section in &mut sections {
+            if let Some(moved) = moves.iter().find(|it| it.carries(&section.file_range())) {
+                section.offset = moved.new_offset_of(section.offset);
+                section.address = moved.new_address_of(section.address);
+            }
+            section.offset = self.new_offset(section.offset);
+        }
+        let marker = &mut sections[self.file.bundles_index];
+        (marker.name, marker.size) = (elf.names.len() as u32, marker_size);
+        self.add_marker_name(&mut sections[elf.names_index]);
+
+        let table: Vec<_> = sections.into_iter().map(Section::to_raw).collect();
+        self.edits.overwrite(self.file.section_table().start, pod::bytes_of_slice(&table));
+    }
+
+    fn add_marker_name(&mut self, new_names: &mut Section) {
+        let old = self.names().file_range();
+        let name = Piece::Bytes([MARKER_SECTION.as_bytes(), b"\0"].concat());
+        new_names.size += NAME_LEN;
+        if self.names_in_place {
+            self.edits.replace(old.end..old.end, vec![name]);
+        } else {
+            let end = self.file.input.len();
+            new_names.offset = self.new_offset(end);
+            self.edits.replace(end..end, vec![Piece::Copy(old), name]);
+        }
+    }
+}
+
+/// The contents of `start..end`: `first`, each move with its edits at its new place, and zeros.
+fn fill(
+    start: u64,
+    first: &[u8],
+    moves: &[Move],
+    end: u64,
+    edits: &mut Edits,
+) -> Result<Vec<Piece>> {
+    let mut pieces = vec![Piece::Bytes(first.to_vec())];
+    let mut done = start + first.len() as u64;
+    for moved in moves {
+        pieces.push(Piece::Zeros(moved.to - done));
+        pieces.extend(edits.take(moved.from.clone())?);
+        done = moved.to + moved.len();
+    }
+    pieces.push(Piece::Zeros(end - done));
+    Ok(pieces)
+}

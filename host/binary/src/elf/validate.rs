@@ -1,0 +1,175 @@
+//! What must hold before a file is rewritten. Later steps rely on it, for their arithmetic too.
+
+use std::ops::Range;
+
+use kpack_base::input::Input;
+use kpack_base::{Error, Result};
+use object::LittleEndian as LE;
+use object::elf::{
+    FileHeader64, RelocationType, {self},
+};
+
+use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Section, Segment};
+use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, overlap};
+
+/// Above any address in a process, and low enough that sums of addresses and sizes cannot overflow.
+const ADDRESS_LIMIT: u64 = 1 << 60;
+/// Linkers write a dozen or so. The limit keeps searches through them cheap.
+const SEGMENT_LIMIT: usize = 1024;
+
+/// A machine's relocation types for a 64-bit pointer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Machine {
+    /// The load address plus the addend.
+    pub relative: RelocationType,
+    /// A symbol's address plus the addend.
+    pub absolute: RelocationType,
+}
+
+impl Machine {
+    fn of(header: &FileHeader64<LE>) -> Result<Self> {
+        let (relative, absolute) = match header.e_machine.get(LE) {
+            elf::EM_X86_64 => (elf::R_X86_64_RELATIVE, elf::R_X86_64_64),
+            elf::EM_AARCH64 => (elf::R_AARCH64_RELATIVE, elf::R_AARCH64_ABS64),
+            elf::EM_PPC64 => (elf::R_PPC64_RELATIVE, elf::R_PPC64_ADDR64),
+            elf::EM_RISCV => (elf::R_RISCV_RELATIVE, elf::R_RISCV_64),
+            other => {
+                return Err(Error::refused(format!(
+                    "its ELF machine, {}, is none of x86-64, aarch64, ppc64le and riscv64",
+                    other.0
+                )));
+            }
+        };
+        Ok(Self { relative, absolute })
+    }
+}
+
+/// A fat binary whose sections and segments lie in the file and below [`ADDRESS_LIMIT`], and whose
+/// bundle section is mapped and overlaps nothing.
+#[derive(Debug)]
+pub(super) struct Valid<'a> {
+    pub input: &'a Input,
+    pub elf: &'a Elf,
+    pub header: FileHeader64<LE>,
+    pub machine: Machine,
+    /// The bundle section, its index, and the index of the segment that maps it.
+    pub bundles: &'a Section,
+    pub bundles_index: usize,
+    pub load_index: usize,
+}
+
+impl<'a> Valid<'a> {
+    pub fn new(fat: &'a Fat, input: &'a Input) -> Result<Self> {
+        let Fat { elf, index } = fat;
+        let header = editable_header(elf, input)?;
+        let machine = Machine::of(&header)?;
+        check_names(elf)?;
+        let bundles = fat.section();
+        let load_index = mapping_of(elf, bundles)?;
+        let valid =
+            Self { input, elf, header, machine, bundles, bundles_index: *index, load_index };
+        valid.check_bundles_stand_alone()?;
+        Ok(valid)
+    }
+
+    /// The segment that maps the bundle section.
+    pub fn load(&self) -> &'a Segment {
+        &self.elf.segments[self.load_index]
+    }
+
+    pub fn segment_table(&self) -> Range<u64> {
+        self.elf.segment_table(&self.header)
+    }
+
+    pub fn section_table(&self) -> Range<u64> {
+        self.elf.section_table(&self.header)
+    }
+
+    /// Whether it is loaded at the addresses that it was linked for.
+    pub fn is_fixed(&self) -> bool {
+        self.header.e_type.get(LE) == elf::ET_EXEC
+    }
+
+    fn check_bundles_stand_alone(&self) -> Result<()> {
+        let others = self.elf.sections.iter().enumerate().filter(|it| it.0 != self.bundles_index);
+        let mut ranges = others.map(|(_, section)| section.file_range()).chain([
+            0..FILE_HEADER_SIZE,
+            self.segment_table(),
+            self.section_table(),
+        ]);
+        if ranges.any(|range| overlap(&range, &self.bundles.file_range())) {
+            return Err(Error::refused(format!("{BUNDLE_SECTION} overlaps a section or header")));
+        }
+        Ok(())
+    }
+}
+
+/// The file header, if all sections and segments lie in the file and below [`ADDRESS_LIMIT`].
+pub(super) fn editable_header(elf: &Elf, input: &Input) -> Result<FileHeader64<LE>> {
+    let Some(header) = elf.header else {
+        return Err(Error::refused("only 64-bit little-endian ELF files can be rewritten"));
+    };
+    check_tables(elf, &header)?;
+    check_bounds(elf, input.len())?;
+    Ok(header)
+}
+
+/// The index of the segment that maps a section at the address that the section states.
+pub(super) fn mapping_of(elf: &Elf, section: &Section) -> Result<usize> {
+    let range = section.file_range();
+    elf.load_holding(&range)
+        .filter(|&load| elf.segments[load].address_of(range.start) == section.address)
+        .filter(|_| section.is_allocated())
+        .ok_or_else(|| Error::refused(format!("no segment maps {}", elf.name(section))))
+}
+
+fn check_tables(elf: &Elf, header: &FileHeader64<LE>) -> Result<()> {
+    if u64::from(header.e_phentsize.get(LE)) != SEGMENT_SIZE
+        || !(1..SEGMENT_LIMIT).contains(&elf.segments.len())
+    {
+        return Err(Error::refused("its program header table is missing or damaged"));
+    }
+    // Beyond this, symbols name their sections through a second table.
+    if elf.sections.len() >= usize::from(elf::SHN_LORESERVE) {
+        return Err(Error::refused(format!("it has too many sections: {}", elf.sections.len())));
+    }
+    Ok(())
+}
+
+fn check_bounds(elf: &Elf, file_len: u64) -> Result<()> {
+    let is_alignment = |align: u64| align == 0 || align.is_power_of_two() && align < ADDRESS_LIMIT;
+    for (index, segment) in elf.segments.iter().enumerate() {
+        let end_limit = if segment.file_size > 0 { file_len } else { ADDRESS_LIMIT };
+        if segment.file_range().end > end_limit
+            || segment.addresses().end > ADDRESS_LIMIT
+            || segment.is_load() && segment.file_size > segment.memory_size
+            || !is_alignment(segment.align)
+        {
+            return Err(Error::refused(format!("program header {index} is damaged")));
+        }
+    }
+    for (index, section) in elf.sections.iter().enumerate() {
+        let end_limit = if section.is_stored() { file_len } else { ADDRESS_LIMIT };
+        if section.file_range().end > end_limit
+            || section.addresses().end > ADDRESS_LIMIT
+            || !is_alignment(section.align)
+        {
+            return Err(Error::refused(format!("section header {index} is damaged")));
+        }
+    }
+    Ok(())
+}
+
+fn check_names(elf: &Elf) -> Result<()> {
+    let names = &elf.sections[elf.names_index];
+    if !names.is_stored() || names.is_allocated() || elf.names.last() != Some(&0) {
+        return Err(Error::refused("its table of section names cannot be extended"));
+    }
+    if elf.stored(MARKER_SECTION).next().is_some() {
+        return Err(Error::refused("it is partly split: it has both a marker and fat wrappers"));
+    }
+    match [BUNDLE_SECTION, WRAPPER_SECTION].into_iter().find(|name| elf.stored(name).count() > 1) {
+        Some(name) => Err(Error::refused(format!("it has more than one {name} section"))),
+        None => Ok(()),
+    }
+}

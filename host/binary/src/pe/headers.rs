@@ -1,0 +1,175 @@
+//! The headers of a PE file. Their fields have 32 bits, so sums of them cannot overflow a `u64`.
+
+use std::ops::Range;
+
+use kpack_base::input::Input;
+use kpack_base::{Error, Result};
+
+use crate::{encloses, span};
+
+/// Where fields are, from the `PE` signature.
+pub(super) mod field {
+    pub const SECTION_COUNT: usize = 6;
+    pub const SYMBOL_TABLE: usize = 12;
+    pub const SYMBOL_COUNT: usize = 16;
+    pub const OPTIONAL_SIZE: usize = 20;
+    pub const OPTIONAL_HEADER: usize = 24;
+    pub const INITIALIZED_SIZE: usize = 32;
+    pub const IMAGE_BASE: usize = 48;
+    pub const SECTION_ALIGNMENT: usize = 56;
+    pub const FILE_ALIGNMENT: usize = 60;
+    pub const IMAGE_SIZE: usize = 80;
+    pub const CHECKSUM: usize = 88;
+}
+
+/// Where fields are in a section header.
+pub(super) mod section_field {
+    pub const VIRTUAL_SIZE: usize = 8;
+    pub const ADDRESS: usize = 12;
+    pub const RAW_SIZE: usize = 16;
+    pub const RAW_OFFSET: usize = 20;
+    pub const RELOCATIONS: usize = 24;
+    pub const LINE_NUMBERS: usize = 28;
+}
+
+const SIGNATURE_POINTER: usize = 60;
+const SECTION_SIZE: usize = 40;
+const SYMBOL_SIZE: u64 = 18;
+const NAME_SIZE: usize = 8;
+const PE32_PLUS: u64 = 0x20b;
+pub(super) const DIRECTORY_COUNT: usize = 16;
+
+/// A little-endian number, or 0 if it is not all there.
+pub(super) fn number<const N: usize>(bytes: &[u8], at: usize) -> u64 {
+    let field = bytes.get(at..at + N).unwrap_or_default();
+    field.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Section {
+    /// Its first eight bytes, which is all that most linkers keep.
+    pub name: String,
+    /// Where its header is in [`Pe::bytes`].
+    pub header: usize,
+    pub addresses: Range<u64>,
+    pub raw: Range<u64>,
+}
+
+impl Section {
+    /// The file range that is mapped.
+    pub fn contents(&self) -> Range<u64> {
+        let mapped = self.addresses.end - self.addresses.start;
+        self.raw.start..self.raw.end.min(self.raw.start + mapped)
+    }
+}
+
+/// The headers, as yet unchecked.
+#[derive(Debug)]
+pub(super) struct Pe {
+    /// The file offset of the signature.
+    pub start: u64,
+    /// From the signature to the end of the section table.
+    pub bytes: Vec<u8>,
+    pub sections: Vec<Section>,
+}
+
+impl Pe {
+    /// `None` for other files, and for those whose sections cannot be listed.
+    pub fn read(input: &Input) -> Result<Option<Self>> {
+        let Some(start) = Self::find(input)? else { return Ok(None) };
+        let head = read_if_there(input, start, field::OPTIONAL_HEADER)?;
+        let table = field::OPTIONAL_HEADER + number::<2>(&head, field::OPTIONAL_SIZE) as usize;
+        let end = table + number::<2>(&head, field::SECTION_COUNT) as usize * SECTION_SIZE;
+        let bytes = read_if_there(input, start, end)?;
+        if bytes.is_empty() || table < field::CHECKSUM + 4 {
+            return Ok(None);
+        }
+        let mut pe = Self { start, bytes, sections: Vec::new() };
+        let sections = (table..end).step_by(SECTION_SIZE).map(|at| pe.read_section(input, at));
+        pe.sections = sections.collect::<Result<_>>()?;
+        Ok(Some(pe))
+    }
+
+    /// Where the signature is, if this is a PE file.
+    pub fn find(input: &Input) -> Result<Option<u64>> {
+        let dos = read_if_there(input, 0, SIGNATURE_POINTER + 4)?;
+        let start = number::<4>(&dos, SIGNATURE_POINTER);
+        Ok((dos.starts_with(b"MZ") && read_if_there(input, start, 4)? == b"PE\0\0")
+            .then_some(start))
+    }
+
+    fn read_section(&self, input: &Input, header: usize) -> Result<Section> {
+        let text = |bytes: &[u8]| {
+            let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+            String::from_utf8_lossy(name).into_owned()
+        };
+        let mut name = text(&self.bytes[header..][..NAME_SIZE]);
+        // GNU ld keeps long names in the string table, which follows the symbols.
+        if let Some(offset) = name.strip_prefix('/').and_then(|it| it.parse::<u64>().ok()) {
+            let strings =
+                self.get(field::SYMBOL_TABLE) + self.get(field::SYMBOL_COUNT) * SYMBOL_SIZE;
+            name = text(&read_if_there(input, strings + offset, NAME_SIZE)?);
+        }
+        let get = |at| self.get(header + at);
+        let (raw_offset, raw_size) = (get(section_field::RAW_OFFSET), get(section_field::RAW_SIZE));
+        let size = Some(get(section_field::VIRTUAL_SIZE)).filter(|&it| it > 0).unwrap_or(raw_size);
+        let raw = span(raw_offset, if raw_offset == 0 { 0 } else { raw_size });
+        Ok(Section { name, header, addresses: span(get(section_field::ADDRESS), size), raw })
+    }
+
+    /// A 32-bit field.
+    pub fn get(&self, at: usize) -> u64 {
+        number::<4>(&self.bytes, at)
+    }
+
+    pub fn is_64_bit(&self) -> bool {
+        number::<2>(&self.bytes, field::OPTIONAL_HEADER) == PE32_PLUS
+    }
+
+    /// Where a data directory's entry is in [`Pe::bytes`], if it has one.
+    pub fn directory_entry(&self, index: usize) -> Option<usize> {
+        let first = field::OPTIONAL_HEADER + if self.is_64_bit() { 112 } else { 96 };
+        let end = field::OPTIONAL_HEADER + number::<2>(&self.bytes, field::OPTIONAL_SIZE) as usize;
+        Some(first + index * 8).filter(|at| (index as u64) < self.get(first - 4) && at + 8 <= end)
+    }
+
+    /// A data directory's addresses, or the certificate's file range. Empty if there is none.
+    pub fn directory(&self, index: usize) -> Range<u64> {
+        self.directory_entry(index).map_or(0..0, |at| span(self.get(at), self.get(at + 4)))
+    }
+
+    /// A data directory's file offset and bytes.
+    pub fn read_directory(&self, input: &Input, index: usize) -> Result<(u64, Vec<u8>)> {
+        self.read_mapped(input, &self.directory(index))
+            .map_err(|error| error.about(format!("data directory {index}")))
+    }
+
+    /// The file offset and bytes of a range of addresses.
+    pub fn read_mapped(&self, input: &Input, addresses: &Range<u64>) -> Result<(u64, Vec<u8>)> {
+        if addresses.is_empty() {
+            return Ok((0, Vec::new()));
+        }
+        let range = self.file_range_of(addresses);
+        let range = range.ok_or_else(|| Error::malformed("it leads outside every section"))?;
+        Ok((range.start, input.read(range)?))
+    }
+
+    /// Where in the file these addresses come from, if they all do.
+    pub fn file_range_of(&self, addresses: &Range<u64>) -> Option<Range<u64>> {
+        let section = self.sections.iter().find(|it| encloses(&it.addresses, addresses))?;
+        let start = section.raw.start + (addresses.start - section.addresses.start);
+        Some(span(start, addresses.end - addresses.start)).filter(|it| it.end <= section.raw.end)
+    }
+
+    /// The indices of the sections of this name that have bytes in the file.
+    pub fn stored(&self, name: &str) -> impl Iterator<Item = usize> {
+        let matches = move |section: &Section| !section.raw.is_empty() && section.name == name;
+        (0..self.sections.len()).filter(move |&index| matches(&self.sections[index]))
+    }
+}
+
+/// Empty if the file does not hold that many bytes there.
+fn read_if_there(input: &Input, start: u64, len: usize) -> Result<Vec<u8>> {
+    let range = span(start, len as u64);
+    if range.end > input.len() { Ok(Vec::new()) } else { input.read(range) }
+}

@@ -1,0 +1,171 @@
+//! Making a marker the whole of one section, and keeping every file offset and the checksum right.
+
+use std::ops::Range;
+
+use kpack_base::input::Input;
+use kpack_base::{Error, Result};
+use object::pe::{IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY};
+
+use super::checksum::Checksum;
+use super::headers::{Pe, Section, field, number, section_field};
+use super::{MARKER_SECTION, verify};
+use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::{MARKER_LIMIT, MARKER_RESERVE, marker_too_long, span};
+
+const DEBUG_ENTRY_SIZE: usize = 28;
+const DEBUG_DATA_SIZE: usize = 16;
+const DEBUG_DATA_ADDRESS: usize = 20;
+const DEBUG_DATA_OFFSET: usize = 24;
+/// The format's largest file alignment.
+const ALIGNMENT_LIMIT: u64 = 64 << 10;
+/// Far more than linkers write. The limit keeps searches through them cheap.
+const SECTION_LIMIT: usize = 1024;
+
+/// `None` if it is not a PE file with a marker.
+pub(crate) fn plan_relink(
+    input: &Input,
+    marker: &[u8],
+    drop_signature: bool,
+) -> Result<Option<Rewrite>> {
+    let Some(pe) = Pe::read(input)? else { return Ok(None) };
+    let Some(index) = pe.stored(MARKER_SECTION).next() else { return Ok(None) };
+    Editor::new(input, &pe, drop_signature)?.finish(&pe.sections[index], marker).map(Some)
+}
+
+/// A sound PE32+ file, and the changes to it so far.
+pub(super) struct Editor<'a> {
+    input: &'a Input,
+    pe: &'a Pe,
+    headers: Vec<u8>,
+    pub edits: Edits,
+    /// Each range that is replaced, and its new length.
+    resized: Vec<(Range<u64>, u64)>,
+    notes: Vec<String>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(input: &'a Input, pe: &'a Pe, drop_signature: bool) -> Result<Self> {
+        if !pe.is_64_bit() {
+            return Err(Error::refused("it is PE32; only 64-bit PE32+ files can be rewritten"));
+        }
+        if let Some(error) = verify::errors(pe, input.len()).first() {
+            return Err(Error::refused(format!("it is damaged: {error}")));
+        }
+        if pe.get(field::FILE_ALIGNMENT) > ALIGNMENT_LIMIT || pe.sections.len() > SECTION_LIMIT {
+            return Err(Error::refused("its FileAlignment or its number of sections is too large"));
+        }
+        // Windows maps such a file as it is, so nothing in it may move.
+        if pe.get(field::SECTION_ALIGNMENT) < 4096 {
+            return Err(Error::refused("its SectionAlignment is less than a page"));
+        }
+        let (headers, edits) = (pe.bytes.clone(), Edits::default());
+        let mut editor = Self { input, pe, headers, edits, resized: Vec::new(), notes: Vec::new() };
+        editor.remove_signature(drop_signature)?;
+        Ok(editor)
+    }
+
+    fn remove_signature(&mut self, is_allowed: bool) -> Result<()> {
+        let certificate = self.pe.directory(IMAGE_DIRECTORY_ENTRY_SECURITY);
+        let entry = self.pe.directory_entry(IMAGE_DIRECTORY_ENTRY_SECURITY);
+        let Some(entry) = entry.filter(|_| !certificate.is_empty()) else { return Ok(()) };
+        if !is_allowed {
+            return Err(Error::refused(
+                "it is signed, and a change would break the signature; \
+                 pass --drop-signature and sign the result",
+            ));
+        }
+        self.headers[entry..entry + 8].fill(0);
+        // After AMD's tools the entry is stale, and may name bytes that are something else.
+        let is_last = self.pe.sections.iter().all(|it| it.raw.end <= certificate.start);
+        if is_last && certificate.end <= self.input.len() {
+            self.edits.replace(certificate.clone(), Vec::new());
+            self.resized.push((certificate, 0));
+        }
+        self.notes.push("signature dropped; sign the file again".into());
+        Ok(())
+    }
+
+    /// Turns `section` into the marker's. It keeps its addresses, as an image may have no holes.
+    pub fn finish(mut self, section: &Section, marker: &[u8]) -> Result<Rewrite> {
+        let (len, start) = (marker.len() as u64, section.addresses.start);
+        let later = self.pe.sections.iter().map(|it| it.addresses.start).filter(|&it| it > start);
+        let room = later.map(|next| next - start).fold(MARKER_LIMIT, u64::min);
+        if len > room {
+            return Err(marker_too_long(len, room));
+        }
+        let size = (section.addresses.end - start).max(len);
+        let raw_size = (len.max(MARKER_RESERVE.min(size)))
+            .next_multiple_of(self.pe.get(field::FILE_ALIGNMENT));
+        // What follows must move by whole alignment units, even if the old size was not one.
+        let old_size = section.raw.end - section.raw.start;
+        let new_len = raw_size + old_size % self.pe.get(field::FILE_ALIGNMENT);
+        let pieces = vec![Piece::Bytes(marker.to_vec()), Piece::Zeros(new_len - len)];
+        self.edits.replace(section.raw.clone(), pieces);
+        self.resized.push((section.raw.clone(), new_len));
+
+        self.headers[section.header..][..8].copy_from_slice(MARKER_SECTION.as_bytes());
+        self.set(section.header + section_field::VIRTUAL_SIZE, size)?;
+        self.set(section.header + section_field::RAW_SIZE, raw_size)?;
+        let end = (start + size).next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT));
+        self.set(field::IMAGE_SIZE, end.max(self.pe.get(field::IMAGE_SIZE)))?;
+        let initialized = self.pe.get(field::INITIALIZED_SIZE) + raw_size;
+        self.set(field::INITIALIZED_SIZE, initialized.saturating_sub(old_size))?;
+        self.move_header_offsets()?;
+        self.move_debug_offsets()?;
+        self.seal()
+    }
+
+    fn set(&mut self, at: usize, value: u64) -> Result<()> {
+        self.headers[at..at + 4].copy_from_slice(&encode(value)?);
+        Ok(())
+    }
+
+    /// Where an input offset is in the output.
+    fn new_offset(&self, offset: u64) -> u64 {
+        let before = self.resized.iter().filter(|(range, _)| range.end <= offset);
+        before.fold(offset, |at, (range, len)| (at + len).saturating_sub(range.end - range.start))
+    }
+
+    fn move_header_offsets(&mut self) -> Result<()> {
+        use section_field::{LINE_NUMBERS, RAW_OFFSET, RELOCATIONS};
+        let of_section =
+            |it: &Section| [RAW_OFFSET, RELOCATIONS, LINE_NUMBERS].map(|at| it.header + at);
+        for at in self.pe.sections.iter().flat_map(of_section).chain([field::SYMBOL_TABLE]) {
+            self.set(at, self.new_offset(self.pe.get(at)))?;
+        }
+        Ok(())
+    }
+
+    fn move_debug_offsets(&mut self) -> Result<()> {
+        let (start, mut table) = self.pe.read_directory(self.input, IMAGE_DIRECTORY_ENTRY_DEBUG)?;
+        for entry in table.as_chunks_mut::<DEBUG_ENTRY_SIZE>().0 {
+            let get = |at| number::<4>(entry, at);
+            // The address is trusted first, since AMD's tools leave the offset stale.
+            let mapped =
+                self.pe.file_range_of(&span(get(DEBUG_DATA_ADDRESS), get(DEBUG_DATA_SIZE)));
+            let offset = mapped.map_or(get(DEBUG_DATA_OFFSET), |range| range.start);
+            entry[DEBUG_DATA_OFFSET..].copy_from_slice(&encode(self.new_offset(offset))?);
+        }
+        self.edits.overwrite(start, &table);
+        Ok(())
+    }
+
+    /// Adds the headers, with the checksum of the whole result.
+    fn seal(mut self) -> Result<Rewrite> {
+        let mut checksum = Checksum::default();
+        self.with_checksum(0)?.write_to(self.input, &mut checksum)?;
+        self.with_checksum(checksum.finish())
+    }
+
+    fn with_checksum(&mut self, checksum: u32) -> Result<Rewrite> {
+        self.set(field::CHECKSUM, checksum.into())?;
+        let mut edits = self.edits.clone();
+        edits.overwrite(self.pe.start, &self.headers);
+        Ok(Rewrite::new(edits.apply(0..self.input.len())?, self.notes.clone()))
+    }
+}
+
+fn encode(value: u64) -> Result<[u8; 4]> {
+    let value = u32::try_from(value).map_err(|_| Error::refused("it would grow past 4 GiB"))?;
+    Ok(value.to_le_bytes())
+}

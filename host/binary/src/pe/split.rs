@@ -1,0 +1,127 @@
+//! Turning a fat PE file into the edits that make it a split one.
+
+use std::collections::HashSet;
+
+use kpack_base::input::Input;
+use kpack_base::{Error, Result};
+use object::pe::{
+    IMAGE_DIRECTORY_ENTRY_BASERELOC, IMAGE_DIRECTORY_ENTRY_EXPORT, IMAGE_DIRECTORY_ENTRY_SECURITY,
+};
+
+use super::headers::{DIRECTORY_COUNT, Section, field, number};
+use super::marker::Editor;
+use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, read_wrappers};
+use crate::{Rewrite, overlap, span, wrapper};
+
+const BLOCK_HEADER_SIZE: usize = 8;
+const RELOCATION_PADDING: u16 = 0;
+const RELOCATION_64_BIT: u16 = 10;
+const EXPORT_COUNT: usize = 20;
+const EXPORT_ADDRESSES: usize = 28;
+
+impl Fat {
+    /// The marker takes over the bundles' section header, so a full section table is no obstacle.
+    pub fn plan_split(
+        &self,
+        input: &Input,
+        bundles: &[u64],
+        marker: &[u8],
+        drop_signature: bool,
+    ) -> Result<Rewrite> {
+        let mut editor = Editor::new(input, &self.pe, drop_signature)?;
+        self.check_names()?;
+        let (index, wrappers) = read_wrappers(&self.pe, input)?;
+        let pointers = wrapper::fat_pointers(&wrappers)
+            .ok_or_else(|| Error::refused("it is partly split: some wrappers are packed"))?;
+        let (home, section) = (&self.pe.sections[index], self.section());
+        let marker_address = self.image_base().wrapping_add(section.addresses.start);
+        let mut slots = HashSet::new();
+        for (n, pointer) in (0..).zip(pointers) {
+            let offset = section.raw.start.checked_add(pointer.wrapping_sub(marker_address));
+            let Some(ordinal) = offset.and_then(|it| bundles.binary_search(&it).ok()) else {
+                return Err(Error::refused(format!("wrapper {n} points at no bundle's start")));
+            };
+            let packed = wrapper::packed(marker_address, ordinal as u64);
+            editor.edits.overwrite(home.raw.start + n * wrapper::SIZE, &packed);
+            slots.insert(home.addresses.start + n * wrapper::SIZE + wrapper::POINTER_OFFSET);
+        }
+        self.check_relocations(input, &slots)?;
+        self.check_directories(input)?;
+        editor.finish(section, marker)
+    }
+
+    fn section(&self) -> &Section {
+        &self.pe.sections[self.index]
+    }
+
+    fn image_base(&self) -> u64 {
+        number::<8>(&self.pe.bytes, field::IMAGE_BASE)
+    }
+
+    fn check_names(&self) -> Result<()> {
+        if self.pe.stored(MARKER_SECTION).next().is_some() {
+            return Err(Error::refused(
+                "it is partly split: it has both a marker and fat wrappers",
+            ));
+        }
+        match [BUNDLE_SECTION, WRAPPER_SECTION].iter().find(|it| self.pe.stored(it).count() > 1) {
+            Some(name) => Err(Error::refused(format!("it has more than one {name} section"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a relocation in the bundles, or one that leads there from anywhere but `slots`.
+    fn check_relocations(&self, input: &Input, slots: &HashSet<u64>) -> Result<()> {
+        let table = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_BASERELOC)?.1;
+        let mut rest = &table[..];
+        while rest.len() >= BLOCK_HEADER_SIZE {
+            let (page, len) = (number::<4>(rest, 0), number::<4>(rest, 4) as usize);
+            let entries = rest.get(BLOCK_HEADER_SIZE..len);
+            let entries = entries.ok_or_else(|| Error::refused("its relocations are damaged"))?;
+            for entry in entries.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)) {
+                let address = page + u64::from(entry & 0xfff);
+                match entry >> 12 {
+                    RELOCATION_PADDING => {}
+                    RELOCATION_64_BIT if slots.contains(&address) => {}
+                    RELOCATION_64_BIT => self.check_pointer(input, address)?,
+                    other => {
+                        return Err(Error::refused(format!("it has a relocation of type {other}")));
+                    }
+                }
+            }
+            rest = &rest[len..];
+        }
+        Ok(())
+    }
+
+    fn check_pointer(&self, input: &Input, address: u64) -> Result<()> {
+        let (bundles, mut pointer) = (&self.section().addresses, [0; 8]);
+        if let Some(range) = self.pe.file_range_of(&span(address, 8)) {
+            input.read_exact_at(range.start, &mut pointer)?;
+        }
+        let target = u64::from_le_bytes(pointer).wrapping_sub(self.image_base());
+        if bundles.contains(&target) || overlap(bundles, &span(address, 8)) {
+            return Err(Error::refused(format!(
+                "the relocation at {address:#x} is no wrapper's, yet leads into {BUNDLE_SECTION}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses a table or an export that would vanish with the bundles.
+    fn check_directories(&self, input: &Input) -> Result<()> {
+        let bundles = &self.section().addresses;
+        let mut mapped = (0..DIRECTORY_COUNT).filter(|&it| it != IMAGE_DIRECTORY_ENTRY_SECURITY);
+        if let Some(index) = mapped.find(|&it| overlap(&self.pe.directory(it), bundles)) {
+            return Err(Error::refused(format!("data directory {index} is in {BUNDLE_SECTION}")));
+        }
+        let exports = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_EXPORT)?.1;
+        let get = |at| number::<4>(&exports, at);
+        let table = self.pe.read_mapped(input, &span(get(EXPORT_ADDRESSES), get(EXPORT_COUNT) * 4));
+        let table = table.map_err(|error| error.about("the export table"))?.1;
+        if table.chunks(4).any(|export| bundles.contains(&number::<4>(export, 0))) {
+            return Err(Error::refused(format!("an export leads into {BUNDLE_SECTION}")));
+        }
+        Ok(())
+    }
+}

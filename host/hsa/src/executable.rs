@@ -1,0 +1,254 @@
+//! A code object on a GPU: loading it, freezing it and finding its symbols.
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+use std::ptr;
+
+use kpack_base::{Error, ErrorKind, Result, ranges};
+use kpack_core::code_object::Error as CodeError;
+use kpack_core::target::Target;
+
+use super::bindings::*;
+use super::library::{Library, call};
+use super::{Code, Gpu};
+
+/// Code that is loaded for a GPU, and not yet uploaded. Dropping it unloads it.
+#[derive(Debug)]
+pub struct Executable<'a> {
+    // Fields are dropped in this order, and the reader must outlive the executable.
+    handle: Handle<'a>,
+    _reader: Reader<'a>,
+    agent: hsa_agent_t,
+    code: &'a Code,
+}
+
+/// Code in a GPU's memory, whose addresses are final. Dropping it unloads it.
+#[derive(Debug)]
+pub struct FrozenExecutable<'a>(Executable<'a>);
+
+/// What a dispatch packet needs to know of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Kernel<'executable> {
+    /// The kernel object: the address of its descriptor on the GPU.
+    pub address: u64,
+    /// The bytes of its arguments.
+    pub kernarg_size: u32,
+    /// What their address must be a multiple of.
+    pub kernarg_alignment: u32,
+    /// The LDS bytes of each work-group, apart from those that a launch adds.
+    pub group_size: u32,
+    /// The scratch bytes of each work-item.
+    pub private_size: u32,
+    executable: PhantomData<&'executable ()>,
+}
+
+#[derive(Debug)]
+struct Handle<'a>(&'a Library, hsa_executable_t);
+
+impl<'a> Handle<'a> {
+    fn new(library: &'a Library) -> Result<Self> {
+        let (mut raw, rounding) =
+            (hsa_executable_t { handle: 0 }, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
+        // SAFETY: the options may be null.
+        unsafe {
+            call!(
+                library,
+                hsa_executable_create_alt(HSA_PROFILE_FULL, rounding, ptr::null(), &mut raw)
+            )
+        }?;
+        Ok(Self(library, raw))
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and the runtime that we borrow is still up.
+        unsafe { self.0.api.hsa_executable_destroy(self.1) };
+    }
+}
+
+#[derive(Debug)]
+struct Reader<'a>(&'a Library, hsa_code_object_reader_t);
+
+impl<'a> Reader<'a> {
+    fn new(library: &'a Library, bytes: &'a [u8]) -> Result<Self> {
+        let (mut raw, start) = (hsa_code_object_reader_t { handle: 0 }, bytes.as_ptr().cast());
+        // SAFETY: the reader does not copy the bytes, which are borrowed for as long as it lives.
+        unsafe {
+            call!(library, hsa_code_object_reader_create_from_memory(start, bytes.len(), &mut raw))
+        }?;
+        Ok(Self(library, raw))
+    }
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and its executable is gone.
+        unsafe { self.0.api.hsa_code_object_reader_destroy(self.1) };
+    }
+}
+
+/// No symbol's name holds a NUL.
+fn symbol_name(name: &str) -> Result<CString> {
+    CString::new(name).map_err(|_| Error::new(ErrorKind::InvalidArgument, "a name holds a NUL"))
+}
+
+impl<'runtime> Gpu<'runtime> {
+    /// Loads code for this GPU. Code whose own header names another target is refused, and never
+    /// reaches the runtime.
+    pub fn load<'a>(&self, code: &'a Code) -> Result<Executable<'a>>
+    where
+        'runtime: 'a,
+    {
+        self.load_with_externals(code, &[])
+    }
+
+    /// The same, with an address on the GPU for each variable that the code does not define.
+    pub fn load_with_externals<'a>(
+        &self,
+        code: &'a Code,
+        externals: &[(&str, u64)],
+    ) -> Result<Executable<'a>>
+    where
+        'runtime: 'a,
+    {
+        self.admit(code, externals)
+            .and_then(|()| self.hand_over(code, externals))
+            .map_err(|error| error.about(format_args!("{} on {}", code.name(), self.target())))
+    }
+
+    fn admit(&self, code: &Code, externals: &[(&str, u64)]) -> Result<()> {
+        if !code.identity().runs_on(&Target::parse(self.target())?) {
+            return Err(CodeError::WrongGpu(code.identity()).into());
+        }
+        let is_missing = |name: &&String| !externals.iter().any(|(given, _)| given == name);
+        let missing = code.externals.iter().find(is_missing);
+        missing.map_or(Ok(()), |name| Err(CodeError::UnresolvedSymbol(name).into()))
+    }
+
+    fn hand_over<'a>(&self, code: &'a Code, externals: &[(&str, u64)]) -> Result<Executable<'a>>
+    where
+        'runtime: 'a,
+    {
+        let _range = ranges::enter("HSA load", code.name());
+        let (library, agent) = (&self.runtime.library, self.agent);
+        let reader = Reader::new(library, code.bytes())?;
+        let handle = Handle::new(library)?;
+        for &(name, address) in externals {
+            let (name, at) = (symbol_name(name)?, ptr::without_provenance_mut(address as usize));
+            // SAFETY: the name is a C string. The address is written into the image, not followed.
+            unsafe {
+                call!(
+                    library,
+                    hsa_executable_agent_global_variable_define(handle.1, agent, name.as_ptr(), at)
+                )
+            }?;
+        }
+        let (options, loaded) = (ptr::null(), ptr::null_mut());
+        // SAFETY: the handles are live, the object's tables were checked, and both may be null.
+        let status = unsafe {
+            library
+                .api
+                .hsa_executable_load_agent_code_object(handle.1, agent, reader.1, options, loaded)
+        };
+        let checked = library.check("hsa_executable_load_agent_code_object", status);
+        checked.map_err(|error| with_hint(error, status, code))?;
+        Ok(Executable { handle, _reader: reader, agent, code })
+    }
+}
+
+/// A runtime that is older than a sound object says only that it is invalid.
+fn with_hint(error: Error, status: hsa_status_t, code: &Code) -> Error {
+    let novelty = match status {
+        HSA_STATUS_ERROR_INVALID_CODE_OBJECT | HSA_STATUS_ERROR_INVALID_ISA_NAME => {
+            format!("code object version {} for {}", code.version, code.identity())
+        }
+        _ => return error,
+    };
+    let cause = format!("{}; this HSA runtime may be too old for {novelty}", error.cause());
+    Error::new(error.kind(), cause)
+}
+
+impl<'a> Executable<'a> {
+    /// Uploads the code, after which its kernels can be found.
+    pub fn freeze(self) -> Result<FrozenExecutable<'a>> {
+        let _range = ranges::enter("freeze", self.code.name());
+        let Handle(library, raw) = self.handle;
+        // SAFETY: the handle is live, and the options may be null.
+        unsafe { call!(library, hsa_executable_freeze(raw, ptr::null())) }
+            .map_err(|error| error.about(self.code.name()))?;
+        Ok(FrozenExecutable(self))
+    }
+}
+
+impl FrozenExecutable<'_> {
+    /// The kernel with this mangled name, with or without `.kd`.
+    pub fn kernel(&self, name: &str) -> Result<Kernel<'_>> {
+        let name = name.strip_suffix(".kd").unwrap_or(name);
+        let symbol = self.symbol(&format!("{name}.kd"), HSA_SYMBOL_KIND_KERNEL)?;
+        let symbol = symbol.ok_or_else(|| self.lacks("kernel", name))?;
+        let size = |attribute| self.attribute(symbol, attribute).map(|value| value as u32);
+        Ok(Kernel {
+            address: self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
+            kernarg_size: size(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE)?,
+            kernarg_alignment: size(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT)?,
+            group_size: size(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE)?,
+            private_size: size(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE)?,
+            executable: PhantomData,
+        })
+    }
+
+    /// The address on the GPU of a variable that is not hidden.
+    pub fn variable_address(&self, name: &str) -> Result<u64> {
+        let symbol = self.symbol(name, HSA_SYMBOL_KIND_VARIABLE)?;
+        let symbol = symbol.ok_or_else(|| self.lacks("variable", name))?;
+        self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS)
+    }
+
+    fn lacks(&self, kind: &str, name: &str) -> Error {
+        let code = self.0.code;
+        let cause = if kind == "kernel" && code.kernels().contains(&name) {
+            format!("{}: the runtime does not find {name}; was its .symtab stripped?", code.name())
+        } else {
+            format!("{} has no {kind} {name}", code.name())
+        };
+        Error::new(ErrorKind::KernelNotFound, cause)
+    }
+
+    fn symbol(
+        &self,
+        name: &str,
+        kind: hsa_symbol_kind_t,
+    ) -> Result<Option<hsa_executable_symbol_t>> {
+        let (Handle(library, raw), agent) = (&self.0.handle, &self.0.agent);
+        let (name, mut symbol) = (symbol_name(name)?, hsa_executable_symbol_t { handle: 0 });
+        // SAFETY: the handles are live, and the name is a C string.
+        let found = unsafe {
+            call!(
+                library,
+                hsa_executable_get_symbol_by_name(*raw, name.as_ptr(), agent, &mut symbol)
+            )
+        };
+        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::KernelNotFound) {
+            return Ok(None);
+        }
+        found?;
+        let own_kind = self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_TYPE)?;
+        Ok((own_kind == u64::from(kind)).then_some(symbol))
+    }
+
+    /// Only for attributes that are integers.
+    fn attribute(
+        &self,
+        symbol: hsa_executable_symbol_t,
+        attribute: hsa_executable_symbol_info_t,
+    ) -> Result<u64> {
+        let (library, mut value) = (self.0.handle.0, 0_u64);
+        let into = (&raw mut value).cast();
+        // SAFETY: the symbol is this executable's, and the attribute has four or eight bytes.
+        // The runtime's hosts are little-endian, so either width reads back.
+        unsafe { call!(library, hsa_executable_symbol_get_info(symbol, attribute, into)) }?;
+        Ok(value)
+    }
+}

@@ -1,0 +1,104 @@
+//! Reading an archive file.
+
+mod catalog;
+mod decoder;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use catalog::Catalog;
+pub(crate) use decoder::Decoders;
+use kpack_base::input::Input;
+use kpack_base::{Error, ErrorKind, Result};
+use kpack_core::archive::{Entry, Index, Stored};
+
+/// An open archive. Many threads may fetch from it at once, and a clone shares the file.
+///
+/// Opening reads only the table of contents. Every object is checked against its size and, where
+/// the archive has one, its checksum.
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/archives/test_zstd.kpack");
+/// let archive = kpack_host::Archive::open(path)?;
+/// let object = archive.fetch("lib/libhip.so#0", "gfx1100")?;
+/// assert!(object.starts_with(b"HIP_KERNEL_GFX1100_"));
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Archive {
+    pub input: Arc<Input>,
+    pub catalog: Arc<Catalog>,
+    pub(crate) decoders: Arc<Decoders>,
+}
+
+impl Archive {
+    /// Opens the file and checks its table of contents.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_input(Input::open(path.as_ref())?)
+    }
+
+    pub fn from_input(input: Input) -> Result<Self> {
+        crate::profiling::configure_from_env();
+        let catalog = Arc::new(Catalog::read(&input)?);
+        Ok(Self { input: Arc::new(input), catalog, decoders: Arc::default() })
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        self.input.path()
+    }
+
+    /// The table of contents.
+    pub fn index(&self) -> &Index {
+        &self.catalog.index
+    }
+
+    /// The targets that the archive declares, in file order.
+    pub fn targets(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.index().targets()
+    }
+
+    /// Each key once, in byte order.
+    pub fn keys(&self) -> Vec<&str> {
+        let mut keys: Vec<_> = self.index().entries().map(|entry| entry.key).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    /// The size of an object, without decoding it.
+    pub fn object_size(&self, key: &str, target: &str) -> Result<u64> {
+        self.with_stored(key, target, |stored| Ok(stored.size()))
+    }
+
+    /// The object with exactly this key and target. Its capacity is never zero.
+    pub fn fetch(&self, key: &str, target: &str) -> Result<Vec<u8>> {
+        self.with_stored(key, target, |stored| {
+            self.decoders.with(|decoder| decoder.decode(&self.input, stored))
+        })
+    }
+
+    /// Decodes an object into the start of `buffer`, and returns its size.
+    pub fn fetch_into(&self, key: &str, target: &str, buffer: &mut [u8]) -> Result<usize> {
+        self.with_stored(key, target, |stored| {
+            self.decoders.with(|decoder| decoder.decode_into(&self.input, stored, buffer))
+        })
+    }
+
+    pub fn locate(&self, entry: &Entry<'_>) -> Result<Stored> {
+        self.catalog.locate(entry, &self.input)
+    }
+
+    fn with_stored<T>(
+        &self,
+        key: &str,
+        target: &str,
+        action: impl FnOnce(&Stored) -> Result<T>,
+    ) -> Result<T> {
+        self.index()
+            .find(key, target)
+            .ok_or_else(|| Error::new(ErrorKind::KernelNotFound, "no such entry"))
+            .and_then(|entry| action(&self.locate(&entry)?))
+            .map_err(|error| error.about(format_args!("{key} for {target}")).in_file(self.path()))
+    }
+}

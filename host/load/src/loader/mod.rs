@@ -1,0 +1,205 @@
+//! Following a split binary's marker to a code object, as HIP asks for it.
+
+mod options;
+pub mod paths;
+mod plan;
+mod pool;
+
+use std::borrow::Cow;
+use std::fmt::{
+    Write as _, {self},
+};
+use std::io::Write as _;
+use std::path::{
+    Path, {self},
+};
+
+use kpack_base::{Error, ErrorKind, InFile, Result, ranges};
+use kpack_core::search::Miss;
+pub use options::LoaderOptions;
+use plan::{Plan, Plans, Request, Step, Trail};
+use pool::Pool;
+
+use crate::archive::Catalog;
+
+/// Loads code objects for split binaries, and remembers where it found them.
+///
+/// One loader serves many threads. It keeps every table of contents and at most 64 open files.
+/// Before it reports a failure it looks again, so it finds a package that was installed later.
+///
+/// ```
+/// # let binary = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/archives/libhip.so");
+/// # let marker = b"\x82\xabkernel_name\xadlib/libhip.so\xb2kpack_search_paths\x91\xaftest_zstd.kpack";
+/// let loader = kpack_host::Loader::from_env();
+/// let object = loader.load(marker, binary.as_ref(), 0, &["amdgcn-amd-amdhsa--gfx1101"])?;
+/// assert!(object.starts_with(b"HIP_KERNEL_GFX1101_"));
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Loader {
+    options: LoaderOptions,
+    plans: Plans,
+    pool: Pool,
+}
+
+pub struct Resolution {
+    pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
+    pub tried: Vec<String>,
+}
+
+/// Why one step of a plan gave nothing.
+enum Failure {
+    Unopened(Error),
+    NoKey,
+    Damaged(Error),
+}
+
+/// The key of a binary's bundle in its archives.
+pub fn key_of(kernel_name: &str, index: u32) -> String {
+    let mut key = String::with_capacity(kernel_name.len() + 11);
+    let _ = write!(key, "{kernel_name}#{index}");
+    key
+}
+
+impl Loader {
+    /// A loader with these settings.
+    pub fn new(options: LoaderOptions) -> Self {
+        crate::profiling::configure_from_env();
+        Self { options, ..Self::default() }
+    }
+
+    /// A loader set by the `ROCM_KPACK_*` variables, which it reads now and never again.
+    pub fn from_env() -> Self {
+        Self::new(LoaderOptions::from_env())
+    }
+
+    /// Whether every load is refused.
+    pub fn is_disabled(&self) -> bool {
+        self.options.disabled
+    }
+
+    /// The code of bundle `index` of `binary`, for the first of `targets` that has any.
+    ///
+    /// The binary need not exist. The caller lists generic targets itself. A failure's text names
+    /// each path tried and the targets that are installed.
+    pub fn load(
+        &self,
+        marker: &[u8],
+        binary: &Path,
+        index: u32,
+        targets: &[&str],
+    ) -> Result<Vec<u8>> {
+        if self.options.disabled {
+            self.log(format_args!("ROCM_KPACK_DISABLE is on"));
+            return Err(Error::new(ErrorKind::NotImplemented, "ROCM_KPACK_DISABLE is on"));
+        }
+        // A relative path means another binary after `chdir`.
+        let binary: Cow<'_, Path> = if binary.is_absolute() {
+            binary.into()
+        } else {
+            path::absolute(Path::new(".").join(binary)).in_file(binary)?.into()
+        };
+        let request = Request { marker, binary: binary.as_os_str(), targets };
+        let _range = ranges::enter("load", format_args!("{}#{index}", binary.display()));
+        if let Some(plan) = self.plans.get(request) {
+            let key = key_of(&plan.kernel_name, index);
+            if let Some(object) = plan.steps.iter().find_map(|step| self.attempt(&key, step).ok()) {
+                return Ok(object);
+            }
+        }
+        let searched = self.search(request, index).in_file(&binary);
+        searched.inspect_err(|error| self.log(format_args!("{error}")))
+    }
+
+    /// What [`Loader::load`] would try for these targets, in order: each candidate, with the path
+    /// and table of contents of an archive that declares it. Also a line for each path tried.
+    pub fn resolve(&self, marker: &[u8], binary: &Path, targets: &[&str]) -> Result<Resolution> {
+        let request = Request { marker, binary: binary.as_os_str(), targets };
+        let (plan, trail) = Plan::resolve(request, &self.options, &self.pool)?;
+        let step = |(target, id)| {
+            let path = self.pool.path(id);
+            self.pool.refresh(&path).map(|(_, catalog)| (target, path, catalog))
+        };
+        let steps = plan.steps.into_iter().map(step).collect::<Result<_>>()?;
+        Ok(Resolution { steps, tried: trail.tried })
+    }
+
+    /// Resolves the request afresh, and keeps what is needed to explain a failure.
+    fn search(&self, request: Request<'_>, index: u32) -> Result<Vec<u8>> {
+        let resolving = ranges::enter("resolve", request.binary.display());
+        let (plan, mut trail) = Plan::resolve(request, &self.options, &self.pool)?;
+        drop(resolving);
+        let key = key_of(&plan.kernel_name, index);
+        self.log(format_args!("looking for {key} for {}", request.targets.join(", ")));
+        trail.tried.iter().for_each(|line| self.log(format_args!("{line}")));
+        let object = plan.steps.iter().find_map(|step| {
+            let attempt = self.attempt(&key, step);
+            attempt.map_err(|failure| self.note(failure, &key, step, &mut trail)).ok()
+        });
+        if !plan.incomplete {
+            self.plans.put(request, plan);
+        }
+        object.ok_or_else(|| explain(&key, request.targets, trail))
+    }
+
+    fn attempt(&self, key: &str, (target, id): &Step) -> Result<Vec<u8>, Failure> {
+        let has_entry = |catalog: &Catalog| catalog.index.find(key, target).is_some();
+        let archive = self.pool.archive_if(*id, has_entry).map_err(Failure::Unopened)?;
+        let archive = archive.ok_or(Failure::NoKey)?;
+        let object = archive.fetch(key, target).map_err(Failure::Damaged)?;
+        let (size, from) = (object.len(), archive.path().display());
+        self.log(format_args!("loaded {key} for {target} from {from}: {size} bytes"));
+        Ok(object)
+    }
+
+    fn note(&self, failure: Failure, key: &str, (target, id): &Step, trail: &mut Trail) {
+        match failure {
+            Failure::Unopened(error) => trail.note_unopened(error),
+            Failure::NoKey => {
+                let path = self.pool.path(*id);
+                trail.tried.push(format!("{}: has no {key} for {target}", path.display()));
+                trail.miss.note(Miss::NoKey);
+            }
+            Failure::Damaged(error) => {
+                self.log(format_args!("{error}"));
+                trail.tried.push(error.to_string());
+                trail.miss.note(match error.kind() {
+                    ErrorKind::KernelNotFound => Miss::NoKey,
+                    _ => Miss::Damaged(error),
+                });
+            }
+        }
+    }
+
+    fn log(&self, message: fmt::Arguments<'_>) {
+        if self.options.debug {
+            let text: String =
+                message.to_string().lines().map(|l| format!("kpack: {l}\n")).collect();
+            // A closed standard error must not fail the load.
+            let _ = std::io::stderr().write_all(text.as_bytes());
+        }
+    }
+}
+
+fn explain(key: &str, targets: &[&str], trail: Trail) -> Error {
+    let (kind, summary) = match &trail.miss {
+        Miss::NoArchive => (ErrorKind::ArchiveNotFound, "no archive was found"),
+        Miss::NoTarget => (ErrorKind::TargetNotFound, "no archive is for that target"),
+        Miss::Exhausted(error) => (error.kind(), "an archive could not be opened"),
+        Miss::Damaged(error) => (error.kind(), "its entry could not be fetched"),
+        _ => (ErrorKind::KernelNotFound, "no archive has that key"),
+    };
+    let mut text = format!("cannot load {key} for {}: {summary}", targets.join(", "));
+    for line in &trail.tried {
+        let _ = write!(text, "\n  tried {line}");
+    }
+    let mut installed = trail.declared;
+    installed.extend(trail.paths.installed_targets());
+    let installed = Vec::from_iter(installed).join(", ");
+    let _ = write!(
+        text,
+        "\n  installed targets: {}",
+        if installed.is_empty() { "none" } else { &installed }
+    );
+    Error::new(kind, text)
+}

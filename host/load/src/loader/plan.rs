@@ -1,0 +1,146 @@
+//! A resolved request: which archives to ask for which targets, in order.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use kpack_base::sys::ForkSafeMutex;
+use kpack_base::{Error, ErrorKind, Result};
+use kpack_core::marker::Marker;
+use kpack_core::search::{
+    Miss, {self},
+};
+use kpack_core::target::Target;
+
+use super::LoaderOptions;
+use super::paths::SearchPaths;
+use super::pool::{ArchiveId, Pool};
+
+/// A candidate, and an archive that declares it.
+pub(super) type Step = (String, ArchiveId);
+
+/// What a load asks, but for the index. It is known by content: a marker's address may be reused.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Request<'a> {
+    pub marker: &'a [u8],
+    pub binary: &'a std::ffi::OsStr,
+    pub targets: &'a [&'a str],
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    marker: Vec<u8>,
+    binary: PathBuf,
+    targets: Vec<String>,
+    pub kernel_name: String,
+
+    pub steps: Vec<Step>,
+    /// Whether an archive went unread for want of memory or descriptors.
+    pub incomplete: bool,
+}
+
+/// What a search met on its way, for the error and its text.
+#[derive(Debug)]
+pub(super) struct Trail {
+    pub miss: Miss<Error>,
+    pub tried: Vec<String>,
+    pub paths: SearchPaths,
+    pub declared: BTreeSet<String>,
+}
+
+impl Trail {
+    /// An archive that does not open counts as absent, unless the process is to blame.
+    pub fn note_unopened(&mut self, error: Error) {
+        self.tried.push(match (error.kind(), error.path()) {
+            (ErrorKind::FileNotFound, Some(path)) => format!("{}: not found", path.display()),
+            _ => error.to_string(),
+        });
+        if error.is_exhaustion() {
+            self.miss.note(Miss::Exhausted(error));
+        }
+    }
+}
+
+fn candidates(targets: &[&str]) -> Result<Vec<String>> {
+    let targets = targets.iter().map(|text| Target::parse(text)).collect::<Result<Vec<_>, _>>()?;
+    let named = search::candidates(targets).filter(|target| !target.processor().is_empty());
+    let mut seen = BTreeSet::new();
+    Ok(named.map(|target| target.to_string()).filter(|id| seen.insert(id.clone())).collect())
+}
+
+impl Plan {
+    /// Looks at the file system as it is now.
+    pub fn resolve(
+        request: Request<'_>,
+        options: &LoaderOptions,
+        pool: &Pool,
+    ) -> Result<(Self, Trail)> {
+        let marker = Marker::parse(request.marker)?;
+        let candidates = candidates(request.targets)?;
+        let paths = SearchPaths::new(options, &marker, Path::new(request.binary));
+        let files = paths.archives(&candidates);
+        let mut trail =
+            Trail { miss: Miss::NoArchive, tried: Vec::new(), paths, declared: BTreeSet::new() };
+        let mut opened = Vec::new();
+        for file in files {
+            match file.and_then(|path| Ok((pool.refresh(&path)?, path))) {
+                Ok(((id, catalog), path)) => {
+                    let declared: Vec<_> = catalog.index.targets().map(str::to_owned).collect();
+                    trail.tried.push(format!(
+                        "{}: declares {}",
+                        path.display(),
+                        declared.join(", ")
+                    ));
+                    trail.declared.extend(declared);
+                    trail.miss.note(Miss::NoTarget);
+                    opened.push((id, catalog));
+                }
+                Err(error) => trail.note_unopened(error),
+            }
+        }
+        let steps = candidates.iter().flat_map(|candidate| {
+            let declaring = opened.iter().filter(|(_, catalog)| catalog.declares(candidate));
+            declaring.map(|&(id, _)| (candidate.clone(), id))
+        });
+        let plan = Self {
+            marker: request.marker.to_owned(),
+            binary: request.binary.into(),
+            targets: request.targets.iter().map(|&target| target.to_owned()).collect(),
+            kernel_name: marker.kernel_name().to_owned(),
+            steps: steps.collect(),
+            incomplete: matches!(trail.miss, Miss::Exhausted(_)),
+        };
+        Ok((plan, trail))
+    }
+
+    fn answers(&self, request: Request<'_>) -> bool {
+        self.marker == request.marker
+            && self.binary.as_os_str() == request.binary
+            && self.targets == request.targets
+    }
+}
+
+/// The plans of earlier requests.
+#[derive(Debug, Default)]
+pub(super) struct Plans {
+    table: ForkSafeMutex<HashTable<(u64, Arc<Plan>)>>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Plans {
+    pub fn get(&self, request: Request<'_>) -> Option<Arc<Plan>> {
+        let hash = self.hasher.hash_one(request);
+        self.table
+            .with(|table| Some(table.find(hash, |(_, plan)| plan.answers(request))?.1.clone()))
+    }
+
+    pub fn put(&self, request: Request<'_>, plan: Plan) {
+        let hash = self.hasher.hash_one(request);
+        self.table.with(|table| {
+            let entry = table.entry(hash, |(_, plan)| plan.answers(request), |&(hash, _)| hash);
+            entry.insert((hash, Arc::new(plan)));
+        });
+    }
+}

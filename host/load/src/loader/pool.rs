@@ -1,0 +1,127 @@
+//! The archives that a loader has seen: every table of contents, and a few open files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::sys::{FileVersion, ForkSafeMutex};
+use kpack_base::{InFile, Result};
+
+use crate::Archive;
+use crate::archive::{Catalog, Decoders};
+
+const OPEN_FILES: usize = 64;
+
+/// An archive's place in the pool, which it keeps when its file changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ArchiveId(usize);
+
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    state: ForkSafeMutex<State>,
+    decoders: Arc<Decoders>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    slots: Vec<Slot>,
+    ids: HashMap<PathBuf, ArchiveId>,
+    open: Vec<ArchiveId>,
+    clock: u64,
+}
+
+#[derive(Debug)]
+struct Slot {
+    path: PathBuf,
+    catalog: Arc<Catalog>,
+    input: Option<Arc<Input>>,
+    last_use: u64,
+}
+
+impl State {
+    fn touch(&mut self, id: ArchiveId) -> &mut Slot {
+        self.clock += 1;
+        self.slots[id.0].last_use = self.clock;
+        &mut self.slots[id.0]
+    }
+
+    fn install(&mut self, archive: &Archive) -> ArchiveId {
+        let (path, catalog) = (archive.path(), &archive.catalog);
+        let id = *self.ids.entry(path.to_owned()).or_insert(ArchiveId(self.slots.len()));
+        if id.0 == self.slots.len() {
+            let (path, catalog) = (path.to_owned(), catalog.clone());
+            self.slots.push(Slot { path, catalog, input: None, last_use: 0 });
+        }
+        let slot = self.touch(id);
+        slot.catalog = catalog.clone();
+        if slot.input.replace(archive.input.clone()).is_none() {
+            self.open.push(id);
+        }
+        if self.open.len() > OPEN_FILES {
+            self.close_least_used();
+        }
+        id
+    }
+
+    /// A fetch that is under way keeps its file open until it ends.
+    fn close_least_used(&mut self) {
+        let oldest = (0..self.open.len()).min_by_key(|&at| self.slots[self.open[at].0].last_use);
+        if let Some(at) = oldest {
+            self.slots[self.open.swap_remove(at).0].input = None;
+        }
+    }
+}
+
+impl Pool {
+    /// What the file at `path` holds now. It is parsed only if it is new or has changed.
+    pub fn refresh(&self, path: &Path) -> Result<(ArchiveId, Arc<Catalog>)> {
+        let version = FileVersion::of(&path.metadata().in_file(path)?);
+        match self.known(path, version) {
+            Some(known) => Ok(known),
+            None => self.open(path).map(|(id, archive)| (id, archive.catalog)),
+        }
+    }
+
+    /// The archive, if its table of contents passes `test`. A closed file is opened again.
+    pub fn archive_if(
+        &self,
+        id: ArchiveId,
+        test: impl Fn(&Catalog) -> bool,
+    ) -> Result<Option<Archive>> {
+        let (catalog, input) = self.state.with(|state| {
+            let slot = state.touch(id);
+            (slot.catalog.clone(), slot.input.clone())
+        });
+        if !test(&catalog) {
+            return Ok(None);
+        }
+        if let Some(input) = input {
+            return Ok(Some(Archive { input, catalog, decoders: self.decoders.clone() }));
+        }
+        let (_, archive) = self.open(&self.path(id))?;
+        Ok(test(&archive.catalog).then_some(archive))
+    }
+
+    pub fn path(&self, id: ArchiveId) -> PathBuf {
+        self.state.with(|state| state.slots[id.0].path.clone())
+    }
+
+    fn known(&self, path: &Path, version: FileVersion) -> Option<(ArchiveId, Arc<Catalog>)> {
+        self.state.with(|state| {
+            let id = *state.ids.get(path)?;
+            let catalog = &state.slots[id.0].catalog;
+            (catalog.version == version).then(|| (id, catalog.clone()))
+        })
+    }
+
+    fn open(&self, path: &Path) -> Result<(ArchiveId, Archive)> {
+        let input = Input::open(path)?;
+        let catalog = match self.known(path, FileVersion::of(input.metadata())) {
+            Some((_, catalog)) => catalog,
+            None => Arc::new(Catalog::read(&input)?),
+        };
+        let archive = Archive { input: Arc::new(input), catalog, decoders: self.decoders.clone() };
+        Ok((self.state.with(|state| state.install(&archive)), archive))
+    }
+}

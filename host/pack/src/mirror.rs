@@ -1,0 +1,109 @@
+//! Copying a tree as it is: links, modes, times and empty folders.
+
+use std::collections::HashMap;
+use std::fs::{
+    File, Metadata, Permissions, {self},
+};
+use std::io::{
+    BufWriter, {self},
+};
+use std::path::{Path, PathBuf};
+
+use kpack_base::output::{Output, write_link};
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Result, sys};
+
+use crate::scan::{Found, Kind};
+
+/// Refuses an output that would change the input.
+pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
+    if real_path(output).starts_with(real_path(input)) {
+        let cause = format!("the output is inside the input {}; choose another", input.display());
+        return Err(Error::refused(cause).in_file(output));
+    }
+    Ok(())
+}
+
+/// Refuses, before anything is written, what a copy could not reproduce.
+pub fn check_copyable(found: &Found) -> Result<()> {
+    if found.kind == Kind::Special {
+        let cause = "a device, FIFO or socket cannot be copied; remove it from the tree";
+        return Err(Error::refused(cause).in_file(found.path()));
+    }
+    Ok(())
+}
+
+/// Files written through a link would land outside the output.
+pub fn check_not_link(folder: &Path) -> Result<()> {
+    if folder.is_symlink() {
+        return Err(Error::refused("a symbolic link stands where a folder goes").in_file(folder));
+    }
+    Ok(())
+}
+
+/// Makes an output folder that is missing. Others get the access that they have to the input's.
+pub fn make_root(input: &Path, output: &Path) -> Result<()> {
+    let model = input.metadata().ok().filter(|it| it.is_dir() && !output.exists());
+    fs::create_dir_all(output).in_file(output)?;
+    let Some(model) = model else { return Ok(()) };
+    fs::set_permissions(output, model.permissions())
+        .and_then(|()| sys::make_writable(output))
+        .in_file(output)
+}
+
+/// Copies things into one output tree. Names of one file stay names of one file.
+#[derive(Default)]
+pub struct Mirror {
+    first_copies: HashMap<sys::FileId, PathBuf>,
+    /// Modes wait for the end, because a read-only folder takes no files.
+    folders: Vec<(PathBuf, Permissions)>,
+}
+
+impl Mirror {
+    pub fn copy(&mut self, found: &Found, to: &Path) -> Result<()> {
+        let from = found.path();
+        check_copyable(found)?;
+        match &found.kind {
+            Kind::Directory => self.make_folder(&from, to),
+            Kind::Symlink(text) => write_link(to, |link| sys::symlink(text, link)),
+            _ => {
+                let mut file = File::open(&from).in_file(&from)?;
+                self.write(&file.metadata().in_file(&from)?, to, |output| {
+                    io::copy(&mut file, output).map(drop).map_err(|error| {
+                        Error::from(error).about(format_args!("copying {}", from.display()))
+                    })
+                })
+            }
+        }
+    }
+
+    /// Writes what stands for the file `original`, or links to it if it is written already.
+    pub fn write(
+        &mut self,
+        original: &Metadata,
+        to: &Path,
+        content: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+    ) -> Result<()> {
+        let id = sys::shared_file_id(original);
+        if let Some(first) = id.and_then(|id| self.first_copies.get(&id)) {
+            return write_link(to, |link| fs::hard_link(first, link));
+        }
+        let mut output = Output::create(to)?;
+        content(&mut output.file).in_file(to)?;
+        output.commit_like(original)?;
+        self.first_copies.extend(id.map(|id| (id, to.to_owned())));
+        Ok(())
+    }
+
+    fn make_folder(&mut self, from: &Path, to: &Path) -> Result<()> {
+        check_not_link(to)?;
+        fs::create_dir_all(to).and_then(|()| sys::make_writable(to)).in_file(to)?;
+        self.folders.push((to.to_owned(), from.metadata().in_file(from)?.permissions()));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut deepest_first = self.folders.into_iter().rev();
+        deepest_first.try_for_each(|(path, mode)| fs::set_permissions(&path, mode).in_file(&path))
+    }
+}

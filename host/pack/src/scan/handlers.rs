@@ -1,0 +1,193 @@
+//! The databases of ROCm's libraries, known by their paths.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use kpack_base::{Error, ErrorKind, Result};
+use regex_lite::Regex;
+
+use super::{Artifact, Database, Recognizer, Walk};
+
+/// A target as file names spell it.
+const ARCH: &str = r"gfx\d+[a-z]*(?:-strict)?(?:-xnack[+-])?";
+/// MIOpen appends a count of compute units, so only a list tells where the processor ends.
+const MIOPEN_ARCH: &str = "gfx(?:900|906|908|90a|940|941|942|950|1010|1030|1100|1101|1102|1150|1151\
+    |1200|1201|1250-strict|1250)";
+
+macro_rules! regex {
+    ($($pattern:tt)*) => {{
+        static COMPILED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(&format!($($pattern)*)).expect("the pattern is valid"));
+        &*COMPILED
+    }};
+}
+
+/// Every target that a file's name spells.
+pub fn targets_in(name: &str) -> Vec<String> {
+    regex!("{ARCH}").find_iter(name).map(|found| found.as_str().to_owned()).collect()
+}
+
+/// One of the built-in [`Recognizer`]s.
+#[derive(Clone, Copy, Debug)]
+pub struct Handler {
+    name: &'static str,
+    /// What the path of a database's folder holds. Other files are databases of their own.
+    folders: &'static [&'static str],
+    key: fn(path: &str, name: &str) -> Option<String>,
+}
+
+const HANDLERS: [Handler; 8] = [
+    Handler { name: "rocblas", folders: &["rocblas/library"], key: rocblas },
+    Handler { name: "hipblaslt", folders: &["hipblaslt/library"], key: hipblaslt },
+    Handler { name: "hipsparselt", folders: &["hipsparselt/library"], key: hipsparselt },
+    Handler { name: "aotriton", folders: &["aotriton.images"], key: aotriton },
+    Handler { name: "miopen", folders: &["miopen/db"], key: miopen },
+    Handler { name: "composablekernel", folders: &[], key: composable_kernel },
+    Handler { name: "hipkernelprovider", folders: &ENGINE_FOLDERS, key: hip_kernel_provider },
+    Handler { name: "hotswap_cache", folders: &[HOTSWAP_FOLDER], key: hotswap_cache },
+];
+const ENGINE_FOLDERS: [&str; 2] = ["engines/arch_content", "engines/test_arch_content"];
+const HOTSWAP_FOLDER: &str = "share/rocjitsu/translations/gfx1250-b0-a0/v1";
+
+fn captured(regex: &Regex, text: &str) -> Option<String> {
+    Some(regex.captures(text)?.iter().flatten().last()?.as_str().to_owned())
+}
+
+fn tensile(path: &str, name: &str) -> Option<String> {
+    let is_kernel_file = [".co", ".hsaco", ".dat"].iter().any(|ending| name.ends_with(ending));
+    let in_name = is_kernel_file.then(|| captured(regex!("{ARCH}"), name)).flatten();
+    in_name.or_else(|| captured(regex!("/library/({ARCH})/"), path))
+}
+
+fn tensile_lite(path: &str, name: &str) -> Option<String> {
+    tensile(path, name).or_else(|| path.contains("/library/gfx1250v0/").then(|| "gfx1250".into()))
+}
+
+fn rocblas(path: &str, name: &str) -> Option<String> {
+    path.contains("rocblas/library").then(|| tensile(path, name))?
+}
+
+fn hipblaslt(path: &str, name: &str) -> Option<String> {
+    path.contains("hipblaslt/library").then(|| tensile_lite(path, name))?
+}
+
+fn hipsparselt(path: &str, name: &str) -> Option<String> {
+    path.contains("hipsparselt/library").then(|| tensile_lite(path, name))?
+}
+
+fn aotriton(path: &str, _: &str) -> Option<String> {
+    const FOLDER: &str = "aotriton.images/amd-";
+    let (key, _) = path.contains(FOLDER).then(|| path.split_once(FOLDER))??.1.split_once('/')?;
+    match key {
+        "gfx11xx" => Some("gfx11".into()),
+        "gfx120x" => Some("gfx12_0".into()),
+        _ => key.starts_with("gfx").then(|| key.into()),
+    }
+}
+
+fn miopen(path: &str, name: &str) -> Option<String> {
+    let library = || captured(regex!(r"^(?:lib)?MIOpenCK\w+_({ARCH})\.(?:so|dll)"), name);
+    let has_ending =
+        || [".kdb", ".model", ".db.txt", ".fdb.txt"].iter().any(|it| name.ends_with(it));
+    name.contains("MIOpenCK").then(library).flatten().or_else(|| {
+        (path.contains("miopen/db") && has_ending())
+            .then(|| captured(regex!("{MIOPEN_ARCH}"), name))?
+    })
+}
+
+fn composable_kernel(_: &str, name: &str) -> Option<String> {
+    const TARGET: &str = r"(gfx\d+[a-z]?(?:_strict)?)(?:_(?:xnack|sramecc)[p_])*";
+    let library =
+        || captured(regex!(r"^(?:lib)?device_conv_operations_{TARGET}\.(?:a|lib)$"), name);
+    let cmake =
+        regex!(r"^composable_kerneldevice_conv_operations_{TARGET}Targets(?:-[a-z]+)?\.cmake$");
+    let key = name
+        .contains("device_conv_operations_")
+        .then(|| library().or_else(|| captured(cmake, name)));
+    Some(key??.replace('_', "-"))
+}
+
+fn hip_kernel_provider(path: &str, _: &str) -> Option<String> {
+    let below = regex!("(?:^|/)engines/(?:test_)?arch_content/(?:[^/]+/)*?({ARCH})/");
+    path.contains("arch_content/").then(|| captured(below, path))?
+}
+
+fn hotswap_cache(path: &str, _: &str) -> Option<String> {
+    let name = path.strip_prefix(HOTSWAP_FOLDER)?;
+    regex!(r"^/[0-9a-f]{{64}}\.(?:man|obj)$").is_match(name).then(|| "gfx1250".into())
+}
+
+/// With forward slashes on every system.
+fn text_of(path: &Path) -> std::borrow::Cow<'_, str> {
+    let text = path.to_string_lossy();
+    if cfg!(windows) { text.replace('\\', "/").into() } else { text }
+}
+
+impl Handler {
+    /// All of them, in the order in which they are tried.
+    pub fn all() -> impl Iterator<Item = Self> {
+        HANDLERS.into_iter()
+    }
+
+    /// The one with this name, such as `rocblas`. The error lists the names.
+    pub fn named(name: &str) -> Result<Self> {
+        Self::all().find(|handler| handler.name.eq_ignore_ascii_case(name.trim())).ok_or_else(
+            || {
+                let names = HANDLERS.map(|handler| handler.name).join(", ");
+                let cause = format!("there is no database handler {name:?}; there are {names}");
+                Error::new(ErrorKind::InvalidArgument, cause)
+            },
+        )
+    }
+
+    /// Its name in flags and reports.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The target that a file serves, if it belongs to this handler. The path starts at the
+    /// install prefix.
+    ///
+    /// ```
+    /// let rocblas = kpack_host::scan::Handler::named("rocblas")?;
+    /// let file = "lib/rocblas/library/Kernels.so-000-gfx90a-xnack+.hsaco";
+    /// assert_eq!(rocblas.target_of(file.as_ref()).unwrap(), "gfx90a-xnack+");
+    /// # Ok::<(), kpack_host::Error>(())
+    /// ```
+    pub fn target_of(&self, relative: &Path) -> Option<String> {
+        let path = text_of(relative);
+        (self.key)(&path, path.rsplit('/').next()?)
+    }
+}
+
+/// The target that any built-in database gives a file, or the files of a folder.
+pub fn database_target(relative: &Path, is_folder: bool) -> Option<String> {
+    let as_file = if is_folder { relative.join("_") } else { relative.to_owned() };
+    Handler::all().find_map(|handler| handler.target_of(&as_file))
+}
+
+impl Recognizer for Handler {
+    fn may_match(&self, relative: &Path, is_folder: bool) -> bool {
+        let path = text_of(relative);
+        if is_folder {
+            self.folders.iter().any(|folder| path.ends_with(folder))
+        } else {
+            // Every target's name starts so, and few other names hold it.
+            path.contains("gfx") && self.target_of(relative).is_some()
+        }
+    }
+
+    fn recognize(&self, root: &Path, relative: &Path) -> Result<Option<Database>> {
+        let artifact = |path: &Path| Some(Artifact::new(path, self.target_of(path)?));
+        let (place, mut artifacts) = (root.join(relative), Vec::new());
+        if place.is_dir() {
+            for listed in Walk::new(&place) {
+                let (path, file_type) = listed?;
+                artifacts.extend(artifact(&relative.join(path)).filter(|_| file_type.is_file()));
+            }
+        } else {
+            artifacts.extend(artifact(relative));
+        }
+        Ok((!artifacts.is_empty()).then(|| Database::new(self.name, artifacts)))
+    }
+}

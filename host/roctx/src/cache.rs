@@ -1,0 +1,115 @@
+//! The folder that keeps a built shim, or the record of a failed build.
+
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Read, {self},
+};
+use std::path::{Path, PathBuf};
+
+use kpack_base::sys;
+
+use super::failure::Failure;
+use super::sources::Sources;
+use super::trust;
+
+/// The files of one tag, in a folder that no other user can write.
+pub(super) struct Cache {
+    pub shim: PathBuf,
+    pub marker: PathBuf,
+    pub build_folder: PathBuf,
+    lock: PathBuf,
+}
+
+/// The right to change the cache. It also ends with the process, so none goes stale.
+pub(super) struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough if another thread has forked meanwhile.
+        let _ = self.0.unlock();
+    }
+}
+
+impl Cache {
+    /// Fails with `NotFound` if the folder does not exist.
+    pub fn open(folder: &Path, sources: &Sources) -> io::Result<Self> {
+        // Only the checked path is used from here on, so swapping a link gains nothing.
+        let folder = folder.canonicalize()?;
+        trust::check_private(&folder)?;
+        let shim = folder.join(sources.shim_name());
+        Ok(Self {
+            marker: shim.with_extension("build-failed"),
+            lock: shim.with_extension("lock"),
+            build_folder: folder.join(format!("cmake-build-{}", sources.tag)),
+            shim,
+        })
+    }
+
+    /// Waits for any other builder of this tag.
+    pub fn lock(&self) -> io::Result<Lock> {
+        let file = File::options().read(true).append(true).create(true).open(&self.lock)?;
+        loop {
+            match file.lock() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                locked => return locked.map(|()| Lock(file)),
+            }
+        }
+    }
+
+    /// Replaces the shim in one step, so that a reader or a crash finds the old one or the new.
+    pub fn install(&self, built: &Path, _: &Lock) -> io::Result<()> {
+        trust::forbid_other_writers(built)?;
+        File::open(built)?.sync_all()?;
+        fs::rename(built, &self.shim)
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        let mut text = Vec::new();
+        sys::open_without_waiting(&self.marker).ok()?.take(1 << 16).read_to_end(&mut text).ok()?;
+        Some(Failure::parse(&String::from_utf8_lossy(&text)))
+    }
+
+    pub fn record_failure(&self, failure: &Failure, _: &Lock) -> io::Result<()> {
+        let staged = self.marker.with_extension("tmp");
+        fs::write(&staged, failure.to_string())?;
+        fs::rename(staged, &self.marker)
+    }
+
+    pub fn clear_failure(&self, _: &Lock) -> io::Result<()> {
+        allow_absent(fs::remove_file(&self.marker))
+    }
+
+    pub fn remove_shim(&self, _: &Lock) -> io::Result<()> {
+        allow_absent(fs::remove_file(&self.shim))
+    }
+
+    pub fn remove_build_folder(&self, _: &Lock) -> io::Result<()> {
+        allow_absent(fs::remove_dir_all(&self.build_folder))
+    }
+}
+
+fn allow_absent(removal: io::Result<()>) -> io::Result<()> {
+    removal
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn install_replaces_a_stale_shim_but_not_with_an_absent_one() {
+        let folder = tempfile::tempdir().unwrap();
+        trust::create_private_folder(&folder.path().join("cache")).unwrap();
+        let cache = Cache::open(&folder.path().join("cache"), &Sources::read(None)).unwrap();
+        let (lock, built) = (cache.lock().unwrap(), folder.path().join("built"));
+        fs::write(&cache.shim, "stale").unwrap();
+        assert!(cache.install(&built, &lock).is_err());
+        assert_eq!(fs::read(&cache.shim).unwrap(), b"stale");
+        fs::write(&built, "fresh").unwrap();
+        cache.install(&built, &lock).unwrap();
+        assert_eq!(fs::read(&cache.shim).unwrap(), b"fresh");
+    }
+}

@@ -1,0 +1,67 @@
+//! Building the shim with CMake.
+
+use std::path::{
+    Path, PathBuf, {self},
+};
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use super::failure::Failure;
+use super::sources::Sources;
+use super::{Options, SWITCH_VARIABLE, trust};
+
+/// A child that used kpack would wait for our lock, and a profiler would trace the compiler.
+const NOT_INHERITED: [&str; 3] = [SWITCH_VARIABLE, "LD_PRELOAD", "ROCP_TOOL_LIBRARIES"];
+
+/// The program at that path, or of that name on `PATH`.
+pub(super) fn locate(program: &Path) -> Option<PathBuf> {
+    if program.components().count() > 1 {
+        return path::absolute(program).ok().filter(|it| trust::is_program(it));
+    }
+    kpack_base::env::path_list("PATH")
+        .iter()
+        .map(|it| it.join(program))
+        .find(|it| trust::is_program(it))
+}
+
+/// Builds in `folder`, which is empty, and gives the shim's path.
+///
+/// The outer error is one that says nothing about the next attempt, such as Ctrl-C.
+pub(super) fn build(
+    cmake: &Path,
+    options: &Options,
+    sources: &Sources,
+    folder: &Path,
+) -> io::Result<Result<PathBuf, Failure>> {
+    let source_folder = folder.join("source");
+    fs::create_dir(&source_folder)?;
+    for (name, bytes) in &sources.files {
+        fs::write(source_folder.join(name), bytes)?;
+    }
+    let (mut configure, mut build) = (Command::new(cmake), Command::new(cmake));
+    configure.arg("-S").arg(source_folder).arg("-B").arg(folder);
+    configure.arg(format!("-DKPACK_ROCTX_TAG={}", sources.tag)).arg("-DCMAKE_BUILD_TYPE=Release");
+    configure.args(&options.cmake_arguments);
+    build.arg("--build").arg(folder);
+    for (step, mut command) in [("configure", configure), ("build", build)] {
+        for name in NOT_INHERITED {
+            command.env_remove(name);
+        }
+        let output = command.stdin(Stdio::null()).output().map_err(|error| {
+            io::Error::other(format!("{} did not run: {error}", cmake.display()))
+        })?;
+        // Some build tools report the compiler's errors on standard output.
+        let errors = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+        match output.status.code() {
+            Some(0) => {}
+            Some(_) => return Ok(Err(Failure::of_cmake(step, &String::from_utf8_lossy(errors)))),
+            None => return Err(io::Error::other(format!("{} was killed", cmake.display()))),
+        }
+    }
+    let shim = folder.join(sources.shim_name());
+    if !shim.is_file() {
+        let output = format!("{} is missing", shim.display());
+        return Ok(Err(Failure::new("missing", "CMake succeeded but made no shim", &output)));
+    }
+    Ok(Ok(shim))
+}

@@ -1,0 +1,244 @@
+//! Ranges for AMD's profilers, through whichever roctx the machine has.
+//!
+//! The search has three [`Tier`]s and never fails: the last one needs nothing.
+//!
+//! ```
+//! use kpack_host::roctx::{Options, Roctx};
+//!
+//! let roctx = Roctx::find(&Options::from_env());
+//! println!("roctx tier: {}\n{}", roctx.tier(), roctx.trail());
+//!
+//! roctx.install(); // Loads now emit ranges too.
+//! let _step = roctx.scope("warm up");
+//! ```
+
+mod cache;
+mod cmake;
+mod failure;
+mod jit;
+mod library;
+mod options;
+mod prebuilt;
+mod recorder;
+mod scope;
+mod sources;
+mod trail;
+mod trust;
+
+use std::fmt;
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+
+use jit::Build;
+use kpack_base::env::flag;
+use kpack_base::ranges;
+use kpack_base::ranges::Profiler;
+use library::Library;
+pub use options::Options;
+use recorder::Recorder;
+use scope::{Counters, Origin};
+pub use scope::{Scope, Stats};
+pub use trail::{Entry, Level, Trail};
+
+/// Turns on the ranges of loads: `1` finds roctx, and `build` may also build the shim.
+const SWITCH_VARIABLE: &str = "ROCM_KPACK_ROCTX";
+
+/// Where ranges go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tier {
+    /// An installed roctx library, or a shim that was shipped for this tag.
+    Prebuilt,
+    /// A shim that CMake built on this machine, now or earlier.
+    Jit,
+    /// A recorder in this process, which no profiler sees.
+    Fallback,
+}
+
+impl Tier {
+    /// Whether ranges reach a roctx library.
+    pub fn is_native(self) -> bool {
+        self != Self::Fallback
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Prebuilt => "prebuilt",
+            Self::Jit => "jit",
+            Self::Fallback => "fallback",
+        })
+    }
+}
+
+/// The result of a search, which takes ranges. Clones share everything.
+#[derive(Clone, Debug)]
+pub struct Roctx(Arc<Found>);
+
+#[derive(Debug)]
+struct Found {
+    tier: Tier,
+    trail: Trail,
+    library: Option<Library>,
+    recorder: Recorder,
+    counters: Counters,
+}
+
+impl Roctx {
+    /// Searches what is installed or cached. It starts no process and writes no file.
+    pub fn find(options: &Options) -> Self {
+        Self::search(options, Build::Never)
+    }
+
+    /// Like [`Roctx::find`], but runs CMake if that finds nothing or [`Options::rebuild`] is on.
+    pub fn find_or_build(options: &Options) -> Self {
+        Self::search(options, if options.rebuild { Build::Always } else { Build::IfNeeded })
+    }
+
+    /// The fallback tier, without a search.
+    pub fn fallback() -> Self {
+        Self::new(None, Trail::default())
+    }
+
+    fn search(options: &Options, build: Build) -> Self {
+        let mut trail = Trail::default();
+        let sources = options.read_sources();
+        let prebuilt = if build == Build::Always {
+            trail.log("a rebuild was asked for, so nothing prebuilt or cached is tried".into());
+            None
+        } else {
+            prebuilt::find(options, &sources.shim_name(), &mut trail)
+        };
+        let native = match prebuilt {
+            Some(library) => Some((Tier::Prebuilt, library)),
+            None => jit::find(options, &sources, build, &mut trail).map(|it| (Tier::Jit, it)),
+        };
+        Self::new(native, trail)
+    }
+
+    fn new(native: Option<(Tier, Library)>, mut trail: Trail) -> Self {
+        let (tier, library) = native.unzip();
+        let tier = tier.unwrap_or(Tier::Fallback);
+        trail.log(match &library {
+            Some(library) => format!("using the {tier} tier: {}", library.path.display()),
+            None => "using the fallback, an in-process recorder that no profiler sees".into(),
+        });
+        let (recorder, counters) = Default::default();
+        Self(Arc::new(Found { tier, trail, library, recorder, counters }))
+    }
+
+    /// The tier that succeeded.
+    pub fn tier(&self) -> Tier {
+        self.0.tier
+    }
+
+    /// What the search tried, with a hint for each miss.
+    pub fn trail(&self) -> &Trail {
+        &self.0.trail
+    }
+
+    /// The library in use: a path, or a name that the dynamic linker resolved.
+    pub fn library(&self) -> Option<&Path> {
+        self.0.library.as_ref().map(|it| it.path.as_path())
+    }
+
+    /// Opens a range on this thread, until the guard is dropped.
+    ///
+    /// Its text is the thread's whole stack of scopes: the markers, then where each was opened.
+    ///
+    /// ```
+    /// let roctx = kpack_host::roctx::Roctx::fallback();
+    /// let _outer = roctx.scope("train");
+    /// let _inner = roctx.scope("a/b");
+    /// assert!(roctx.take_recorded()[1].starts_with("train/a%2Fb:#1@"));
+    /// ```
+    #[track_caller]
+    pub fn scope(&self, marker: &str) -> Scope {
+        self.scope_with_backend(marker, "")
+    }
+
+    /// Like [`Roctx::scope`], and the text ends in `|backend` unless that is empty.
+    #[track_caller]
+    pub fn scope_with_backend(&self, marker: &str, backend: &str) -> Scope {
+        Scope::open(self, marker, Origin::User(Location::caller()), backend)
+    }
+
+    /// Sends the ranges of every load in this process here, in place of any other `Roctx`.
+    pub fn install(&self) {
+        ranges::with_profiler(|installed| installed.replace(self.0.clone()));
+    }
+
+    /// Undoes [`Roctx::install`], if this is the one installed. Open ranges still end.
+    pub fn uninstall(&self) {
+        ranges::with_profiler(|installed| installed.take_if(|profiler| self.is(profiler)));
+    }
+
+    /// Whether the ranges of loads come here.
+    pub fn is_installed(&self) -> bool {
+        ranges::with_profiler(|installed| installed.as_ref().is_some_and(|it| self.is(it)))
+    }
+
+    fn is(&self, profiler: &Arc<dyn Profiler>) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(profiler))
+    }
+
+    /// Counts of the calls to the roctx library. The fallback has none.
+    pub fn stats(&self) -> Option<Stats> {
+        self.tier().is_native().then(|| self.0.counters.read())
+    }
+
+    /// Makes the fallback call these in place of recording. The native tiers never call them.
+    ///
+    /// A range that is open ends through the `pop` that goes with its `push`.
+    ///
+    /// ```
+    /// let roctx = kpack_host::roctx::Roctx::fallback();
+    /// roctx.set_callbacks(|text| eprintln!("begin {text}"), || eprintln!("end"));
+    /// drop(roctx.scope("step"));
+    /// ```
+    pub fn set_callbacks(
+        &self,
+        push: impl Fn(&str) + Send + Sync + 'static,
+        pop: impl Fn() + Send + Sync + 'static,
+    ) {
+        self.0.recorder.set_callbacks(Box::new(push), Box::new(pop));
+    }
+
+    /// The texts that the fallback recorded since the last call: the first 4,096.
+    pub fn take_recorded(&self) -> Vec<String> {
+        self.0.recorder.take()
+    }
+}
+
+impl Profiler for Found {
+    fn open(self: Arc<Self>, step: &str, text: &str) -> Box<dyn fmt::Debug> {
+        Box::new(Scope::open(&Roctx(self), text, Origin::Loader(step), "kpack"))
+    }
+}
+
+/// Installs the roctx library that the environment asks for. The program's own choice stands.
+#[doc(hidden)]
+pub fn install_if_requested() {
+    if let Some(roctx) = requested_by_env() {
+        ranges::with_profiler(|installed| {
+            installed.get_or_insert_with(|| roctx.0.clone());
+        });
+    }
+}
+
+fn requested_by_env() -> Option<Roctx> {
+    use std::io::Write;
+
+    let switch = kpack_base::env::variable(SWITCH_VARIABLE).filter(|_| flag(SWITCH_VARIABLE))?;
+    let search = if switch.as_os_str() == "build" { Roctx::find_or_build } else { Roctx::find };
+    let roctx = search(&Options::from_env());
+    if flag("ROCM_KPACK_DEBUG") {
+        for line in roctx.trail().to_string().lines() {
+            let _ = std::io::stderr().write_all(format!("kpack: roctx: {line}\n").as_bytes());
+        }
+    }
+    // Nobody could read this recorder, so ranges stay off.
+    roctx.tier().is_native().then_some(roctx)
+}

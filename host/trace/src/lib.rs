@@ -1,0 +1,114 @@
+//! Code-object loads, page faults and migrations on one timeline.
+//!
+//! A capture only copies the driver's lines to a log. [`convert`] does the rest, at any later time.
+//!
+//! ```
+//! use kpack_host::trace::{Capture, convert};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let capture = Capture::start(folder.path())?;
+//! capture.warnings().iter().for_each(|warning| eprintln!("{warning}"));
+//! // The work to trace goes here.
+//! let recording = capture.stop()?;
+//! let trace = convert(&recording.log, &recording.topology, folder.path())?;
+//! assert!(trace.perfetto.exists() && trace.database.exists());
+//! println!("{}", trace.summary);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub mod capture;
+mod log;
+mod pairing;
+mod perfetto;
+mod perfetto_proto;
+mod record;
+mod rocpd;
+mod summary;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub mod sys;
+
+use std::path::{Path, PathBuf};
+
+#[cfg(target_os = "linux")]
+pub use capture::Capture;
+#[cfg(target_os = "linux")]
+pub use capture::Recording;
+use kpack_base::output::write_file;
+use kpack_base::topology::Topology;
+use kpack_base::{InFile, Progress, Result};
+use log::{Entry, Log};
+use pairing::Pairing;
+use perfetto::Perfetto;
+use record::Record;
+use rocpd::Rocpd;
+use summary::Tally;
+pub use summary::{Anomalies, HotRange, Summary};
+
+/// What [`convert`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trace {
+    /// `perfetto-trace-<pid>.proto`
+    pub perfetto: PathBuf,
+    /// `rocpd-<pid>.db`
+    pub database: PathBuf,
+    /// Also written as `unified_memory-<pid>.txt` and `.json`.
+    pub summary: Summary,
+}
+
+/// Turns a log of KFD lines into a Perfetto trace and a ROCpd database in `output`.
+///
+/// `topology` is a folder that holds `nodes/`. Memory does not grow with the log. Lines that make
+/// no sense are counted in the summary, and are never an error.
+pub fn convert(log: &Path, topology: &Path, output: &Path) -> Result<Trace> {
+    convert_showing(log, topology, output, &Progress::default())
+}
+
+/// Like [`convert`], and tells `progress` how much of the log is done.
+pub fn convert_showing(
+    log: &Path,
+    topology: &Path,
+    output: &Path,
+    progress: &Progress,
+) -> Result<Trace> {
+    let topology = Topology::read(topology)?;
+    let mut log = Log::open(log)?;
+    let origin = log.origin()?;
+    let named =
+        |stem: &str, extension: &str| output.join(format!("{stem}-{}.{extension}", origin.pid));
+    let (perfetto_path, database) = (named("perfetto-trace", "proto"), named("rocpd", "db"));
+    let mut perfetto = Perfetto::create(&perfetto_path, &origin)?;
+    let mut rocpd = Rocpd::create(&database, &origin, &topology)?;
+    let (mut pairing, mut tally) = (Pairing::new(&topology), Tally::default());
+    rocpd.fill(|rows| {
+        log.for_each(progress, |number, entry| {
+            let anomalies = &mut tally.summary.anomalies;
+            let record = match entry {
+                Entry::Kfd(Ok(kpack_core::kfd::Line::Timed { ns, pid, event })) => {
+                    pairing.feed(ns, pid, event, anomalies)
+                }
+                Entry::Range(range) => Some(Record::of_load(range)),
+                other => {
+                    tally.count_line(number, &other);
+                    None
+                }
+            };
+            let Some(record) = record else { return Ok(()) };
+            tally.add(&record);
+            let description = record.describe();
+            perfetto.add(&record, &description).in_file(&perfetto_path)?;
+            rows.add(&record, &description).map_err(rocpd::failure_in(&database))
+        })
+    })?;
+    tally.summary.anomalies.lone_starts += pairing.waiting();
+    let summary = tally.finish();
+    perfetto.commit()?;
+    rocpd.commit()?;
+    write_file(&named("unified_memory", "txt"), format!("{summary}\n").as_bytes())?;
+    let json = serde_json::to_vec_pretty(&summary).map_err(std::io::Error::from)?;
+    write_file(&named("unified_memory", "json"), &json)?;
+    Ok(Trace { perfetto: perfetto_path, database, summary })
+}

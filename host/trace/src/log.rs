@@ -1,0 +1,160 @@
+//! The raw log: the driver's lines as they came, and ours, which start with `#`.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+
+use kpack_base::input::Input;
+use kpack_base::ranges::{LOG_TAG, one_line};
+use kpack_base::{InFile, Progress, Result};
+use kpack_core::kfd::{
+    Line, {self},
+};
+
+/// `#process PID HOST COMMAND` names the process that was traced.
+const PROCESS_TAG: &str = "#process ";
+/// Anything longer is malformed. The driver's lines are under 96 bytes.
+const LINE_LIMIT: u64 = 8192;
+/// A quick child may log before its parent has named it, but not this much.
+const ORIGIN_WITHIN_LINES: u64 = 10_000;
+
+/// The process that a log is about.
+#[derive(Debug, Default)]
+pub(super) struct Origin {
+    pub pid: u32,
+    pub host: String,
+    pub command: String,
+    /// Tells this trace from others.
+    pub hash: u64,
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn process_line(pid: u32, host: &str, command: &str) -> String {
+    format!("{PROCESS_TAG}{pid} {} {}\n", one_line(host).replace(' ', "_"), one_line(command))
+}
+
+/// One step of a load.
+pub(super) struct LoadRange {
+    pub time: Range<u64>,
+    pub pid: u32,
+    pub thread: u32,
+    pub text: String,
+}
+
+pub(super) enum Entry<'a> {
+    Kfd(Result<Line<'a>, kfd::Error>),
+    Range(LoadRange),
+    Process(Origin),
+    /// Blank, a note, or a tag of a later release.
+    Comment,
+}
+
+impl<'a> Entry<'a> {
+    fn parse(line: &'a [u8]) -> Self {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        if !line.is_empty() && !line.starts_with(b"#") {
+            return Self::Kfd(Line::parse(line));
+        }
+        let text = String::from_utf8_lossy(line);
+        let ours = match (text.strip_prefix(LOG_TAG), text.strip_prefix(PROCESS_TAG)) {
+            (Some(fields), _) => Self::range(fields),
+            (_, Some(fields)) => Self::process(fields),
+            _ => Some(Self::Comment),
+        };
+        ours.unwrap_or(Self::Kfd(Err(kfd::Error::Malformed)))
+    }
+
+    fn range(fields: &str) -> Option<Self> {
+        let [start, end, pid, thread, text] = fields.splitn(5, ' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (start, end): (u64, u64) = (start.parse().ok()?, end.parse().ok()?);
+        let (pid, thread, text) = (pid.parse().ok()?, thread.parse().ok()?, one_line(text));
+        (start <= end && end < i64::MAX.cast_unsigned()).then_some(Self::Range(LoadRange {
+            time: start..end,
+            pid,
+            thread,
+            text,
+        }))
+    }
+
+    fn process(fields: &str) -> Option<Self> {
+        let mut fields = fields.splitn(3, ' ');
+        let pid = fields.next()?.parse().ok()?;
+        let [host, command] = [(); 2].map(|()| one_line(fields.next().unwrap_or_default()));
+        Some(Self::Process(Origin { pid, host, command, hash: 0 }))
+    }
+}
+
+pub(super) struct Log {
+    reader: BufReader<File>,
+    path: PathBuf,
+    len: u64,
+}
+
+impl Log {
+    pub fn open(path: &Path) -> Result<Self> {
+        let len = Input::open(path)?.len();
+        let reader = BufReader::with_capacity(256 << 10, File::open(path).in_file(path)?);
+        Ok(Self { reader, path: path.to_owned(), len })
+    }
+
+    /// The process that the log names, or else that of its first event.
+    pub fn origin(&mut self) -> Result<Origin> {
+        let start = self.reader.fill_buf().in_file(&self.path)?;
+        let hash = u64::from(kpack_core::archive::checksum(start)) << 32 ^ self.len;
+        let (mut named, mut first_pid) = (None, None);
+        self.walk(|number, _, entry| {
+            match entry {
+                Entry::Process(origin) => named = Some(origin),
+                Entry::Kfd(Ok(Line::Timed { pid, .. })) | Entry::Range(LoadRange { pid, .. }) => {
+                    first_pid.get_or_insert(pid);
+                }
+                _ => {}
+            }
+            let is_done = named.is_some() || (first_pid.is_some() && number > ORIGIN_WITHIN_LINES);
+            Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        let unnamed = || Origin { pid: first_pid.unwrap_or(0), ..Origin::default() };
+        Ok(Origin { hash, ..named.unwrap_or_else(unnamed) })
+    }
+
+    /// Visits each line, with its number.
+    pub fn for_each(
+        &mut self,
+        progress: &Progress,
+        mut visit: impl FnMut(u64, Entry<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let len = self.len;
+        self.walk(|number, position, entry| {
+            if number.is_multiple_of(1 << 14) {
+                progress.report(position, len);
+            }
+            visit(number, entry).map(ControlFlow::Continue)
+        })
+    }
+
+    fn walk(
+        &mut self,
+        mut visit: impl FnMut(u64, u64, Entry<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        self.reader.rewind().in_file(&self.path)?;
+        let (mut line, mut position) = (Vec::new(), 0);
+        for number in 1.. {
+            line.clear();
+            let read = (&mut self.reader).take(LINE_LIMIT).read_until(b'\n', &mut line);
+            position += read.in_file(&self.path)? as u64;
+            let entry = if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
+                position += self.reader.skip_until(b'\n').in_file(&self.path)? as u64;
+                Entry::Kfd(Err(kfd::Error::Malformed))
+            } else {
+                Entry::parse(&line)
+            };
+            if line.is_empty() || visit(number, position, entry)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

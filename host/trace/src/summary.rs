@@ -1,0 +1,251 @@
+//! Totals, the hottest ranges, and what in the log made no sense.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use kpack_core::kfd::{
+    Line, Notice, {self},
+};
+use serde::Serialize;
+
+use super::log::Entry;
+use super::record::{Migration, Record, What};
+
+/// The driver's usual unit of migration, to which ranges are rounded.
+const BLOCK: u64 = 2 << 20;
+/// With more ranges than this, the colder half is forgotten.
+const TRACKED_RANGES: usize = 100_000;
+const HOTTEST: usize = 10;
+
+/// What a trace adds up to. It displays as a short report.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Page faults that were served.
+    pub faults: u64,
+    /// The time that they took, added up.
+    pub fault_ns: u64,
+    /// Migrations, failed ones too.
+    pub migrations: u64,
+    /// Those that ended with an error. Their bytes are not counted.
+    pub failed_migrations: u64,
+    /// Bytes moved to a GPU.
+    pub bytes_to_gpu: u64,
+    /// Bytes moved to system memory.
+    pub bytes_to_cpu: u64,
+    /// Bytes moved to a node that the topology lacks.
+    pub bytes_to_unknown: u64,
+    /// Times that a GPU's queues stopped and ran again.
+    pub evictions: u64,
+    /// The time that they stood still, added up over GPUs.
+    pub eviction_ns: u64,
+    /// Restores that were put off.
+    pub rescheduled_restores: u64,
+    /// Times that a GPU lost a mapping.
+    pub unmaps: u64,
+    /// Events that the driver says it dropped. Most drivers drop silently.
+    pub dropped_events: u64,
+    /// Steps of code-object loads.
+    pub load_ranges: u64,
+    /// Events with no time, such as `vm_fault`, by kind.
+    pub notices: BTreeMap<&'static str, u64>,
+    /// The ranges with most faults and migrations, hottest first.
+    pub hottest: Vec<HotRange>,
+    /// What was left off the timeline, or is incomplete there.
+    pub anomalies: Anomalies,
+}
+
+/// Addresses of one process, rounded out to 2 MiB.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct HotRange {
+    /// The process.
+    pub pid: u32,
+    /// The first address.
+    pub start: u64,
+    /// One past the last.
+    pub end: u64,
+    /// Faults in it.
+    pub faults: u64,
+    /// Migrations of it.
+    pub migrations: u64,
+    /// The bytes that they moved.
+    pub bytes: u64,
+}
+
+/// Counts of what did not fit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Anomalies {
+    /// Starts with no end.
+    pub lone_starts: u64,
+    /// Ends with no start.
+    pub lone_ends: u64,
+    /// Starts of a span that had started already.
+    pub repeated_starts: u64,
+    /// Locations that are not set, which is normal for a prefetch or preferred one.
+    pub undefined_nodes: u64,
+    /// IDs that the topology lacks.
+    pub unknown_nodes: u64,
+    /// Events that are newer than this release.
+    pub unknown_events: u64,
+    /// Lines that are no event.
+    pub malformed_lines: u64,
+    /// The number of the first of those.
+    pub first_malformed_line: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub summary: Summary,
+    ranges: HashMap<(u32, u64, u64), HotRange>,
+}
+
+fn grow(total: &mut u64, by: u64) {
+    *total = total.saturating_add(by);
+}
+
+impl Tally {
+    /// Counts a line that leads to no record.
+    pub fn count_line(&mut self, number: u64, entry: &Entry<'_>) {
+        let Summary { anomalies, notices, .. } = &mut self.summary;
+        match entry {
+            Entry::Kfd(Ok(Line::Notice(notice))) => {
+                *notices.entry(kind_of(notice)).or_default() += 1
+            }
+            Entry::Kfd(Err(kfd::Error::Malformed)) => {
+                anomalies.malformed_lines += 1;
+                anomalies.first_malformed_line.get_or_insert(number);
+            }
+            Entry::Kfd(_) => anomalies.unknown_events += 1,
+            _ => {}
+        }
+    }
+
+    pub fn add(&mut self, record: &Record<'_>) {
+        let (summary, ns) = (&mut self.summary, record.time.end - record.time.start);
+        match &record.what {
+            &What::Fault { address, .. } => {
+                summary.faults += 1;
+                grow(&mut summary.fault_ns, ns);
+                self.range(record.pid, address..address + 1).faults += 1;
+            }
+            What::Migration(migration) => self.add_migration(record.pid, migration),
+            What::Eviction { .. } => {
+                summary.evictions += 1;
+                grow(&mut summary.eviction_ns, ns);
+            }
+            What::Rescheduled => summary.rescheduled_restores += 1,
+            What::Unmap { .. } => summary.unmaps += 1,
+            &What::Dropped { count } => grow(&mut summary.dropped_events, count),
+            What::Load { .. } => summary.load_ranges += 1,
+        }
+    }
+
+    fn add_migration(&mut self, pid: u32, migration: &Migration<'_>) {
+        let (summary, bytes) =
+            (&mut self.summary, if migration.error == 0 { migration.bytes() } else { 0 });
+        summary.migrations += 1;
+        summary.failed_migrations += u64::from(migration.error != 0);
+        let total = match migration.to {
+            Some(node) if node.is_gpu() => &mut summary.bytes_to_gpu,
+            Some(_) => &mut summary.bytes_to_cpu,
+            None => &mut summary.bytes_to_unknown,
+        };
+        grow(total, bytes);
+        let range = self.range(pid, migration.range.clone());
+        range.migrations += 1;
+        grow(&mut range.bytes, bytes);
+    }
+
+    fn range(&mut self, pid: u32, range: Range<u64>) -> &mut HotRange {
+        if self.ranges.len() == TRACKED_RANGES {
+            let kept = self.hottest(TRACKED_RANGES / 2);
+            self.ranges.extend(kept.into_iter().map(|it| ((it.pid, it.start, it.end), it)));
+        }
+        let (start, end) =
+            (range.start / BLOCK * BLOCK, range.end.div_ceil(BLOCK).saturating_mul(BLOCK));
+        self.ranges.entry((pid, start, end)).or_insert(HotRange {
+            pid,
+            start,
+            end,
+            ..HotRange::default()
+        })
+    }
+
+    /// Takes every range out, and returns the hottest.
+    fn hottest(&mut self, count: usize) -> Vec<HotRange> {
+        let mut ranges: Vec<_> = self.ranges.drain().map(|(_, range)| range).collect();
+        ranges.sort_unstable_by_key(|it| {
+            (Reverse((it.faults + it.migrations, it.bytes)), it.pid, it.start, it.end)
+        });
+        ranges.truncate(count);
+        ranges
+    }
+
+    pub fn finish(mut self) -> Summary {
+        Summary { hottest: self.hottest(HOTTEST), ..self.summary }
+    }
+}
+
+fn kind_of(notice: &Notice<'_>) -> &'static str {
+    match notice {
+        Notice::VmFault { .. } => "vm_fault",
+        Notice::ThermalThrottle { .. } => "thermal_throttle",
+        Notice::BeforeReset { .. } => "before_reset",
+        Notice::AfterReset { .. } => "after_reset",
+        Notice::ProcessStart { .. } => "process_start",
+        Notice::ProcessEnd { .. } => "process_end",
+        _ => "other",
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (ms, mib) = (|ns: u64| ns as f64 / 1e6, |bytes: u64| bytes as f64 / f64::from(1 << 20));
+        writeln!(f, "Page faults:      {} ({:.3} ms)", self.faults, ms(self.fault_ns))?;
+        writeln!(f, "Migrations:       {} ({} failed)", self.migrations, self.failed_migrations)?;
+        writeln!(
+            f,
+            "  to a GPU:       {} bytes ({:.1} MiB)",
+            self.bytes_to_gpu,
+            mib(self.bytes_to_gpu)
+        )?;
+        writeln!(
+            f,
+            "  to the CPU:     {} bytes ({:.1} MiB)",
+            self.bytes_to_cpu,
+            mib(self.bytes_to_cpu)
+        )?;
+        writeln!(f, "Queue evictions:  {} ({:.3} ms)", self.evictions, ms(self.eviction_ns))?;
+        writeln!(f, "Unmaps:           {}", self.unmaps)?;
+        write!(f, "Load ranges:      {}", self.load_ranges)?;
+        let odd = &self.anomalies;
+        let rarer = [
+            ("bytes to an unknown node", self.bytes_to_unknown),
+            ("rescheduled restores", self.rescheduled_restores),
+            ("dropped events", self.dropped_events),
+            ("lone starts", odd.lone_starts),
+            ("lone ends", odd.lone_ends),
+            ("repeated starts", odd.repeated_starts),
+            ("undefined nodes", odd.undefined_nodes),
+            ("unknown nodes", odd.unknown_nodes),
+            ("unknown events", odd.unknown_events),
+            ("malformed lines", odd.malformed_lines),
+            ("first malformed line", odd.first_malformed_line.unwrap_or(0)),
+        ];
+        let counted = self.notices.iter().map(|(&name, &count)| (name, count)).chain(rarer);
+        for (name, count) in counted.filter(|&(_, count)| count > 0) {
+            write!(f, "\n{name}: {count}")?;
+        }
+        if !self.hottest.is_empty() {
+            f.write_str("\nHottest ranges:")?;
+        }
+        self.hottest.iter().try_for_each(|HotRange { pid, start, end, faults, migrations, bytes }| {
+            write!(f, "\n  {start:#x}-{end:#x} of {pid}: {faults} faults, {migrations} migrations, {bytes} bytes")
+        })
+    }
+}

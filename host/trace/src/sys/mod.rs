@@ -1,0 +1,4 @@
+//! The system-call boundary of tracing.
+
+pub mod kfd;
+pub mod signals;
