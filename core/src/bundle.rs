@@ -28,6 +28,26 @@ use crate::{Error, Result};
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 
+/// What the ID of an entry for a GPU has in front of its target.
+#[doc(hidden)]
+pub const HIP_ID_PREFIX: &str = "hipv4-amdgcn-amd-amdhsa--";
+
+/// The start of a plain bundle with these IDs, and the place of each one's payload.
+#[cfg(feature = "alloc")]
+#[doc(hidden)]
+pub fn encode_table(entries: &[(impl AsRef<str>, Range<u64>)]) -> alloc::vec::Vec<u8> {
+    let mut table = PLAIN_MAGIC.to_vec();
+    table.extend((entries.len() as u64).to_le_bytes());
+    for (id, range) in entries {
+        let id = id.as_ref();
+        for field in [range.start, range.end - range.start, id.len() as u64] {
+            table.extend(field.to_le_bytes());
+        }
+        table.extend(id.as_bytes());
+    }
+    table
+}
+
 /// The header of a bundle of either kind.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -59,6 +79,8 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Compressed {
+    /// The version of the header: 1, 2 or 3.
+    pub version: u16,
     /// How the stream is compressed.
     pub method: Method,
     /// Where the stream starts.
@@ -173,6 +195,6 @@ impl Compressed {
         if size.is_some_and(|size| size < header_size) {
             return Err(Error::BundleDamaged);
         }
-        Ok(Self { method, header_size, size, plain_size })
+        Ok(Self { version, method, header_size, size, plain_size })
     }
 }

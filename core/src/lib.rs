@@ -33,6 +33,8 @@ mod msgpack;
 pub mod processor;
 pub mod search;
 pub mod target;
+#[doc(hidden)]
+pub mod wrapper;
 
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../../docs/embedding.md")]

@@ -4,7 +4,9 @@
 
 use std::fs::{File, Metadata};
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use kpack_core::archive::Source;
@@ -13,12 +15,22 @@ use crate::{Error, ErrorKind, InFile, Result, sys};
 
 /// An open file that many threads may read at once. Its errors name it.
 pub struct Input {
-    file: File,
+    bytes: Bytes,
+    len: u64,
     path: PathBuf,
     metadata: Metadata,
 }
 
+/// Fills a buffer with the bytes at an offset, which are known to be in range.
+type ReadAt = dyn Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + UnwindSafe + RefUnwindSafe;
+
+enum Bytes {
+    File(File),
+    Derived(Box<ReadAt>),
+}
+
 impl Input {
+    /// Opens a regular file.
     pub fn open(path: &Path) -> Result<Self> {
         Self::from_file(sys::open_without_waiting(path).in_file(path)?, path)
     }
@@ -29,25 +41,62 @@ impl Input {
         if !metadata.is_file() {
             return Err(Error::new(ErrorKind::Io, "not a regular file").in_file(path));
         }
-        Ok(Self { file, path: path.to_owned(), metadata })
+        Ok(Self { bytes: Bytes::File(file), len: metadata.len(), path: path.to_owned(), metadata })
     }
 
+    /// An input of `len` bytes that `read` computes, with this one's path and metadata.
+    pub fn derive(
+        &self,
+        len: u64,
+        read: impl Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self {
+            bytes: Bytes::Derived(Box::new(read)),
+            len,
+            path: self.path.clone(),
+            metadata: self.metadata.clone(),
+        }
+    }
+
+    /// A range of this input as an input of its own, such as a member of a static library.
+    pub fn window(self: &Arc<Self>, range: Range<u64>) -> Result<Self> {
+        self.check(&range)?;
+        let whole = self.clone();
+        let start = range.start;
+        Ok(self.derive(range.end - start, move |offset, buffer| {
+            whole.read_exact_at(start + offset, buffer)
+        }))
+    }
+
+    /// What errors call it.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The file's length when it was opened.
+    /// Its length when it was opened.
     pub fn len(&self) -> u64 {
-        self.metadata.len()
+        self.len
     }
 
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The metadata of the file when it was opened.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
+    /// Fills `buffer` with the bytes at `offset`.
     pub fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.check(&(offset..offset.saturating_add(buffer.len() as u64)))?;
-        sys::read_exact_at(&self.file, offset, buffer).map_err(|error| self.read_error(error))
+        match &self.bytes {
+            Bytes::File(file) => {
+                sys::read_exact_at(file, offset, buffer).map_err(|error| self.read_error(error))
+            }
+            Bytes::Derived(read) => read(offset, buffer),
+        }
     }
 
     /// Reads a range, which is checked against the file before anything is allocated.
@@ -57,12 +106,24 @@ impl Input {
         Ok(bytes)
     }
 
+    /// Reads the first `len` bytes, or all if there are fewer.
+    pub fn read_start(&self, len: u64) -> Result<Vec<u8>> {
+        self.read(0..len.min(self.len))
+    }
+
     /// Replaces the contents of `bytes` with a range of the file.
     pub fn read_reusing(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
         self.check(&range)?;
         bytes.clear();
         let len = reserve(bytes, range.end - range.start).in_file(&self.path)?;
-        sys::append_at(&self.file, range.start, len, bytes).map_err(|error| self.read_error(error))
+        match &self.bytes {
+            Bytes::File(file) => sys::append_at(file, range.start, len, bytes)
+                .map_err(|error| self.read_error(error)),
+            Bytes::Derived(read) => {
+                bytes.resize(len, 0);
+                read(range.start, bytes)
+            }
+        }
     }
 
     fn check(&self, range: &Range<u64>) -> Result<()> {

@@ -7,9 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::sys::{
-    ForkSafeMutex, {self},
-};
+use crate::sys::{self, ForkSafeMutex};
 
 /// Names a trace's log, to which each range is appended.
 pub const LOG_VARIABLE: &str = "ROCM_KPACK_TRACE_LOG";

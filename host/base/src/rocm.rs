@@ -23,6 +23,24 @@ pub fn rocm_library_folders() -> Vec<PathBuf> {
     folders
 }
 
+/// Where a program would find one of ROCm's libraries, in order: under `ROCM_PATH` if that is set,
+/// on the dynamic linker's path, in the active conda environment, and where ROCm installs itself.
+pub fn library_search_path() -> Vec<PathBuf> {
+    let mut folders = Vec::from_iter(variable("ROCM_PATH").map(|root| root.join("lib")));
+    folders.extend(path_list("LD_LIBRARY_PATH"));
+    folders.extend(variable("CONDA_PREFIX").map(|prefix| prefix.join("lib")));
+    // These files feed the dynamic linker's cache.
+    for file in children("/etc/ld.so.conf.d".as_ref(), "") {
+        let text = fs::read_to_string(file).unwrap_or_default();
+        folders.extend(
+            text.lines().map(str::trim).filter(|line| line.starts_with('/')).map(PathBuf::from),
+        );
+    }
+    folders.extend(["/usr/lib64", "/usr/lib"].map(PathBuf::from));
+    folders.extend(rocm_library_folders());
+    folders
+}
+
 /// The entries of `folder` whose names start with `prefix`, sorted.
 pub fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -36,3 +36,8 @@ pub fn read(path: &Path) -> Result<String> {
 pub fn at_line(path: &Path, line: usize, cause: impl std::fmt::Display) -> Error {
     Error::malformed(format!("line {line}: {cause}")).in_file(path)
 }
+
+/// Text that cannot steer a terminal: every control character but the line feed is replaced.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}

@@ -47,8 +47,26 @@ impl Node {
     /// Such as `gfx90a`, which the driver gives as 90010.
     pub fn processor(&self) -> Option<String> {
         let version = self.property("gfx_target_version").filter(|&version| version > 0)?;
-        Some(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
+        Some(processor_name(version / 10_000, version / 100 % 100, version % 100))
     }
+
+    /// What the HSA runtime takes it for, which `HSA_OVERRIDE_GFX_VERSION=10.3.0` changes for every
+    /// GPU, and the same with `_<node>` after its name for one.
+    pub fn reported_processor(&self) -> Option<String> {
+        const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+        let overridden = |name: &str| {
+            let version = std::env::var(name).ok()?;
+            let mut numbers = version.split('.').map(|number| number.trim().parse().ok());
+            Some(processor_name(numbers.next()??, numbers.next()??, numbers.next()??))
+        };
+        overridden(&format!("{OVERRIDE}_{}", self.number))
+            .or_else(|| overridden(OVERRIDE))
+            .or_else(|| self.processor())
+    }
+}
+
+fn processor_name(major: u64, minor: u64, step: u64) -> String {
+    format!("gfx{major}{minor:x}{step:x}")
 }
 
 #[derive(Clone, Debug, Default)]

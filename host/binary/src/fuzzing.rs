@@ -17,11 +17,11 @@ pub fn rewrite_binary(path: &Path) -> Result<Option<Vec<u8>>> {
     let input = Arc::new(Input::open(path)?);
     let write = |rewrite: Rewrite| {
         let mut bytes = Vec::new();
-        if rewrite.len() > WRITE_LIMIT {
+        if rewrite.size() > WRITE_LIMIT {
             return Ok(None);
         }
         rewrite.write_to(&input, &mut bytes)?;
-        assert_eq!(bytes.len() as u64, rewrite.len());
+        assert_eq!(bytes.len() as u64, rewrite.size());
         Ok(Some(bytes))
     };
     super::verify(&input)?;

@@ -6,10 +6,12 @@ mod elf;
 pub mod fuzzing;
 mod pe;
 mod rewrite;
+pub mod shim;
 mod wrapper;
 
 use std::ops::Range;
 
+pub use elf::Linkage;
 use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Result};
 pub use rewrite::Rewrite;
@@ -65,7 +67,7 @@ impl SplitBinary {
     /// fat: AMD's tools leave a small bundle section in place, so the wrappers decide.
     fn read(
         input: &Input,
-        wrappers: &[wrapper::Wrapper],
+        wrappers: &[kpack_core::wrapper::Wrapper],
         has_bundles: bool,
         marker: impl FnOnce() -> Result<Range<u64>>,
     ) -> Result<Option<Self>> {
@@ -110,6 +112,15 @@ pub fn plan_relink(input: &Input, marker: &[u8], drop_signature: bool) -> Result
     };
     plan.and_then(|plan| plan.ok_or_else(|| Error::refused("it has no marker")))
         .in_file(input.path())
+}
+
+/// Plans to attach the shim to a split binary, or refuses. `path` leads there from its folder.
+pub fn plan_attach(input: &Input, shim: &shim::Shim, path: &str) -> Result<Rewrite> {
+    if is_for_windows(input)? {
+        let cause = "it is a Windows binary, and there is no shim for Windows; leave out --any-hip";
+        return Err(Error::refused(cause).in_file(input.path()));
+    }
+    elf::plan_attach(input, shim, path).in_file(input.path())
 }
 
 /// Plans to pin a program's moved header table where old kernels look. `None` if it is there.

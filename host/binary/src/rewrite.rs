@@ -1,9 +1,8 @@
 //! A new file, planned as edits to an old one and then written in one pass.
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::ops::Range;
+use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
@@ -25,6 +24,15 @@ impl Piece {
             Self::Copy(range) => range.end - range.start,
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Zeros(len) => *len,
+        }
+    }
+
+    /// The part of it that starts `start` bytes in.
+    fn part(&self, start: u64, len: u64) -> Self {
+        match self {
+            Self::Copy(range) => Self::Copy(range.start + start..range.start + start + len),
+            Self::Bytes(bytes) => Self::Bytes(bytes[start as usize..][..len as usize].to_vec()),
+            Self::Zeros(_) => Self::Zeros(len),
         }
     }
 }
@@ -68,21 +76,69 @@ impl Edits {
 }
 
 /// A binary's new form, ready to be written.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rewrite {
     /// What the user should know about the result.
     pub notes: Vec<String>,
     pieces: Vec<Piece>,
+    /// Where each piece ends in the new file.
+    ends: Vec<u64>,
 }
 
 impl Rewrite {
     pub(super) fn new(pieces: Vec<Piece>, notes: Vec<String>) -> Self {
-        Self { notes, pieces }
+        let ends = pieces.iter().scan(0, |end, piece| {
+            *end += piece.len();
+            Some(*end)
+        });
+        Self { notes, ends: ends.collect(), pieces }
     }
 
     /// The length of the new file.
-    pub fn len(&self) -> u64 {
-        self.pieces.iter().map(Piece::len).sum()
+    pub fn size(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// The pieces of a range of the new file.
+    fn pieces_in(&self, range: Range<u64>) -> impl Iterator<Item = Piece> {
+        let first = self.ends.partition_point(|&end| end <= range.start);
+        let later = self.pieces[first..].iter().zip(&self.ends[first..]);
+        later.map_while(move |(piece, &end)| {
+            let start = end - piece.len();
+            let from = start.max(range.start);
+            (start < range.end).then(|| piece.part(from - start, end.min(range.end) - from))
+        })
+    }
+
+    /// The new file as an input, so that a further change can be planned before this is written.
+    pub fn preview(&self, input: &Arc<Input>) -> Input {
+        let rewrite = self.clone();
+        let original = input.clone();
+        input.derive(self.size(), move |offset, mut buffer| {
+            for piece in rewrite.pieces_in(offset..offset + buffer.len() as u64) {
+                let (part, rest) = buffer.split_at_mut(piece.len() as usize);
+                match piece {
+                    Piece::Copy(range) => original.read_exact_at(range.start, part)?,
+                    Piece::Bytes(bytes) => part.copy_from_slice(&bytes),
+                    Piece::Zeros(_) => part.fill(0),
+                }
+                buffer = rest;
+            }
+            Ok(())
+        })
+    }
+
+    /// This change, and then one that was planned on its [preview](Self::preview).
+    #[must_use]
+    pub fn then(self, next: Self) -> Self {
+        let mut pieces = Vec::new();
+        for piece in next.pieces {
+            match piece {
+                Piece::Copy(range) => pieces.extend(self.pieces_in(range)),
+                own => pieces.push(own),
+            }
+        }
+        Self::new(pieces, [self.notes, next.notes].concat())
     }
 
     /// Writes the new file, from the input that it was planned for.

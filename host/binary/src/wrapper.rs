@@ -1,23 +1,12 @@
-//! Wrappers: the records that a binary hands to HIP, one for each translation unit.
+//! The section that holds a binary's wrappers.
 
 use kpack_base::{Error, Result};
+use kpack_core::wrapper::{self, Wrapper};
 
 /// The bytes of one wrapper.
-pub(super) const SIZE: u64 = 24;
+pub(super) const SIZE: u64 = wrapper::SIZE as u64;
 /// Where in a wrapper its pointer is.
-pub(super) const POINTER_OFFSET: u64 = 8;
-
-const FAT_MAGIC: u32 = 0x4849_5046;
-const PACKED_MAGIC: u32 = 0x4B50_4948;
-const VERSION: u32 = 1;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Wrapper {
-    /// Points at a bundle. A relocation may override the stored pointer.
-    Fat { pointer: u64 },
-    /// Points at the marker. HIP passes on only 32 bits of the index.
-    Packed { index: u32 },
-}
+pub(super) const POINTER_OFFSET: u64 = wrapper::POINTER_OFFSET as u64;
 
 /// Parses a whole wrapper section.
 pub(super) fn parse_all(section: &[u8]) -> Result<Vec<Wrapper>> {
@@ -27,28 +16,16 @@ pub(super) fn parse_all(section: &[u8]) -> Result<Vec<Wrapper>> {
             "the wrapper section's {len} bytes are not a multiple of {SIZE}"
         )));
     };
-    let numbered = |(n, record)| parse(record).map_err(|error| error.about(format!("wrapper {n}")));
+    let numbered = |(n, record)| {
+        Wrapper::parse(record).map_err(|error| Error::malformed(format!("wrapper {n}: {error}")))
+    };
     records.iter().enumerate().map(numbered).collect()
-}
-
-fn parse(record: &[u8; SIZE as usize]) -> Result<Wrapper> {
-    let word = |n: usize| u32::from_le_bytes(record.as_chunks().0[n]);
-    match (word(0), word(1)) {
-        (FAT_MAGIC, VERSION) => {
-            Ok(Wrapper::Fat { pointer: u64::from(word(2)) | u64::from(word(3)) << 32 })
-        }
-        (PACKED_MAGIC, VERSION) => Ok(Wrapper::Packed { index: word(4) }),
-        (FAT_MAGIC | PACKED_MAGIC, other) => {
-            Err(Error::malformed(format!("unknown version {other}")))
-        }
-        (other, _) => Err(Error::malformed(format!("unknown magic {other:#010x}"))),
-    }
 }
 
 /// Each wrapper's index, if all are packed.
 pub(super) fn packed_indices(wrappers: &[Wrapper]) -> Option<Vec<u32>> {
     let index = |wrapper: &Wrapper| match *wrapper {
-        Wrapper::Packed { index } => Some(index),
+        Wrapper::Packed { index, .. } => Some(index),
         Wrapper::Fat { .. } => None,
     };
     wrappers.iter().map(index).collect()
@@ -65,6 +42,6 @@ pub(super) fn fat_pointers(wrappers: &[Wrapper]) -> Option<Vec<u64>> {
 
 /// Encodes a packed wrapper.
 pub(super) fn packed(marker_address: u64, index: u64) -> Vec<u8> {
-    let head = u64::from(PACKED_MAGIC) | u64::from(VERSION) << 32;
-    [head, marker_address, index].map(u64::to_le_bytes).concat()
+    let wrapper = Wrapper::Packed { marker: marker_address, index: index as u32 };
+    wrapper.words().map(u64::to_le_bytes).concat()
 }

@@ -1,7 +1,9 @@
 //! kpack's operations. Programs use `kpack-host`, which re-exports the public part.
 
+pub mod any_hip;
 pub mod artifacts;
 pub mod check;
+pub mod hip_runtime;
 pub mod mirror;
 pub mod scan;
 pub mod split;

@@ -1,12 +1,8 @@
 //! Copying a tree as it is: links, modes, times and empty folders.
 
 use std::collections::HashMap;
-use std::fs::{
-    File, Metadata, Permissions, {self},
-};
-use std::io::{
-    BufWriter, {self},
-};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use kpack_base::output::{Output, write_link};

@@ -1,11 +1,7 @@
 //! The folder that keeps a built shim, or the record of a failed build.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use kpack_base::sys;

@@ -1,8 +1,6 @@
 //! Building the shim with CMake.
 
-use std::path::{
-    Path, PathBuf, {self},
-};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 

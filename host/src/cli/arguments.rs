@@ -66,6 +66,16 @@ pub(super) struct Jobs {
     pub jobs: usize,
 }
 
+#[derive(clap::Args)]
+pub(super) struct AnyHip {
+    /// Attach the shim, so that the result also runs on a HIP without kpack support
+    #[arg(long)]
+    pub any_hip: bool,
+    /// Attach this libkpack_hip.so, such as one for another architecture; implies --any-hip
+    #[arg(long, value_name = "FILE")]
+    pub shim: Option<std::path::PathBuf>,
+}
+
 /// Flags of AMD's tools that change nothing here: kpack runs no bundler and unpacks nothing.
 #[derive(clap::Args)]
 pub(super) struct Ignored {

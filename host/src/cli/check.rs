@@ -3,15 +3,11 @@
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::check::{
-    Problem, Report, {self},
-};
+use kpack_pack::check::{self, Problem, Report};
 use kpack_pack::targets;
 
 use super::arguments::{Ignored, Jobs};
-use super::terminal::{
-    count, {self},
-};
+use super::terminal::{self, count};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -1,12 +1,11 @@
 //! `kpack doctor`
 
 mod gpus;
+mod hip;
 mod libraries;
 mod variables;
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use kpack_base::Result;
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use super::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Print one object with driver, hsa, roctx and variables
+    /// Print one object with driver, hip, hsa, roctx and variables
     #[arg(long)]
     json: bool,
     /// Only start the HSA runtime, and print what it found. The command runs itself with this
@@ -82,6 +81,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     }
     let sections = [
         ("driver", "Driver and GPUs", gpus::examine()),
+        ("hip", "HIP", hip::examine()),
         ("hsa", "HSA", libraries::hsa()),
         ("roctx", "roctx", libraries::roctx()),
         ("variables", "Variables", variables::examine()),

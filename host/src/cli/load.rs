@@ -10,9 +10,7 @@ use kpack_hsa::{Code, Gpu, Runtime};
 use serde::Serialize;
 use sources::{Item, Sources};
 
-use super::terminal::{
-    count, {self},
-};
+use super::terminal::{self, count};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

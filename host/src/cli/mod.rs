@@ -82,7 +82,7 @@ enum Command {
     },
     /// Load onto the GPUs present, through HSA, and time each step
     Load(load::Arguments),
-    /// Report the GPUs, HSA, roctx and the variables, and explain each miss
+    /// Report the GPUs, HIP, HSA, roctx and the variables, and explain each miss
     Doctor(doctor::Arguments),
 }
 

@@ -5,16 +5,12 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::input::{check_object_size, reserve};
 use kpack_base::{Error, ErrorKind, Result};
-use kpack_core::code_object::{
-    CodeObject, {self},
-};
+use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
 use kpack_pack::{mirror, normalize_target};
 
 use super::arguments::write_named;
-use super::contents::{
-    Object, {self},
-};
+use super::contents::{self, Object};
 use super::terminal;
 
 #[derive(clap::Args)]

@@ -1,9 +1,7 @@
 //! `kpack scan`
 
 use std::collections::BTreeMap;
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use kpack_base::Result;
@@ -11,12 +9,8 @@ use kpack_pack::scan::Kind;
 use serde::Serialize;
 
 use super::arguments::Jobs;
-use super::inventory::{
-    Item, {self},
-};
-use super::terminal::{
-    size, {self},
-};
+use super::inventory::{self, Item};
+use super::terminal::{self, size};
 
 const BAR_WIDTH: f64 = 30.0;
 

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::{SplitOptions, SplitReport};
 
-use super::arguments::{Compression, Jobs};
-use super::terminal::{
-    count, size, {self},
-};
+use super::arguments::{AnyHip, Compression, Jobs};
+use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -31,6 +29,8 @@ pub(super) struct Arguments {
 #[derive(clap::Args)]
 pub(super) struct SplitFlags {
     #[command(flatten)]
+    any_hip: AnyHip,
+    #[command(flatten)]
     compression: Compression,
     #[command(flatten)]
     jobs: Jobs,
@@ -46,6 +46,8 @@ impl SplitFlags {
         options.write = self.compression.options();
         options.threads = self.jobs.jobs;
         options.drop_signature = self.drop_signature;
+        options.any_hip = self.any_hip.any_hip;
+        options.shim = self.any_hip.shim.clone();
         options.progress = terminal::progress();
         split(options)
     }

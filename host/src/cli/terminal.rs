@@ -1,9 +1,7 @@
 //! Results on standard output; notes, errors and progress on standard error.
 
 use std::fmt::Display;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kpack_base::{InFile, Progress, Result};

@@ -7,9 +7,7 @@ use std::sync::Arc;
 use kpack_base::input::Input;
 use kpack_base::output::{join_inside, portable, write_file};
 use kpack_base::{Error, InFile, Result};
-use kpack_binary::bundle::{
-    Payload, {self},
-};
+use kpack_binary::bundle::{self, Payload};
 use kpack_pack::{normalize_target, targets};
 
 use super::arguments::{Ignored, usage};

@@ -1,28 +1,16 @@
 //! Copying the driver's events to a log, for this process or for a command.
 
-use std::fs::{
-    File, OpenOptions, {self},
-};
-use std::io::{
-    PipeReader, PipeWriter, Read, Write, {self},
-};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
-use std::path::{
-    Path, PathBuf, {self},
-};
-use std::thread::{
-    JoinHandle, {self},
-};
+use std::path::{self, Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
-use kpack_base::topology::{
-    Topology, {self},
-};
+use kpack_base::topology::{self, Topology};
 use kpack_base::{Error, InFile, Result, ranges};
 
 use super::log::process_line;
-use crate::sys::kfd::{
-    Driver, {self},
-};
+use crate::sys::kfd::{self, Driver};
 
 /// The first driver that reports memory events.
 const MEMORY_EVENTS_SINCE: [u32; 2] = [1, 10];

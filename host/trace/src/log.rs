@@ -8,9 +8,7 @@ use std::path::{Path, PathBuf};
 use kpack_base::input::Input;
 use kpack_base::ranges::{LOG_TAG, one_line};
 use kpack_base::{InFile, Progress, Result};
-use kpack_core::kfd::{
-    Line, {self},
-};
+use kpack_core::kfd::{self, Line};
 
 /// `#process PID HOST COMMAND` names the process that was traced.
 const PROCESS_TAG: &str = "#process ";

@@ -6,9 +6,7 @@ use std::fmt;
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use kpack_core::kfd::{
-    Line, Notice, {self},
-};
+use kpack_core::kfd::{self, Line, Notice};
 use serde::Serialize;
 
 use super::log::Entry;

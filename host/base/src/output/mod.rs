@@ -4,9 +4,7 @@ mod names;
 mod temporary;
 
 use std::fs::{File, Metadata};
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 pub use names::{confined, join_inside, named_by_user, portable};
@@ -15,9 +13,7 @@ use temporary::{Pending, claim_new};
 
 use crate::input::Input;
 use crate::paths::real_path;
-use crate::sys::{
-    FileVersion, {self},
-};
+use crate::sys::{self, FileVersion};
 use crate::{Error, InFile, Result};
 
 /// A file that gets its name only on [`Output::commit`].

@@ -1,9 +1,7 @@
 //! Hidden names for work in progress. They are the same in every run, so that the next run clears
 //! away what a killed one left. A lock tells a leftover from the work of a run that is alive.
 
-use std::fs::{
-    File, TryLockError, {self},
-};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use kpack_core::archive::checksum;

@@ -1,8 +1,6 @@
 //! What copying a tree needs on Unix.
 
-use std::fs::{
-    File, Metadata, Permissions, {self},
-};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 pub use std::os::unix::fs::symlink;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
@@ -45,4 +43,14 @@ pub fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
     let set_uid = if own.uid() == original.uid() { 0 } else { 0o4000 };
     let set_gid = if own.gid() == original.gid() { 0 } else { 0o2000 };
     file.set_permissions(Permissions::from_mode(original.mode() & !(set_uid | set_gid)))
+}
+
+/// Gives a file these permission bits, whatever the umask is.
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+/// Whether a program runs as its owner or group.
+pub fn is_set_id(file: &Metadata) -> bool {
+    file.mode() & 0o6000 != 0
 }

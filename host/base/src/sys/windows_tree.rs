@@ -43,3 +43,13 @@ pub fn copy_owner(_: &File, _: &Metadata) {}
 pub fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
     file.set_permissions(original.permissions())
 }
+
+/// Windows has no permission bits.
+pub fn set_mode(_: &File, _: u32) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows has no set-uid programs.
+pub fn is_set_id(_: &Metadata) -> bool {
+    false
+}

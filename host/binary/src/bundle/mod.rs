@@ -141,6 +141,11 @@ impl Bundle {
         Ok(Self { range: start..end, compressed: Some(header), payloads })
     }
 
+    /// The version of its header, if it is compressed.
+    pub fn compression_version(&self) -> Option<u16> {
+        self.compressed.map(|header| header.version)
+    }
+
     /// Each payload that is code for a target, with that target.
     pub fn code(&self) -> impl Iterator<Item = (&str, &Payload)> {
         self.payloads.iter().filter_map(|payload| Some((payload.target.as_deref()?, payload)))

@@ -1,8 +1,6 @@
 //! Decoding a compressed bundle from front to back, in bounded memory.
 
-use std::io::{
-    BufReader, Read, {self},
-};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 

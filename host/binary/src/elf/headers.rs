@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use kpack_base::Result;
 use kpack_base::input::Input;
-use object::elf::{
-    FileHeader32, FileHeader64, {self},
-};
+use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, LittleEndian as LE, Pod, U32, U64, pod};
 
@@ -129,6 +127,10 @@ impl Segment {
         self.kind == elf::PT_LOAD
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.flags.0 & elf::PF_W.0 != 0
+    }
+
     pub fn file_range(&self) -> Range<u64> {
         span(self.offset, self.file_size)
     }
@@ -216,6 +218,10 @@ impl Elf {
 
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.is_load())
+    }
+
+    pub fn dynamic_segment(&self) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.kind == elf::PT_DYNAMIC)
     }
 
     pub fn segment_table(&self, header: &FileHeader64<LE>) -> Range<u64> {

@@ -6,9 +6,10 @@ use kpack_base::Result;
 use object::elf;
 
 use super::headers::{SEGMENT_SIZE, Segment};
+use super::moves::Move;
 use super::overlap;
 use super::pointers::Pointers;
-use super::room::{Move, Room};
+use super::room::Room;
 use super::tables::Dynamic;
 use super::validate::Valid;
 
@@ -42,12 +43,12 @@ impl Layout {
             Err(obstacle) => obstacle,
         };
         let note = format!("layout kept and GPU code zeroed, because {obstacle}");
-        let gap = marker_end..file.bundles.file_range().end;
+        let gap = marker_end..file.section.file_range().end;
         Ok(Self { gap, cut: 0, room: None, note: Some(note) })
     }
 
     fn with_cut(file: &Valid, dynamic: &Dynamic, marker_end: u64) -> Result<Self, String> {
-        let section = file.bundles.file_range();
+        let section = file.section.file_range();
         let mut others = file.elf.segments.iter().enumerate().filter(|it| it.0 != file.load_index);
         if others.any(|(_, segment)| overlap(&segment.file_range(), &section)) {
             return Err("a second segment covers it".into());
@@ -63,7 +64,7 @@ impl Layout {
 
         let room = tail.map(|_| Room::find(file, dynamic, marker_end)).transpose()?;
         let last_evicted = room.as_ref().and_then(|room| room.evicted.last());
-        let start = last_evicted.map_or(marker_end, |last| last.to + last.len());
+        let start = last_evicted.map_or(marker_end, Move::new_end);
         let note = (room.as_ref().is_some_and(|room| room.build_id_evicted))
             .then(|| "the build ID left the first page, so core dumps will not show it".into());
         Ok(Self { gap: start..end, cut: cut_from(start)?, room, note })
@@ -74,7 +75,12 @@ impl Layout {
     }
 
     fn moves_a_target(&self, pointers: &Pointers) -> Result<bool> {
-        let moved: Vec<_> = self.moves().iter().map(Move::old_addresses).collect();
+        let moved: Vec<_> = self
+            .moves()
+            .iter()
+            .filter(|moved| moved.to != moved.from.start)
+            .map(Move::old_addresses)
+            .collect();
         let mut found = false;
         if !moved.is_empty() {
             pointers.for_each(|pointer| {
@@ -129,7 +135,7 @@ fn make_room(segments: &mut [Segment], room: &Room) {
 
 /// The file offset of what follows the bundle section in its segment, if anything does.
 fn tail_start(file: &Valid) -> Result<Option<u64>, String> {
-    let rest = file.bundles.file_range().end..file.load().file_range().end;
+    let rest = file.section.file_range().end..file.load().file_range().end;
     if !rest.is_empty() {
         // Starting at a section, not in the padding before it, is what strip expects.
         let sections = file.elf.sections.iter().map(|section| section.offset);

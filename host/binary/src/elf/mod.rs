@@ -4,8 +4,12 @@
 //! the rest safe, `pointers` and `repoint` follow and change the wrappers, `layout` and `room`
 //! decide what is cut and moved, and `split` turns it all into edits.
 
+mod attach;
+mod free_space;
 mod headers;
 mod layout;
+mod linkage;
+mod moves;
 mod normalize;
 mod pointers;
 mod relink;
@@ -20,15 +24,15 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
+use kpack_core::wrapper::Wrapper;
 
+pub(super) use self::attach::plan_attach;
 use self::headers::{Elf, Section};
+pub use self::linkage::Linkage;
 pub(super) use self::normalize::plan_normalize;
 pub(super) use self::relink::plan_relink;
 pub(super) use self::verify::verify;
-use super::wrapper::{
-    Wrapper, {self},
-};
-use super::{FatBinary, Format, GpuCode, SplitBinary, encloses, overlap, span};
+use super::{FatBinary, Format, GpuCode, SplitBinary, encloses, overlap, span, wrapper};
 
 const BUNDLE_SECTION: &str = ".hip_fatbin";
 const WRAPPER_SECTION: &str = ".hipFatBinSegment";
@@ -40,12 +44,6 @@ pub(super) struct Fat {
     elf: Elf,
     /// The bundle section's index.
     index: usize,
-}
-
-impl Fat {
-    fn section(&self) -> &Section {
-        &self.elf.sections[self.index]
-    }
 }
 
 pub(super) fn inspect(input: &Input) -> Result<Option<GpuCode>> {

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use kpack_base::{Error, Result};
-use object::elf::{
-    DynamicTag, Rela64, RelocationType, {self},
-};
+use object::elf::{self, DynamicTag, Rela64, RelocationType};
 use object::{LittleEndian as LE, U64};
 
 use super::span;

@@ -33,7 +33,7 @@ pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite
 
     let moved = |at: u64| if at >= old.offset + replaced { at + inserted } else { at };
     elf.sections.iter_mut().for_each(|section| section.offset = moved(section.offset));
-    elf.sections[index].size = size;
+    elf.sections[index].size = len;
     header.e_shoff.set(LE, moved(section_table.start));
     if old.offset + size > elf.segments[load].file_range().end {
         elf.segments[load].end_at(old.offset + size);
@@ -71,12 +71,14 @@ impl Space {
         let pages = others().filter(|it| it.is_load() && it.address > marker.address);
         let pages = pages.map(|it| (it.address - it.address % page).max(marker.address + 1));
         let in_memory = distance(marker.address, pages.chain(mapped().map(|it| it.address)));
+        // What is left of the reserve is mapped already.
+        let in_segment = in_file.min(own.file_range().end - marker.offset);
         let room = match (own.file_size == own.memory_size, fixed) {
-            (false, _) => marker.size,
+            (false, _) => in_segment,
             (true, u64::MAX) => in_memory,
             (true, _) => in_memory.min(in_file),
         };
-        Self { in_file, room: room.max(marker.size).min(MARKER_LIMIT) }
+        Self { in_file, room: room.max(in_segment).min(MARKER_LIMIT) }
     }
 }
 

@@ -9,9 +9,7 @@ use super::pointers::{Pointer, Pointers};
 use super::validate::{Valid, mapping_of};
 use super::{BUNDLE_SECTION, overlap, read_wrappers, span};
 use crate::rewrite::Edits;
-use crate::wrapper::{
-    POINTER_OFFSET, {self},
-};
+use crate::wrapper::{self, POINTER_OFFSET};
 
 /// Makes every wrapper a packed one, whose index is the ordinal of its bundle.
 pub(super) fn repoint_wrappers(
@@ -26,7 +24,7 @@ pub(super) fn repoint_wrappers(
         .ok_or_else(|| Error::refused("it is partly split: it has bundles and packed wrappers"))?;
     let relocations = wrapper_relocations(file, pointers, section, stored.len())?;
 
-    let marker = file.bundles.address;
+    let marker = file.section.address;
     for (n, (stored, relocation)) in (0..).zip(stored.into_iter().zip(relocations)) {
         let index = target_of(file, stored, relocation)
             .and_then(|target| bundle_at(file, bundles, target))
@@ -70,7 +68,7 @@ fn wrapper_relocations(
                 )));
             };
             *slot = Some(pointer);
-        } else if pointer.touches(&file.bundles.addresses()) {
+        } else if pointer.touches(&file.section.addresses()) {
             return Err(Error::refused(format!(
                 "the pointer at {place:#x} leads into {BUNDLE_SECTION} and is not a wrapper's, \
                  so the program may read its GPU code itself; leave this file unsplit"
@@ -98,7 +96,7 @@ fn target_of(file: &Valid, stored: u64, relocation: Option<Pointer>) -> Result<u
 }
 
 fn bundle_at(file: &Valid, bundles: &[u64], address: u64) -> Result<u64> {
-    let section = file.bundles;
+    let section = file.section;
     let offset = section
         .addresses()
         .contains(&address)

@@ -6,9 +6,9 @@ use object::{LittleEndian as LE, pod};
 
 use super::headers::{Section, Segment};
 use super::layout::Layout;
+use super::moves::{Move, fill, move_sections};
 use super::pointers::Pointers;
 use super::repoint::repoint_wrappers;
-use super::room::Move;
 use super::tables::{Dynamic, update_symbols};
 use super::validate::Valid;
 use super::{Fat, MARKER_SECTION};
@@ -22,23 +22,23 @@ const _: () = assert!(NAME_LEN.is_power_of_two());
 impl Fat {
     /// `marker` must fit in the bundle section.
     pub fn plan_split(&self, input: &Input, bundles: &[u64], marker: &[u8]) -> Result<Rewrite> {
-        let file = Valid::new(self, input)?;
-        let dynamic = Dynamic::read(&file)?;
+        let file = Valid::of_fat(&self.elf, self.index, input)?;
+        let dynamic = Dynamic::read(file.elf, input)?;
         let pointers = Pointers::new(&file, &dynamic)?;
         let mut edits = Edits::default();
         repoint_wrappers(&file, &pointers, bundles, &mut edits)?;
 
         let marker_len = marker.len() as u64;
-        let reserved = marker_len.max(MARKER_RESERVE).min(file.bundles.size);
-        let layout = Layout::plan(&file, &dynamic, &pointers, file.bundles.offset + reserved)?;
+        let reserved = marker_len.max(MARKER_RESERVE).min(file.section.size);
+        let layout = Layout::plan(&file, &dynamic, &pointers, file.section.offset + reserved)?;
         let moves = layout.moves();
         dynamic.update(&moves, &mut edits);
-        update_symbols(&file, marker_len, &moves, &mut edits)?;
+        update_symbols(&file, Some(marker_len), &moves, &mut edits)?;
 
         let mut output = Output { names_in_place: names_can_grow(&file), file, layout, edits };
         output.replace_bundles(marker)?;
         output.write_segments()?;
-        output.write_sections(reserved, &moves);
+        output.write_sections(marker_len, &moves);
         let pieces = output.edits.apply(0..input.len())?;
         Ok(Rewrite::new(pieces, output.layout.note.into_iter().collect()))
     }
@@ -74,7 +74,7 @@ impl Output<'_> {
 
     /// The marker, then whatever made way for the new program header, then what is left of the gap.
     fn replace_bundles(&mut self, marker: &[u8]) -> Result<()> {
-        let (start, Layout { gap, cut, room, .. }) = (self.file.bundles.offset, &self.layout);
+        let (start, Layout { gap, cut, room, .. }) = (self.file.section.offset, &self.layout);
         let evicted = room.as_ref().map_or(&[][..], |room| &room.evicted);
         let pieces = fill(start, marker, evicted, gap.end - cut, &mut self.edits)?;
         self.edits.replace(start..gap.end, pieces);
@@ -105,14 +105,11 @@ impl Output<'_> {
     fn write_sections(&mut self, marker_size: u64, moves: &[Move]) {
         let elf = self.file.elf;
         let mut sections = elf.sections.clone();
+        move_sections(&mut sections, moves);
         for section in &mut sections {
-            if let Some(moved) = moves.iter().find(|it| it.carries(&section.file_range())) {
-                section.offset = moved.new_offset_of(section.offset);
-                section.address = moved.new_address_of(section.address);
-            }
             section.offset = self.new_offset(section.offset);
         }
-        let marker = &mut sections[self.file.bundles_index];
+        let marker = &mut sections[self.file.section_index];
         (marker.name, marker.size) = (elf.names.len() as u32, marker_size);
         self.add_marker_name(&mut sections[elf.names_index]);
 
@@ -132,23 +129,4 @@ impl Output<'_> {
             self.edits.replace(end..end, vec![Piece::Copy(old), name]);
         }
     }
-}
-
-/// The contents of `start..end`: `first`, each move with its edits at its new place, and zeros.
-fn fill(
-    start: u64,
-    first: &[u8],
-    moves: &[Move],
-    end: u64,
-    edits: &mut Edits,
-) -> Result<Vec<Piece>> {
-    let mut pieces = vec![Piece::Bytes(first.to_vec())];
-    let mut done = start + first.len() as u64;
-    for moved in moves {
-        pieces.push(Piece::Zeros(moved.to - done));
-        pieces.extend(edits.take(moved.from.clone())?);
-        done = moved.to + moved.len();
-    }
-    pieces.push(Piece::Zeros(end - done));
-    Ok(pieces)
 }

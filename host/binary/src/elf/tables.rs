@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use kpack_base::Result;
 use kpack_base::input::Input;
-use object::elf::{
-    Dyn64, DynamicTag, Sym64, {self},
-};
+use object::elf::{self, Dyn64, DynamicTag, Sym64};
 use object::{LittleEndian as LE, Pod, pod};
 
-use super::room::Move;
+use super::headers::Elf;
+use super::moves::Move;
 use super::span;
 use super::validate::Valid;
 use crate::rewrite::Edits;
@@ -51,10 +50,10 @@ pub(super) struct Dynamic(Vec<(u64, Dyn64<LE>)>);
 
 impl Dynamic {
     /// Empty for a static executable.
-    pub fn read(file: &Valid) -> Result<Self> {
+    pub fn read(elf: &Elf, input: &Input) -> Result<Self> {
         let (mut entries, mut ended) = (Vec::new(), false);
-        if let Some(segment) = file.elf.segments.iter().find(|it| it.kind == elf::PT_DYNAMIC) {
-            for_each_record(file.input, segment.file_range(), |offset, entry: Dyn64<LE>| {
+        if let Some(segment) = elf.dynamic_segment() {
+            for_each_record(input, segment.file_range(), |offset, entry: Dyn64<LE>| {
                 ended |= entry.d_tag.get(LE) == elf::DT_NULL;
                 entries.extend((!ended).then_some((offset, entry)));
                 Ok(())
@@ -68,6 +67,12 @@ impl Dynamic {
         self.0.iter().rfind(|(_, it)| it.d_tag.get(LE) == tag).map(|(_, it)| it.d_val.get(LE))
     }
 
+    /// The value of each entry with this tag.
+    pub fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
+        let entries = self.0.iter().filter(move |(_, entry)| entry.d_tag.get(LE) == tag);
+        entries.map(|(_, entry)| entry.d_val.get(LE))
+    }
+
     /// Whether the linker marked the file as a position-independent executable.
     pub fn is_pie(&self) -> bool {
         self.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
@@ -78,15 +83,24 @@ impl Dynamic {
         Some(span(self.get(address)?, self.get(size)?)).filter(|range| !range.is_empty())
     }
 
-    /// Follows the tables that move.
-    pub fn update(&self, moves: &[Move], edits: &mut Edits) {
-        for &(offset, mut entry) in &self.0 {
+    /// The entries as they are once these tables have moved.
+    pub fn entries_after(&self, moves: &[Move]) -> Vec<Dyn64<LE>> {
+        let follow = |&(_, mut entry): &(u64, Dyn64<LE>)| {
             if MOVABLE_TABLES.contains(&entry.d_tag.get(LE))
-                && let Some(address) = moves.iter().find_map(|it| it.follow(entry.d_val.get(LE)))
+                && let Some(address) =
+                    moves.iter().find_map(|moved| moved.follow(entry.d_val.get(LE)))
             {
                 entry.d_val.set(LE, address);
-                edits.overwrite(offset, pod::bytes_of(&entry));
             }
+            entry
+        };
+        self.0.iter().map(follow).collect()
+    }
+
+    /// Follows the tables that move.
+    pub fn update(&self, moves: &[Move], edits: &mut Edits) {
+        if let Some(&(offset, _)) = self.0.first() {
+            edits.overwrite(offset, pod::bytes_of_slice(&self.entries_after(moves)));
         }
     }
 }
@@ -103,10 +117,10 @@ pub(super) fn for_each_symbol(
     }
 }
 
-/// Points the bundle section's symbols at the marker, and lets others follow their sections.
+/// Lets symbols follow their sections. With `marker_len`, the bundles' are pointed at the marker.
 pub(super) fn update_symbols(
     file: &Valid,
-    marker_len: u64,
+    marker_len: Option<u64>,
     moves: &[Move],
     edits: &mut Edits,
 ) -> Result<()> {
@@ -114,7 +128,10 @@ pub(super) fn update_symbols(
         let (index, value) = (usize::from(symbol.st_shndx.get(LE).0), symbol.st_value.get(LE));
         let Some(section) = file.elf.sections.get(index) else { return Ok(()) };
         // A symbol such as `_end` may count as the section's while it names what comes after.
-        if index == file.bundles_index && section.addresses().contains(&value) {
+        if let Some(marker_len) = marker_len
+            && index == file.section_index
+            && section.addresses().contains(&value)
+        {
             symbol.st_value.set(LE, section.address);
             symbol.st_size.set(LE, symbol.st_size.get(LE).min(marker_len));
         } else if let Some(moved) = moves.iter().find(|it| it.carries(&section.file_range()))

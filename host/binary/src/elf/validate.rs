@@ -5,12 +5,10 @@ use std::ops::Range;
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
 use object::LittleEndian as LE;
-use object::elf::{
-    FileHeader64, RelocationType, {self},
-};
+use object::elf::{self, FileHeader64, RelocationType};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Section, Segment};
-use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, overlap};
+use super::{BUNDLE_SECTION, MARKER_SECTION, WRAPPER_SECTION, overlap};
 
 /// Above any address in a process, and low enough that sums of addresses and sizes cannot overflow.
 const ADDRESS_LIMIT: u64 = 1 << 60;
@@ -44,35 +42,39 @@ impl Machine {
     }
 }
 
-/// A fat binary whose sections and segments lie in the file and below [`ADDRESS_LIMIT`], and whose
-/// bundle section is mapped and overlaps nothing.
+/// A binary whose sections and segments lie in the file and below [`ADDRESS_LIMIT`], and whose
+/// bundle or marker section is mapped and overlaps nothing.
 #[derive(Debug)]
 pub(super) struct Valid<'a> {
     pub input: &'a Input,
     pub elf: &'a Elf,
     pub header: FileHeader64<LE>,
     pub machine: Machine,
-    /// The bundle section, its index, and the index of the segment that maps it.
-    pub bundles: &'a Section,
-    pub bundles_index: usize,
+    /// The bundle or marker section, its index, and the index of the segment that maps it.
+    pub section: &'a Section,
+    pub section_index: usize,
     pub load_index: usize,
 }
 
 impl<'a> Valid<'a> {
-    pub fn new(fat: &'a Fat, input: &'a Input) -> Result<Self> {
-        let Fat { elf, index } = fat;
+    /// For a fat binary, whose bundles are in the section with this index.
+    pub fn of_fat(elf: &'a Elf, index: usize, input: &'a Input) -> Result<Self> {
+        editable_header(elf, input).and_then(|header| Machine::of(&header))?;
+        check_names(elf)?;
+        Self::new(elf, index, input)
+    }
+
+    pub fn new(elf: &'a Elf, section_index: usize, input: &'a Input) -> Result<Self> {
         let header = editable_header(elf, input)?;
         let machine = Machine::of(&header)?;
-        check_names(elf)?;
-        let bundles = fat.section();
-        let load_index = mapping_of(elf, bundles)?;
-        let valid =
-            Self { input, elf, header, machine, bundles, bundles_index: *index, load_index };
-        valid.check_bundles_stand_alone()?;
+        let section = &elf.sections[section_index];
+        let load_index = mapping_of(elf, section)?;
+        let valid = Self { input, elf, header, machine, section, section_index, load_index };
+        valid.check_section_stands_alone()?;
         Ok(valid)
     }
 
-    /// The segment that maps the bundle section.
+    /// The segment that maps the section.
     pub fn load(&self) -> &'a Segment {
         &self.elf.segments[self.load_index]
     }
@@ -90,15 +92,18 @@ impl<'a> Valid<'a> {
         self.header.e_type.get(LE) == elf::ET_EXEC
     }
 
-    fn check_bundles_stand_alone(&self) -> Result<()> {
-        let others = self.elf.sections.iter().enumerate().filter(|it| it.0 != self.bundles_index);
+    fn check_section_stands_alone(&self) -> Result<()> {
+        let others = self.elf.sections.iter().enumerate().filter(|it| it.0 != self.section_index);
         let mut ranges = others.map(|(_, section)| section.file_range()).chain([
             0..FILE_HEADER_SIZE,
             self.segment_table(),
             self.section_table(),
         ]);
-        if ranges.any(|range| overlap(&range, &self.bundles.file_range())) {
-            return Err(Error::refused(format!("{BUNDLE_SECTION} overlaps a section or header")));
+        if ranges.any(|range| overlap(&range, &self.section.file_range())) {
+            return Err(Error::refused(format!(
+                "{} overlaps a section or header",
+                self.elf.name(self.section)
+            )));
         }
         Ok(())
     }

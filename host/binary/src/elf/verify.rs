@@ -6,7 +6,7 @@ use object::{LittleEndian as LE, elf, pod};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Segment};
 use super::{normalize, overlap};
-use crate::{Findings, overlapping};
+use crate::{Findings, encloses, overlapping};
 
 pub(super) const NO_SECTIONS: &str = "its section headers cannot be read: truncated?";
 
@@ -21,6 +21,7 @@ pub(crate) fn verify(input: &Input) -> Result<Option<Findings>> {
             check_loads(&elf, input.len(), &mut found);
             check_sections(&elf, input, &mut found)?;
             check_tables(&elf, &mut found);
+            check_dynamic(&elf, &mut found);
             if normalize::is_needed(&elf) {
                 found.warnings.push(format!(
                     "its program header table was moved, so old kernels crash it at start; \
@@ -62,13 +63,30 @@ fn check_loads(elf: &Elf, file_len: u64, Findings { errors, .. }: &mut Findings)
             errors.push(format!("PT_LOAD segment {index} runs past the end of the file"));
         }
         // Linkers give a writable segment that is all `.bss` any offset, and that is harmless.
-        let is_writable = load.flags.0 & elf::PF_W.0 != 0;
-        if load.file_size == 0 && load.memory_size > 0 && !is_writable && is_shared(load.offset) {
+        if load.file_size == 0
+            && load.memory_size > 0
+            && !load.is_writable()
+            && is_shared(load.offset)
+        {
             errors.push(format!("zero-fill segment {index} shares its offset with another"));
         }
         if !is_congruent(load) {
             errors.push(format!("PT_LOAD segment {index} has an incongruent offset and address"));
         }
+    }
+}
+
+/// The dynamic linker writes to `.dynamic`, unless its segment says that it is read-only.
+fn check_dynamic(elf: &Elf, Findings { errors, .. }: &mut Findings) {
+    let Some(dynamic) = elf.dynamic_segment().filter(|it| it.is_writable() && it.file_size > 0)
+    else {
+        return;
+    };
+    if !elf
+        .loads()
+        .any(|load| load.is_writable() && encloses(&load.addresses(), &dynamic.addresses()))
+    {
+        errors.push(".dynamic is not in writable memory, so it crashes as it is loaded; patchelf 0.14 does this to some programs".into());
     }
 }
 

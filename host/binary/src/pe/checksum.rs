@@ -1,8 +1,6 @@
 //! The image checksum: a one's complement sum of 16-bit words, plus the file's length.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 /// Sums what is written to it, which must have zeros in its checksum field.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::checksum::Checksum;
 use super::headers::{Pe, Section, field, number, section_field};
 use super::{MARKER_SECTION, verify};
 use crate::rewrite::{Edits, Piece, Rewrite};
-use crate::{MARKER_LIMIT, MARKER_RESERVE, marker_too_long, span};
+use crate::{MARKER_LIMIT, marker_too_long, span};
 
 const DEBUG_ENTRY_SIZE: usize = 28;
 const DEBUG_DATA_SIZE: usize = 16;
@@ -93,12 +93,16 @@ impl<'a> Editor<'a> {
         if len > room {
             return Err(marker_too_long(len, room));
         }
-        let size = (section.addresses.end - start).max(len);
-        let raw_size = (len.max(MARKER_RESERVE.min(size)))
-            .next_multiple_of(self.pe.get(field::FILE_ALIGNMENT));
-        // What follows must move by whole alignment units, even if the old size was not one.
+        // Readers take the lesser of a section's two sizes, so one of them is the marker's. It is
+        // the size in memory, unless that would leave a hole.
+        let alignment = self.pe.get(field::FILE_ALIGNMENT);
+        let old_span = section.addresses.end - start;
+        let leaves_hole = len.next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT)) < old_span;
+        let size = if leaves_hole { old_span } else { len };
+        let raw_size = if leaves_hole { len } else { len.next_multiple_of(alignment) };
+        // What follows moves by whole alignment units.
         let old_size = section.raw.end - section.raw.start;
-        let new_len = raw_size + old_size % self.pe.get(field::FILE_ALIGNMENT);
+        let new_len = raw_size + old_size.wrapping_sub(raw_size) % alignment;
         let pieces = vec![Piece::Bytes(marker.to_vec()), Piece::Zeros(new_len - len)];
         self.edits.replace(section.raw.clone(), pieces);
         self.resized.push((section.raw.clone(), new_len));
@@ -108,7 +112,7 @@ impl<'a> Editor<'a> {
         self.set(section.header + section_field::RAW_SIZE, raw_size)?;
         let end = (start + size).next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT));
         self.set(field::IMAGE_SIZE, end.max(self.pe.get(field::IMAGE_SIZE)))?;
-        let initialized = self.pe.get(field::INITIALIZED_SIZE) + raw_size;
+        let initialized = self.pe.get(field::INITIALIZED_SIZE) + new_len;
         self.set(field::INITIALIZED_SIZE, initialized.saturating_sub(old_size))?;
         self.move_header_offsets()?;
         self.move_debug_offsets()?;

@@ -10,14 +10,12 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
+use kpack_core::wrapper::Wrapper;
 
 use self::headers::Pe;
 pub(super) use self::marker::plan_relink;
 pub(super) use self::verify::verify;
-use super::wrapper::{
-    Wrapper, {self},
-};
-use super::{FatBinary, Format, GpuCode, SplitBinary};
+use super::{FatBinary, Format, GpuCode, SplitBinary, wrapper};
 
 const BUNDLE_SECTION: &str = ".hip_fat";
 const WRAPPER_SECTION: &str = ".hipFatB";

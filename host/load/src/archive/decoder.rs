@@ -3,14 +3,10 @@
 use std::fmt;
 
 use kpack_base::input::{Input, reserve};
-use kpack_base::sys::{
-    ForkSafeMutex, {self},
-};
+use kpack_base::sys::{self, ForkSafeMutex};
 use kpack_base::{Error, ErrorKind, Result, ranges};
 use kpack_core::archive::{Scheme, Stored};
-use zstd::zstd_safe::{
-    DCtx, WriteBuf, {self},
-};
+use zstd::zstd_safe::{self, DCtx, WriteBuf};
 
 /// Bounds on what stays allocated between fetches, in someone else's process.
 const IDLE_DECODERS: usize = 8;

@@ -6,13 +6,9 @@ mod plan;
 mod pool;
 
 use std::borrow::Cow;
-use std::fmt::{
-    Write as _, {self},
-};
+use std::fmt::{self, Write as _};
 use std::io::Write as _;
-use std::path::{
-    Path, {self},
-};
+use std::path::{self, Path};
 
 use kpack_base::{Error, ErrorKind, InFile, Result, ranges};
 use kpack_core::search::Miss;
@@ -46,6 +42,28 @@ pub struct Resolution {
     pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
     pub tried: Vec<String>,
 }
+
+/// A code object, and the entry that it came from.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The object.
+    pub bytes: Vec<u8>,
+    /// The entry's key.
+    pub key: String,
+    /// The entry's target.
+    pub target: String,
+    /// The archive's path.
+    pub archive: path::PathBuf,
+}
+
+struct Origin<'a> {
+    key: &'a str,
+    target: &'a str,
+    archive: &'a Path,
+}
+
+/// Makes a load's result. A plain load keeps only the bytes, and so copies no name.
+type Finish<T> = fn(Vec<u8>, Origin<'_>) -> T;
 
 /// Why one step of a plan gave nothing.
 enum Failure {
@@ -89,6 +107,36 @@ impl Loader {
         index: u32,
         targets: &[&str],
     ) -> Result<Vec<u8>> {
+        self.load_as(marker, binary, index, targets, |bytes, _| bytes)
+    }
+
+    /// Like [`Loader::load`], and also tells which entry of which archive was chosen.
+    #[doc(hidden)]
+    pub fn load_labelled(
+        &self,
+        marker: &[u8],
+        binary: &Path,
+        index: u32,
+        targets: &[&str],
+    ) -> Result<Loaded> {
+        self.load_as(marker, binary, index, targets, |bytes, Origin { key, target, archive }| {
+            Loaded {
+                bytes,
+                key: key.to_owned(),
+                target: target.to_owned(),
+                archive: archive.to_owned(),
+            }
+        })
+    }
+
+    fn load_as<T>(
+        &self,
+        marker: &[u8],
+        binary: &Path,
+        index: u32,
+        targets: &[&str],
+        finish: Finish<T>,
+    ) -> Result<T> {
         if self.options.disabled {
             self.log(format_args!("ROCM_KPACK_DISABLE is on"));
             return Err(Error::new(ErrorKind::NotImplemented, "ROCM_KPACK_DISABLE is on"));
@@ -103,11 +151,13 @@ impl Loader {
         let _range = ranges::enter("load", format_args!("{}#{index}", binary.display()));
         if let Some(plan) = self.plans.get(request) {
             let key = key_of(&plan.kernel_name, index);
-            if let Some(object) = plan.steps.iter().find_map(|step| self.attempt(&key, step).ok()) {
+            if let Some(object) =
+                plan.steps.iter().find_map(|step| self.attempt(&key, step, finish).ok())
+            {
                 return Ok(object);
             }
         }
-        let searched = self.search(request, index).in_file(&binary);
+        let searched = self.search(request, index, finish).in_file(&binary);
         searched.inspect_err(|error| self.log(format_args!("{error}")))
     }
 
@@ -125,7 +175,7 @@ impl Loader {
     }
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.
-    fn search(&self, request: Request<'_>, index: u32) -> Result<Vec<u8>> {
+    fn search<T>(&self, request: Request<'_>, index: u32, finish: Finish<T>) -> Result<T> {
         let resolving = ranges::enter("resolve", request.binary.display());
         let (plan, mut trail) = Plan::resolve(request, &self.options, &self.pool)?;
         drop(resolving);
@@ -133,7 +183,7 @@ impl Loader {
         self.log(format_args!("looking for {key} for {}", request.targets.join(", ")));
         trail.tried.iter().for_each(|line| self.log(format_args!("{line}")));
         let object = plan.steps.iter().find_map(|step| {
-            let attempt = self.attempt(&key, step);
+            let attempt = self.attempt(&key, step, finish);
             attempt.map_err(|failure| self.note(failure, &key, step, &mut trail)).ok()
         });
         if !plan.incomplete {
@@ -142,14 +192,14 @@ impl Loader {
         object.ok_or_else(|| explain(&key, request.targets, trail))
     }
 
-    fn attempt(&self, key: &str, (target, id): &Step) -> Result<Vec<u8>, Failure> {
+    fn attempt<T>(&self, key: &str, (target, id): &Step, finish: Finish<T>) -> Result<T, Failure> {
         let has_entry = |catalog: &Catalog| catalog.index.find(key, target).is_some();
         let archive = self.pool.archive_if(*id, has_entry).map_err(Failure::Unopened)?;
         let archive = archive.ok_or(Failure::NoKey)?;
         let object = archive.fetch(key, target).map_err(Failure::Damaged)?;
         let (size, from) = (object.len(), archive.path().display());
         self.log(format_args!("loaded {key} for {target} from {from}: {size} bytes"));
-        Ok(object)
+        Ok(finish(object, Origin { key, target, archive: archive.path() }))
     }
 
     fn note(&self, failure: Failure, key: &str, (target, id): &Step, trail: &mut Trail) {

@@ -2,9 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::{
-    PathBuf, {self},
-};
+use std::path::{self, PathBuf};
 
 use kpack_base::env::flag;
 use kpack_base::sys;

@@ -9,9 +9,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use kpack_base::sys::ForkSafeMutex;
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::marker::Marker;
-use kpack_core::search::{
-    Miss, {self},
-};
+use kpack_core::search::{self, Miss};
 use kpack_core::target::Target;
 
 use super::LoaderOptions;

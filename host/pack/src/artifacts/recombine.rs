@@ -8,13 +8,9 @@ use kpack_base::{Error, Result};
 use kpack_load::Archive;
 
 use super::config::{Config, Group};
-use super::shards::{
-    Component, {self},
-};
+use super::shards::{self, Component};
 use super::{GENERIC, extend_manifest, read_manifest};
-use crate::mirror::{
-    Mirror, {self},
-};
+use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Kind};
 use crate::split::overwrite::check_copy_loses_nothing;
 use crate::targets;

@@ -9,9 +9,9 @@ use kpack_binary::GpuCode;
 use kpack_core::marker::Marker;
 
 use super::{GENERIC, MANIFEST, folders_in, name_and_target};
-use crate::normalize_target;
 use crate::scan::{Found, Kind, Scanner};
 use crate::split::ARCHIVE_FOLDER;
+use crate::{any_hip, normalize_target};
 
 /// One component's artifacts in every shard.
 #[derive(Default)]
@@ -58,8 +58,9 @@ pub(super) fn contents(artifact: &Path) -> Result<Vec<Found>> {
     Ok(tree)
 }
 
+/// The shim lies there too, but belongs to the host.
 pub(super) fn is_in_archive_folder(found: &Found) -> bool {
-    found.relative.iter().any(|part| part == ARCHIVE_FOLDER)
+    found.relative.iter().any(|part| part == ARCHIVE_FOLDER) && !any_hip::is_shim(&found.relative)
 }
 
 /// Whether two things are the same folder, link or bytes.

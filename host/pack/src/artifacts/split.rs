@@ -8,9 +8,7 @@ use kpack_base::{Error, InFile, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 
 use super::{extend_manifest, read_manifest};
-use crate::mirror::{
-    Mirror, {self},
-};
+use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Handler, Kind, Scanner};
 use crate::split::archives::{Archives, Destination};
 use crate::split::overwrite::check_none_stale;
@@ -51,7 +49,7 @@ impl Job<'_> {
         let options = &SplitOptions { targets: wanted, ..options.clone() };
 
         let prefixes = self.scan(options.threads)?;
-        let (mut hosts, mut prefix_of) = (HostBinaries::default(), Vec::new());
+        let (mut hosts, mut prefix_of) = (HostBinaries::new(options, Some(self.name))?, Vec::new());
         let from_root = &archive_path(self.name, TARGET_PLACEHOLDER);
         for Prefix { name, tree } in &prefixes {
             hosts.plan(tree, name.as_ref(), Pointer { from_root, also_beside: true }, options)?;
@@ -94,7 +92,9 @@ impl Job<'_> {
         for (target, prefixes) in &contents {
             extend_manifest(&self.artifact(target), prefixes.iter().copied())?;
         }
-        self.write_host(&prefixes, &hosts).map(|()| report)
+        self.write_host(&prefixes, &hosts)?;
+        report.notes.extend(hosts.notes);
+        Ok(report)
     }
 
     fn artifact(&self, target: &str) -> PathBuf {
@@ -179,6 +179,7 @@ impl Job<'_> {
 
     fn write_host(&self, prefixes: &[Prefix], hosts: &HostBinaries) -> Result<()> {
         let (artifact, mut mirror) = (self.artifact(self.host_target), Mirror::default());
+        hosts.write_shims(&artifact)?;
         for Prefix { name, tree } in prefixes {
             let root = artifact.join(name);
             std::fs::create_dir_all(&root).in_file(&root)?;

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::{Error, Progress, Result, parallel};
 use kpack_core::archive::Entry;
-use kpack_core::code_object::{
-    CodeObject, {self},
-};
+use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
 use kpack_load::Archive;
 

@@ -2,6 +2,7 @@
 
 mod archives;
 mod diagnosis;
+mod runtime;
 mod wrappers;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,7 @@ pub enum Cause {
     MissingKey,
     DamagedFile,
     WrongCode,
+    MissingShim,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,7 +80,9 @@ pub fn check(
 ) -> Result<Report> {
     let mut report = Report::default();
     let (mut archives, mut binaries, mut opaque) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+    let mut needs = runtime::Needs::default();
     Scanner::with_handlers([]).threads(threads).scan_all(path, |found| {
+        found.iter().for_each(|found| needs.add(found));
         opaque.extend(
             found.iter().filter(|it| it.kind == Kind::Opaque).map(|it| it.relative.clone()),
         );
@@ -100,6 +104,7 @@ pub fn check(
     if path.is_dir() && report.binaries.is_empty() && archives.is_empty() {
         report.notes.push(format!("{}: there is no archive and no split binary", path.display()));
     }
+    needs.check(path, &mut report);
     report.ok = report.problems.is_empty();
     Ok(report)
 }

@@ -5,9 +5,7 @@ pub mod handlers;
 mod walk;
 
 use std::collections::HashSet;
-use std::fs::{
-    FileType, {self},
-};
+use std::fs::{self, FileType};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

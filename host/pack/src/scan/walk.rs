@@ -1,9 +1,7 @@
 //! Listing a tree in sorted order, one folder at a time.
 
 use std::ffi::OsString;
-use std::fs::{
-    FileType, {self},
-};
+use std::fs::{self, FileType};
 use std::path::{Path, PathBuf};
 
 use kpack_base::{InFile, Result};

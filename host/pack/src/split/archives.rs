@@ -201,7 +201,7 @@ impl<'a> Archives<'a> {
         SplitReport {
             binaries: self.binaries.len(),
             bytes_before: self.binaries.iter().map(|binary| binary.len).sum(),
-            bytes_after: self.binaries.iter().map(|binary| binary.rewrite.len()).sum(),
+            bytes_after: self.binaries.iter().map(|binary| binary.rewrite.size()).sum(),
             archives,
             dropped_targets: self.dropped.iter().map(|&target| target.to_owned()).collect(),
             notes,

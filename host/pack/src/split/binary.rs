@@ -9,14 +9,13 @@ use std::sync::Arc;
 use kpack_base::input::{Input, check_object_size};
 use kpack_base::sys::FileVersion;
 use kpack_base::{Error, Result};
-use kpack_binary::bundle::{
-    Bundle, Payload, {self},
-};
+use kpack_binary::bundle::{self, Bundle, Payload};
+use kpack_binary::shim::Shim;
 use kpack_binary::{GpuCode, Rewrite};
 use kpack_load::loader::key_of;
 
-use crate::SplitOptions;
 use crate::writer::msgpack::Document;
+use crate::{SplitOptions, any_hip};
 
 /// A fat binary whose split is planned. It holds no open file.
 #[derive(Debug)]
@@ -115,6 +114,15 @@ impl PlannedBinary {
             rewrite,
             is_for_windows,
         })
+    }
+
+    /// Also attaches the shim, which `path` leads to from the binary's folder.
+    pub fn attach(&mut self, shim: &Shim, path: &str) -> Result<()> {
+        let input = self.open()?;
+        let mut attached = kpack_binary::plan_attach(&self.rewrite.preview(&input), shim, path)?;
+        attached.notes.extend(any_hip::caveats(&input, shim)?);
+        self.rewrite = self.rewrite.clone().then(attached);
+        Ok(())
     }
 
     /// Opens the file that was planned, and no other.

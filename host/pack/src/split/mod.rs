@@ -16,9 +16,7 @@ pub use report::{SplitReport, WrittenArchive};
 use tree::{HostBinaries, Pointer};
 
 use crate::WriteOptions;
-use crate::mirror::{
-    Mirror, {self},
-};
+use crate::mirror::{self, Mirror};
 use crate::scan::{Found, Kind, Scanner};
 
 /// The folder, at a tree's root, that holds its archives.
@@ -38,6 +36,10 @@ pub struct SplitOptions {
     pub threads: usize,
     /// Split a signed Windows binary, whose signature then no longer holds, and drop that.
     pub drop_signature: bool,
+    /// Attach the shim to each ELF binary, so that it runs on a HIP without kpack support.
+    pub any_hip: bool,
+    /// A `libkpack_hip.so` to attach in place of the built-in one. It implies `any_hip`.
+    pub shim: Option<std::path::PathBuf>,
     /// Hears of the bytes of GPU code that are done.
     pub progress: Progress,
 }
@@ -98,7 +100,7 @@ pub fn split_tree(
         }
     }
 
-    let mut hosts = HostBinaries::default();
+    let mut hosts = HostBinaries::new(options, None)?;
     let path_for = |target: &str| match &single {
         Some(single) => format!("{ARCHIVE_FOLDER}/{group}-{}.kpack", single.family),
         None => archive_path(group, target),
@@ -118,6 +120,7 @@ pub fn split_tree(
 
     mirror::make_root(input, output)?;
     let mut report = archives.write(|_, _| Vec::new())?;
+    hosts.write_shims(output)?;
     let mut mirror = Mirror::default();
     for found in &tree {
         hosts.write(&mut mirror, found, &output.join(&found.relative))?;
@@ -126,6 +129,7 @@ pub fn split_tree(
     if hosts.planned.is_empty() {
         report.notes.push(format!("{}: no GPU code to move; copied unchanged", input.display()));
     }
+    report.notes.extend(hosts.notes);
     Ok(report)
 }
 

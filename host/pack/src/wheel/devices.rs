@@ -8,9 +8,7 @@ use kpack_core::search::TARGET_PLACEHOLDER;
 use serde_json::{Map, json};
 
 use super::metadata::{Identity, is_package_name};
-use crate::targets::{
-    Family, {self},
-};
+use crate::targets::{self, Family};
 
 /// What one device wheel is for: a GPU model, a family, a generic target or SPIR-V.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

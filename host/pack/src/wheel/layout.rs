@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use kpack_base::{Error, InFile, Result};
+use kpack_binary::shim::Shim;
 
 use super::Job;
 use super::devices::{Device, Packages};
@@ -12,6 +13,7 @@ use super::record::Fingerprint;
 use super::sink::{Entry, Format, Sink, Staged};
 use super::source::{Member, PLAIN_MODE, Source, copy};
 use super::survey::Role;
+use crate::any_hip::SHIM_MODE;
 use crate::split::binary::PlannedBinary;
 use crate::{WrittenArchive, mirror};
 
@@ -35,6 +37,8 @@ pub(super) struct Layout<'a> {
     pub packages: Packages<'a>,
     /// Whether archives are stored without compression of their own.
     pub deflate_archives: bool,
+    /// The shim, and its name in the host wheel.
+    pub shim: Option<(&'a Shim, String)>,
 }
 
 impl Layout<'_> {
@@ -104,7 +108,13 @@ impl Layout<'_> {
             let name = Path::new(&member.name).strip_prefix(&host.dist_info).ok();
             name.and_then(Path::to_str)
                 .is_some_and(|name| REPLACED.contains(&name) || (is_variant && name == VARIANTS))
+                || self.shim.as_ref().is_some_and(|(_, name)| *name == member.name)
         };
+        if let Some((shim, name)) = &self.shim {
+            let entry =
+                Entry { name, mode: SHIM_MODE, size: shim.bytes.len() as u64, deflate: true };
+            sink.add(entry, |to| Ok(to.write_all(&shim.bytes)?))?;
+        }
         let mut binaries = self.binaries.iter();
         for (member, role) in self.source.members.iter().zip(self.roles) {
             match role {
@@ -114,7 +124,7 @@ impl Layout<'_> {
                 }
                 Role::Fat(_) => {
                     let binary = binaries.next().expect("every fat binary is planned");
-                    let size = binary.rewrite.len();
+                    let size = binary.rewrite.size();
                     let entry =
                         Entry { name: &member.name, mode: member.mode, size, deflate: true };
                     sink.add(entry, |to| binary.write_host(to))?;

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use devices::{Device, Packages};
 use kpack_base::output::WorkFolder;
 use kpack_base::{Error, InFile, Result};
+use kpack_binary::shim::Shim;
 use kpack_core::archive::Scheme;
 use kpack_core::search::TARGET_PLACEHOLDER;
 use layout::{Cargo, Layout};
@@ -24,10 +25,10 @@ use source::Source;
 use survey::{Reason, Role};
 
 use crate::scan::Handler;
-use crate::split::archive_path;
 use crate::split::archives::{Archives, Destination};
 use crate::split::binary::{PlannedBinary, from_binary, kernel_name};
-use crate::{SplitOptions, SplitReport, mirror};
+use crate::split::{ARCHIVE_FOLDER, archive_path};
+use crate::{SplitOptions, SplitReport, any_hip, mirror};
 
 /// One wheel to split.
 pub struct Job<'a> {
@@ -62,7 +63,8 @@ impl Job<'_> {
             self.split(&source, &host, &spool, scratch.path(), options).map_err(
                 |error| match error.path().and_then(|path| path.strip_prefix(&spool).ok()) {
                     Some(name) if !name.as_os_str().is_empty() => {
-                        Error::new(error.kind(), error.cause()).in_file(self.input.join(name))
+                        let member = self.input.join(name);
+                        error.with_path(member)
                     }
                     _ => error,
                 },
@@ -94,7 +96,11 @@ impl Job<'_> {
         options: &SplitOptions,
     ) -> Result<(SplitReport, Vec<PathBuf>)> {
         let (roles, group) = (survey::survey(self, source, spool, options.threads)?, host.group());
-        let binaries = self.plan(source, &roles, &group, options)?;
+        let shim = any_hip::choose_shim(options.any_hip, options.shim.as_deref())?;
+        // The root of site-packages is shared with other wheels.
+        let shim_name = any_hip::shim_name(self.root.is_empty().then_some(&group));
+        let shim = shim.as_ref().map(|shim| (shim, format!("{ARCHIVE_FOLDER}/{shim_name}")));
+        let binaries = self.plan(source, &roles, &group, shim.as_ref(), options)?;
         let notes = notes_on_unsplit(source, &roles);
         if binaries.is_empty() {
             let found: String = notes.iter().map(|note| format!("\n  {note}")).collect();
@@ -114,7 +120,15 @@ impl Job<'_> {
         let packages = Packages { host, prefix: self.prefix, devices: cargo.keys().collect() };
         let deflate_archives = options.write.scheme == Scheme::None;
         let (roles, binaries) = (&roles, &binaries);
-        let layout = Layout { job: self, source, roles, binaries, packages, deflate_archives };
+        let layout = Layout {
+            job: self,
+            source,
+            roles,
+            binaries,
+            packages,
+            deflate_archives,
+            shim: shim.map(|(shim, path)| (shim, format!("{}{path}", self.root))),
+        };
         let wheels = layout.write(&cargo)?;
         if !layout.host_stem().ends_with(&host.tag) {
             let tag = &host.tag;
@@ -129,19 +143,19 @@ impl Job<'_> {
         source: &Source,
         roles: &[Role],
         group: &str,
+        shim: Option<&(&Shim, String)>,
         options: &SplitOptions,
     ) -> Result<Vec<PlannedBinary>> {
         let mut binaries = Vec::new();
         for (member, role) in source.members.iter().zip(roles) {
             if let (Role::Fat(path), Some(relative)) = (role, self.in_root(&member.name)) {
                 let search = vec![from_binary(relative, &archive_path(group, TARGET_PLACEHOLDER))];
-                binaries.push(PlannedBinary::new(
-                    path,
-                    kernel_name(relative),
-                    search,
-                    None,
-                    options,
-                )?);
+                let mut binary =
+                    PlannedBinary::new(path, kernel_name(relative), search, None, options)?;
+                if let Some((shim, from_root)) = shim {
+                    binary.attach(shim, &from_binary(relative, from_root))?;
+                }
+                binaries.push(binary);
             }
         }
         Ok(binaries)

@@ -1,8 +1,6 @@
 //! A wheel's RECORD: the digest and size of every file.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

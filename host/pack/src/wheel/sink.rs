@@ -1,8 +1,6 @@
 //! Writing one wheel, or the folder that it would unpack to.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{
-    Read, Seek, SeekFrom, Write, {self},
-};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

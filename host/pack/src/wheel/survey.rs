@@ -1,11 +1,7 @@
 //! Reading every member once, on many threads, to verify it and decide where it goes.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;

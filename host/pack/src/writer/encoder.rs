@@ -4,9 +4,7 @@ use kpack_base::input::{check_object_size, reserve};
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::{Entry, Scheme, checksum};
 use kpack_load::Archive;
-use zstd::zstd_safe::{
-    CCtx, CParameter, {self},
-};
+use zstd::zstd_safe::{self, CCtx, CParameter};
 
 use super::WriteOptions;
 

@@ -7,9 +7,7 @@ mod toc;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::{
-    Read, Seek, SeekFrom, Write, {self},
-};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 pub use encoder::{Encoded, Encoder};

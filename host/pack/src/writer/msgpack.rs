@@ -1,8 +1,6 @@
 //! Writing MessagePack as AMD's tools do: every number in its shortest form.
 
-use rmp::encode::{
-    ByteBuf, {self},
-};
+use rmp::encode::{self, ByteBuf};
 
 /// A document under construction. Lengths are bounded by the format's limits, far below 2^32.
 #[derive(Default)]

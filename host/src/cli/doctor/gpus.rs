@@ -1,12 +1,8 @@
 //! The driver, and the GPUs of its topology. None of this needs ROCm.
 
-use kpack_base::topology::{
-    Node, Topology, {self},
-};
+use kpack_base::topology::{self, Node, Topology};
 use kpack_core::processor::Processor;
-use kpack_hsa::device::{
-    KFD, {self},
-};
+use kpack_hsa::device::{self, KFD};
 use serde_json::{Value, json};
 
 use super::Section;

@@ -4,9 +4,7 @@ use std::process::Command;
 use std::{env, io};
 
 use kpack_hsa::Runtime;
-use kpack_hsa::device::{
-    KFD, {self},
-};
+use kpack_hsa::device::{self, KFD};
 use kpack_hsa::library::{INSTALL_HINT, Library};
 use kpack_roctx::{Level, Options, Roctx};
 use serde_json::{Value, json};

@@ -14,7 +14,8 @@ use super::Section;
 const PREFIX: &str = "ROCM_KPACK_";
 
 /// Each flag after [`PREFIX`], and what it does when it is on.
-const FLAGS: [(&str, &str); 3] = [
+const FLAGS: [(&str, &str); 4] = [
+    ("HIP_EAGER", "the shim loads every module as it is registered"),
     ("DEBUG", "each load is logged to standard error"),
     ("ROCTX", "loads emit roctx ranges"),
     ("REBUILD_ROCTX", "where a build is allowed, the roctx shim is built again"),

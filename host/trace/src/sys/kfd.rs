@@ -3,9 +3,7 @@
 //! Opening and sending them allocates nothing, since a child does both between `fork` and `exec`.
 
 use std::fs::File;
-use std::io::{
-    IoSlice, IoSliceMut, Write, {self},
-};
+use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 

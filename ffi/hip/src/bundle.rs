@@ -1,0 +1,159 @@
+//! Building the ordinary bundle that HIP gets for one module.
+//!
+//! HIP 5 aborts if a GPU has no entry, and HIP 6 then fails on every GPU. So a GPU without code
+//! gets an entry too, whose object the runtime refuses to load there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kpack_base::input::reserve;
+use kpack_base::{Error, ErrorKind, Result};
+use kpack_core::bundle::{self, HIP_ID_PREFIX};
+use kpack_core::code_object::{self, CodeObject};
+use kpack_core::processor::Processor;
+use kpack_core::target::Target;
+use kpack_load::loader::Loaded;
+
+use crate::gpus::Gpus;
+
+/// HIP reads this much of a bundle as its table of entries, whatever the table's size.
+const TABLE_BYTES: usize = 4096;
+const OBJECT_ALIGNMENT: usize = 256;
+/// An ELF header for an AMD GPU, with no processor and nothing to load.
+const NO_CODE: &[u8] = b"\x7fELF\x02\x01\x01\x40\x02\0\0\0\0\0\0\0\x03\0\xe0\0\x01\0\0\0";
+
+#[derive(Debug)]
+pub(crate) struct Bundle {
+    pub bytes: Vec<u8>,
+    /// Each GPU that has no code in it, and why.
+    pub missing: Vec<(String, Error)>,
+    pub has_code: bool,
+}
+
+/// What was found for each GPU.
+#[derive(Default)]
+struct Choices<'a> {
+    objects: Vec<Loaded>,
+    /// A GPU's object is given by its position in `objects`.
+    gpus: Vec<(Target<'a>, Result<usize>)>,
+}
+
+impl Bundle {
+    /// `load` gives the module's code for the first of some targets that has any.
+    pub fn build(gpus: &Gpus, load: impl Fn(&[&str]) -> Result<Loaded>) -> Self {
+        let mut choices = Choices::default();
+        for gpu in gpus.targets.iter().filter_map(|target| Target::parse(target).ok()) {
+            let choice = choices.choose(&gpu, &load);
+            choices.gpus.push((gpu, choice));
+        }
+        let bytes = choices.encode(gpus.are_guessed).unwrap_or_else(|error| {
+            choices.objects.clear();
+            choices.gpus.iter_mut().for_each(|(_, choice)| *choice = Err(error.clone()));
+            choices.encode(gpus.are_guessed).expect("there is memory for one page")
+        });
+        let has_code = !choices.objects.is_empty();
+        let missing = choices
+            .gpus
+            .into_iter()
+            .filter_map(|(gpu, choice)| Some((gpu.processor().to_owned(), choice.err()?)));
+        Self { bytes, missing: missing.collect(), has_code }
+    }
+}
+
+impl Choices<'_> {
+    fn choose(
+        &mut self,
+        gpu: &Target<'_>,
+        load: impl Fn(&[&str]) -> Result<Loaded>,
+    ) -> Result<usize> {
+        let is_own =
+            |object: &Loaded| gpu.candidates().any(|candidate| candidate.is(&object.target));
+        if let Some(position) = self.objects.iter().position(is_own) {
+            return Ok(position);
+        }
+        let wanted: Vec<_> =
+            [*gpu].into_iter().chain(gpu.generic()).map(|target| target.to_string()).collect();
+        let object = load(&Vec::from_iter(wanted.iter().map(String::as_str)))?;
+        check_runs_on(&object, gpu)?;
+        let same = self.objects.iter().position(|earlier| earlier.target == object.target);
+        Ok(same.unwrap_or_else(|| {
+            self.objects.push(object);
+            self.objects.len() - 1
+        }))
+    }
+
+    /// The entry for a GPU: its processor, and the features that decide between that processor's
+    /// objects. So no two entries suit one GPU, and HIP's own preferences do not matter.
+    fn entry_name(&self, gpu: &Target<'_>) -> String {
+        let feature_name = |feature: &str| feature.trim_end_matches(['+', '-']).to_owned();
+        let siblings = self.gpus.iter().filter(|(other, _)| other.processor() == gpu.processor());
+        let objects = siblings.filter_map(|(_, choice)| self.objects.get(*choice.as_ref().ok()?));
+        let labels = objects.filter_map(|object| Target::parse(&object.target).ok());
+        let deciding: BTreeSet<_> =
+            labels.flat_map(|label| label.features()).map(feature_name).collect();
+        let features = gpu.features().filter(|feature| deciding.contains(&feature_name(feature)));
+        [gpu.processor()].into_iter().chain(features).collect::<Vec<_>>().join(":")
+    }
+
+    /// Each entry's name, and its object if it has one.
+    fn entries(&self, gpus_are_guessed: bool) -> Vec<(String, Option<usize>)> {
+        let mut entries = BTreeMap::<String, Option<usize>>::new();
+        for (gpu, choice) in &self.gpus {
+            let object = entries.entry(self.entry_name(gpu)).or_default();
+            *object = object.or(choice.as_ref().ok().copied());
+        }
+        let mut entries = Vec::from_iter(entries);
+        if gpus_are_guessed {
+            // HIP may yet find another GPU, as when an override is set later.
+            let is_listed = |name: &str| self.gpus.iter().any(|(gpu, _)| gpu.processor() == name);
+            let others =
+                Processor::all().filter(|other| !other.is_generic() && !is_listed(other.name()));
+            entries.extend(others.map(|other| (other.name().to_owned(), None)));
+        }
+        entries
+    }
+
+    fn encode(&self, gpus_are_guessed: bool) -> Result<Vec<u8>> {
+        let mut objects: Vec<&[u8]> = self.objects.iter().map(|object| &*object.bytes).collect();
+        let no_code = [NO_CODE, &[0; OBJECT_ALIGNMENT - NO_CODE.len()]].concat();
+        if objects.is_empty() {
+            objects.push(&no_code);
+        }
+        let mut ranges = Vec::new();
+        let mut end = TABLE_BYTES;
+        for object in &objects {
+            ranges.push(end as u64..(end + object.len()) as u64);
+            end = (end + object.len()).next_multiple_of(OBJECT_ALIGNMENT);
+        }
+        // A GPU with no code gets the first object, whose own header says that it is for another.
+        let entries = self.entries(gpus_are_guessed).into_iter();
+        let entries = entries.map(|(name, object)| {
+            (format!("{HIP_ID_PREFIX}{name}"), ranges[object.unwrap_or(0)].clone())
+        });
+        let mut entries = Vec::from_iter(entries);
+        let mut bytes = bundle::encode_table(&entries);
+        while bytes.len() > TABLE_BYTES {
+            entries.pop();
+            bytes = bundle::encode_table(&entries);
+        }
+        reserve(&mut bytes, end as u64)?;
+        kpack_base::sys::prefault(&mut bytes);
+        for (object, range) in objects.iter().zip(ranges) {
+            bytes.resize(range.start as usize, 0);
+            bytes.extend_from_slice(object);
+        }
+        Ok(bytes)
+    }
+}
+
+/// HIP takes an entry's word for what it is, and trusts its headers.
+fn check_runs_on(object: &Loaded, gpu: &Target<'_>) -> Result<()> {
+    let cause = match CodeObject::parse(&object.bytes).map(|code| code.identity()) {
+        Ok(identity) if identity.processor().is_none() || identity.runs_on(gpu) => return Ok(()),
+        // The runtime may know a version or a processor that this release does not.
+        Err(code_object::Error::UnsupportedVersion(_)) => return Ok(()),
+        Ok(identity) => format!("its code is for {identity}"),
+        Err(error) => error.to_string(),
+    };
+    let cause = format!("cannot load {} for {}: {cause}", object.key, object.target);
+    Err(Error::new(ErrorKind::InvalidFormat, cause).in_file(&object.archive))
+}

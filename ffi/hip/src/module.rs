@@ -1,0 +1,219 @@
+//! One translation unit of a split binary: what it registered, and handing that to HIP.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{mem, slice};
+
+use kpack_base::{InFile, Result};
+use kpack_core::marker::Marker;
+use kpack_core::wrapper::Wrapper;
+use kpack_load::Loader;
+use kpack_load::loader::Loaded;
+
+use crate::binary::Binary;
+use crate::bundle::Bundle;
+use crate::gpus::Gpus;
+use crate::runtime::{self, Function, function};
+use crate::waiting::Waiting;
+
+/// A pointer that the shim only keeps and passes on.
+pub(crate) type Pointer = usize;
+
+/// The addresses that a waiting module has registered.
+pub(crate) static WAITING: Waiting = Waiting::new();
+
+pub(crate) static REGISTER_BUNDLE: Function = function!("__", "RegisterFatBinary");
+pub(crate) static UNREGISTER_BUNDLE: Function = function!("__", "UnregisterFatBinary");
+pub(crate) type RegisterBundle = unsafe extern "C" fn(*const c_void) -> Pointer;
+pub(crate) type UnregisterBundle = unsafe extern "C" fn(Pointer);
+
+/// The arguments of one `__hipRegister*` call, after the module.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Arguments {
+    /// The names, the thread limit, and five pointers that clang leaves null.
+    Kernel([Pointer; 2], c_uint, [Pointer; 5]),
+    /// The names, whether it is external, its size, and two flags.
+    Variable([Pointer; 2], c_int, usize, [c_int; 2]),
+    /// The names, its type, and whether it is external.
+    Surface([Pointer; 2], [c_int; 2]),
+    /// The names, its type, and whether it is normalized and external.
+    Texture([Pointer; 2], [c_int; 3]),
+    /// Its first value, its name, its size and its alignment.
+    Managed(Pointer, Pointer, usize, c_uint),
+}
+
+/// One `__hipRegister*` call, which can be made later.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Registration {
+    /// The address of the function that takes these arguments.
+    pub function: Pointer,
+    /// The kernel's or variable's host address.
+    pub address: Pointer,
+    pub arguments: Arguments,
+}
+
+impl Registration {
+    /// # Safety
+    /// `module` is a handle of the library that has the function, and the binary is still loaded.
+    pub unsafe fn make(&self, module: Pointer) {
+        macro_rules! call {
+            ($($value:ident),*) => {{
+                let function: unsafe extern "C" fn(Pointer, Pointer, $(call!(@type $value)),*) =
+                    mem::transmute(self.function);
+                function(module, self.address, $($value),*)
+            }};
+            (@type $value:ident) => { _ };
+        }
+        // SAFETY: each variant holds the arguments, with their types, that its function was given.
+        unsafe {
+            match self.arguments {
+                Arguments::Kernel([host, device], limit, [thread, group, block, grid, wave]) => {
+                    call!(host, device, limit, thread, group, block, grid, wave);
+                }
+                Arguments::Variable([host, device], external, size, [constant, global]) => {
+                    call!(host, device, external, size, constant, global);
+                }
+                Arguments::Surface([host, device], [kind, external]) => {
+                    call!(host, device, kind, external)
+                }
+                Arguments::Texture([host, device], [kind, normalized, external]) => {
+                    call!(host, device, kind, normalized, external);
+                }
+                Arguments::Managed(value, name, size, alignment) => {
+                    call!(value, name, size, alignment)
+                }
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Module {
+    pub binary: Arc<Binary>,
+    marker: Pointer,
+    index: u32,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    registrations: Vec<Registration>,
+    /// Present once HIP has the module.
+    registered: Option<Registered>,
+}
+
+#[derive(Debug)]
+struct Registered {
+    handle: Pointer,
+    /// HIP reads these two until the module is unregistered.
+    bundle: Bundle,
+    _wrapper: Box<[u64; 3]>,
+}
+
+fn loader() -> &'static Loader {
+    static LOADER: OnceLock<Loader> = OnceLock::new();
+    // Made outside the cell's lock, because it may open roctx.
+    LOADER.get().unwrap_or_else(|| {
+        let loader = Loader::from_env();
+        LOADER.get_or_init(|| loader)
+    })
+}
+
+impl Module {
+    /// # Safety
+    /// `marker` points at a marker that stays readable until [`Module::unregister`], and so do
+    /// the pointers of every registration that is added.
+    pub unsafe fn new(binary: Arc<Binary>, marker: Pointer, index: u32) -> Self {
+        Self { binary, marker, index, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Passes a registration on, or holds it back until the module loads.
+    pub fn add(&self, registration: Registration) {
+        let mut state = self.state();
+        state.registrations.push(registration);
+        if let Some(registered) = &state.registered {
+            // SAFETY: the handle is HIP's, and the binary is registering now.
+            unsafe { registration.make(registered.handle) };
+            WAITING.remove(registration.address);
+        }
+    }
+
+    fn fetch(&self, targets: &[&str]) -> Result<Loaded> {
+        // SAFETY: the promise made to `new`; `measure` asks for no byte past the marker's end.
+        let first = |len| unsafe { slice::from_raw_parts(self.marker as *const u8, len) };
+        let marker = Marker::measure(first).map(first).in_file(&self.binary.path)?;
+        loader().load_labelled(marker, &self.binary.path, self.index, targets)
+    }
+
+    /// Gives HIP the module, unless it has it. It gets one without code too, so that a call fails
+    /// inside HIP, which then has the error for `hipGetLastError`.
+    pub fn load(&self, gpus: fn() -> Gpus) {
+        if self.state().registered.is_some() {
+            return;
+        }
+        // SAFETY: this is the function's type.
+        let Some(register) = (unsafe { REGISTER_BUNDLE.get::<RegisterBundle>() }) else { return };
+        // Threads that race each decode the code, which spares them a lock meanwhile.
+        let bundle = Bundle::build(&gpus(), |targets| self.fetch(targets));
+        let wrapper = Box::new(Wrapper::Fat { pointer: bundle.bytes.as_ptr() as u64 }.words());
+        let has_code = bundle.has_code;
+
+        let mut state = self.state();
+        if state.registered.is_some() {
+            return;
+        }
+        // SAFETY: the wrapper and its bundle are kept until HIP is told to let go of them.
+        let handle = unsafe { register(wrapper.as_ptr().cast()) };
+        for registration in &state.registrations {
+            // SAFETY: the handle is HIP's, and the promise made to `new`.
+            unsafe { registration.make(handle) };
+            WAITING.remove(registration.address);
+        }
+        state.registered = Some(Registered { handle, bundle, _wrapper: wrapper });
+        drop(state);
+        if !has_code {
+            // Every call will fail, also those that do not pass the shim.
+            self.explain();
+        }
+    }
+
+    /// Says which GPUs have no code, and why.
+    pub fn explain(&self) {
+        let missing =
+            self.state().registered.as_ref().map(|registered| registered.bundle.missing.clone());
+        for (gpu, error) in missing.unwrap_or_default() {
+            self.binary.explain(&gpu, &error);
+        }
+    }
+
+    /// Whether HIP would abort if it were told to unregister the module: it looks up each managed
+    /// variable on every GPU.
+    pub fn must_stay(&self) -> bool {
+        let state = self.state();
+        let is_managed =
+            |registration: &Registration| matches!(registration.arguments, Arguments::Managed(..));
+        state.registered.as_ref().is_some_and(|registered| !registered.bundle.missing.is_empty())
+            && state.registrations.iter().any(is_managed)
+    }
+
+    /// Keeps the binary in the process, so that no other comes to have its addresses.
+    pub fn pin_binary(&self) {
+        runtime::keep_loaded(&self.binary.image.name);
+    }
+
+    /// Takes the module from HIP, if it has it. Returns the addresses that it had registered.
+    pub fn unregister(&self) -> Vec<Pointer> {
+        let State { registrations, registered } = mem::take(&mut *self.state());
+        // SAFETY: this is the function's type.
+        let unregister = unsafe { UNREGISTER_BUNDLE.get::<UnregisterBundle>() };
+        if let (Some(registered), Some(unregister)) = (&registered, unregister) {
+            // SAFETY: the handle is HIP's, and is not used again.
+            unsafe { unregister(registered.handle) };
+        }
+        registrations.iter().map(|registration| registration.address).collect()
+    }
+}

@@ -1,0 +1,18 @@
+//! HIP's errors carry no text, so the shim explains itself on standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+
+use kpack_base::text::printable;
+
+pub(crate) fn print(message: impl Display) {
+    let text = format!("kpack: {}\n", printable(&message.to_string()));
+    // A closed standard error must not fail the call.
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Runs the shim's part of a call. After a panic the call goes on to HIP, which then refuses it.
+pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).ok()
+}
