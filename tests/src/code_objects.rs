@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use kpack_core::bundle::Bundle;
 use object::{Object, ObjectSection, ReadCache};
 
+use crate::elf::structure::section;
 use crate::product::{asset, scratch};
 use crate::run::Run;
 use crate::tools::tool;
@@ -55,15 +56,9 @@ pub fn pointers(target: &str, version: u8) -> Vec<u8> {
     link(&compile_pointers(target, version), &[])
 }
 
-/// Where a section lies in an ELF file.
-pub fn section(file: &[u8], name: &str) -> Option<Range<usize>> {
-    let (start, size) = object::File::parse(file).ok()?.section_by_name(name)?.file_range()?;
-    Some(start as usize..(start + size) as usize)
-}
-
 /// Gives each ABS64 relocation another type, as lld leaves no other kind that has a symbol.
 pub fn retype_abs64(file: &[u8], kind: u32) -> Vec<u8> {
-    let table = section(file, ".rela.dyn").expect("the object has relocations");
+    let table = section(file, ".rela.dyn");
     let mut file = file.to_vec();
     for record in file[table].chunks_mut(24) {
         if record[8..12] == relocation::ABS64.to_le_bytes() {

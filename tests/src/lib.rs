@@ -2,12 +2,19 @@
 
 pub mod capi;
 pub mod catalog;
+pub mod cli;
 pub mod code_objects;
 pub mod driver;
+pub mod elf;
+pub mod files;
 pub mod fixtures;
 pub mod hip;
+pub mod libfat;
 pub mod notes;
+pub mod pe;
 pub mod peer;
 pub mod product;
+pub mod roctx;
 pub mod run;
 pub mod tools;
+pub mod wheel;

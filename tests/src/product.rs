@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use crate::run::Run;
-
 /// The root of the repository.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
@@ -36,12 +34,25 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// The folder that holds `kpack` and `librocm_kpack.so`, built on first use.
+/// The folder that holds `kpack` and the C libraries, of the profile that the caller was built in.
 pub fn build_dir() -> &'static Path {
-    static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| {
-        cargo().args(["build", "--quiet", "--workspace"]).succeeds();
-        target_dir().join("debug")
+    static FOUND: OnceLock<PathBuf> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let mut dir = env::current_exe().expect("this program has a path");
+        dir.pop();
+        // Test binaries lie one level below the other programs.
+        if dir.ends_with("deps") {
+            dir.pop();
+        }
+        for name in ["kpack", "librocm_kpack.so", "librocm_kpack.a"] {
+            assert!(
+                dir.join(name).exists(),
+                "{} is missing. Run the tests with `cargo xtask test`, or first run \
+                 `cargo build --workspace` with the same profile",
+                dir.join(name).display()
+            );
+        }
+        dir
     })
 }
 

@@ -1,6 +1,7 @@
 //! Running programs from tests.
 
 use std::process::{Command, Output};
+use std::{env, thread};
 
 /// Runs a command to its end and checks how it ended. Each check panics with the whole output.
 pub trait Run {
@@ -35,4 +36,36 @@ impl Run for Command {
         );
         output
     }
+}
+
+/// Checks that `text` contains each of `words`.
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "no \"{word}\" in:\n{text}");
+    }
+}
+
+/// Runs only the calling test again, through a command for this test binary, and expects it to pass.
+#[track_caller]
+pub fn rerun_this_test(test_binary: &mut Command) {
+    // The harness names each test's thread after the test, with its module path.
+    let thread = thread::current();
+    let name = thread.name().expect("the caller is a test's own thread");
+    let printed = test_binary.args(["--exact", name]).succeeds();
+    // A name that matches no test would succeed too.
+    assert_mentions(&printed, &[" 1 passed"]);
+}
+
+/// Whether the calling test has its process to itself. If not, this runs the test in a new
+/// process, and the caller should return. It is for tests that change process-wide state.
+#[track_caller]
+pub fn in_own_process() -> bool {
+    const IS_ALONE: &str = "KPACK_TEST_IS_ALONE";
+    if env::var_os(IS_ALONE).is_some() {
+        return true;
+    }
+    let test_binary = env::current_exe().expect("the test binary has a path");
+    rerun_this_test(Command::new(test_binary).env(IS_ALONE, "1"));
+    false
 }

@@ -15,7 +15,7 @@ pub struct Options {
     /// Install every tool and real input first, and fail a test that misses one
     #[arg(long)]
     all: bool,
-    /// Arguments for `cargo test`, such as `--test c_api`
+    /// Arguments for `cargo test`, such as `--release` or `--test runtime c_api`
     #[arg(last = true)]
     cargo_arguments: Vec<String>,
 }
@@ -29,9 +29,26 @@ pub fn run(options: &Options) -> Result<()> {
         install::ensure_present(catalog::ALL)?;
         test.env(REQUIRE_TOOLS, "1");
     }
+    build(&options.cargo_arguments)?;
     let outcome = shell::run(&mut test);
     report_skips(&fs::read_to_string(&log)?);
     outcome
+}
+
+/// Builds the command and the C libraries, in the profile that these arguments choose for the tests.
+pub fn build(test_arguments: &[String]) -> Result<()> {
+    let mut build = cargo();
+    build.args(["build", "--workspace"]);
+    // What follows `--` is for the test harness.
+    let mut arguments = test_arguments.iter().take_while(|argument| *argument != "--");
+    while let Some(argument) = arguments.next() {
+        if argument == "--release" || argument == "-r" || argument.starts_with("--profile=") {
+            build.arg(argument);
+        } else if argument == "--profile" {
+            build.arg(argument).args(arguments.next());
+        }
+    }
+    shell::run(&mut build)
 }
 
 fn report_skips(log: &str) {

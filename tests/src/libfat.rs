@@ -1,0 +1,58 @@
+//! What the fixture `libfat.so` holds, found with none of the product's parsers.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::elf::structure::section;
+use crate::files::Files;
+use crate::product::asset;
+
+/// One translation unit of `libfat.so`.
+#[derive(Debug)]
+pub struct Unit {
+    /// Where its bundle is in the file.
+    pub bundle: Range<usize>,
+    /// Its code objects, by target.
+    pub objects: BTreeMap<String, Vec<u8>>,
+}
+
+/// The path of the fixture.
+pub fn libfat() -> PathBuf {
+    asset("hip/libfat.so")
+}
+
+/// The units of `libfat.so`, whose bundles are plain and start on 4096-byte boundaries.
+pub fn units() -> Vec<Unit> {
+    let bytes = fs::read(libfat()).unwrap();
+    let word = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    let unit = |start: usize| {
+        let (mut at, mut end, mut objects) = (start + 32, start, BTreeMap::new());
+        for _ in 0..word(start + 24) {
+            let code = start + word(at)..start + word(at) + word(at + 8);
+            let id = str::from_utf8(&bytes[at + 24..][..word(at + 16)]).unwrap();
+            (at, end) = (at + 24 + id.len(), end.max(code.end));
+            if let Some(target) = id.strip_prefix("hipv4-amdgcn-amd-amdhsa--") {
+                objects.insert(target.to_owned(), bytes[code].to_vec());
+            }
+        }
+        Unit { bundle: start..end, objects }
+    };
+    let pages = section(&bytes, ".hip_fatbin").step_by(4096);
+    let starts = pages.filter(|&at| bytes[at..].starts_with(b"__CLANG_OFFLOAD_BUNDLE__"));
+    let units: Vec<_> = starts.map(unit).collect();
+    assert_eq!(units.iter().map(|unit| unit.objects.len()).collect::<Vec<_>>(), [5, 5, 5]);
+    units
+}
+
+/// What `extract` must write for a copy of `libfat.so` that has this name.
+pub fn objects_of_libfat(name: &str) -> Files {
+    let mut files = Files::new();
+    for (index, unit) in units().into_iter().enumerate() {
+        for (target, code) in unit.objects {
+            files.insert(format!("{name}#{index}.{target}.hsaco").into(), code);
+        }
+    }
+    files
+}

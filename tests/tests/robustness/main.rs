@@ -1,0 +1,6 @@
+//! Damaged input, input past the limits, and commands that are interrupted.
+
+mod damage;
+mod faults;
+mod fuzz_findings;
+mod limits;

@@ -1,0 +1,13 @@
+//! What happens when a program runs: the C API, code objects, HSA, roctx and tracing.
+
+mod c_api;
+mod code_objects;
+mod code_objects_real;
+mod doctor;
+mod hsa;
+mod loading;
+mod placement;
+mod roctx;
+mod roctx_c_library;
+mod roctx_jit;
+mod tracing;
