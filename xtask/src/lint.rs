@@ -16,6 +16,8 @@ const WORKSPACES: &[(&str, Option<(&str, &str)>)] =
 const FEATURE_SETS: &[(&str, &[&str])] = &[
     ("kpack-core", &["", "safe-decode", "alloc", "zstd"]),
     ("kpack-host", &["", "pack", "roctx", "trace", "hsa", "cli"]),
+    ("kpack-client", &["", "safe-decode", "alloc", "zstd"]),
+    ("kpack-client", &["host", "pack", "roctx", "trace", "hsa", "hsa,pack", "cli", "host-default"]),
 ];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
