@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+/// When set, the test of the transcripts in `tests/expected` writes them instead of comparing.
+pub const WRITE_EXPECTED: &str = "KPACK_TEST_WRITE_EXPECTED";
+
 /// The root of the repository.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")

@@ -3,6 +3,7 @@
 mod bench;
 mod bindings;
 mod dist;
+mod expected;
 mod firmware;
 mod fuzz;
 mod gen_test_data;
@@ -30,6 +31,8 @@ enum Task {
     Dist(dist::Options),
     /// Write the fixtures in test_assets
     GenTestData(gen_test_data::Options),
+    /// Run the commands in tests/expected again, and write down what they print
+    Expected,
     /// Write the HSA bindings again, with bindgen
     Bindings(bindings::Options),
     /// Build the Cortex-M images, boot them in QEMU, and compare them with the host
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
         Task::Dist(options) => dist::run(&options),
         Task::Lint => lint::run(),
         Task::GenTestData(options) => gen_test_data::run(&options),
+        Task::Expected => expected::run(),
         Task::Bindings(options) => bindings::run(&options),
         Task::Firmware => firmware::run(),
         Task::Fuzz(options) => fuzz::run(&options),
