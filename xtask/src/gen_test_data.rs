@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use kpack_host::core::archive::Scheme;
 use kpack_host::{Archive, ArchiveWriter, WriteOptions, write_manifest};
 use kpack_tests::catalog::LLVM;
-use kpack_tests::product::asset;
+use kpack_tests::product::{asset, root};
 use kpack_tests::tools::tool;
 use kpack_tests::{fixtures, hip};
 
@@ -32,9 +32,11 @@ pub fn run(options: &Options) -> Result<()> {
     fs::create_dir_all(&committed)?;
     install::ensure_present(&[LLVM])?;
     hip::build_fixtures(&asset("hip"))?;
-    FIRMWARE_TARGETS
-        .into_iter()
-        .try_for_each(|target| build_firmware_kernel(target, fresh.path()))?;
+    FIRMWARE_TARGETS.into_iter().try_for_each(|target| {
+        build_kernel(&asset("src/firmware.cl"), target, 6, &firmware_kernel(target))
+    })?;
+    let shim = root().join("ffi/hip/src");
+    build_kernel(&shim.join("no_code.cl"), "gfx601", 4, &shim.join("no_code.hsaco"))?;
     write_archives(&committed)
 }
 
@@ -42,12 +44,16 @@ fn firmware_kernel(target: &str) -> PathBuf {
     asset(&format!("hip/firmware_{}.hsaco", target.replace(':', "-")))
 }
 
-fn build_firmware_kernel(target: &str, scratch: &Path) -> Result<()> {
-    let (object, mut clang) = (scratch.join("firmware.o"), tool("clang"));
+/// Clang runs in the source's folder, so that the output does not hold the checkout's path.
+fn build_kernel(source: &Path, target: &str, version: u8, output: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let object = scratch.path().join("kernel.o");
+    let mut clang = tool("clang");
     clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-nogpulib", "-O2"]);
-    clang.args(["-cl-std=CL2.0", "-mcode-object-version=6", "-w", "-c", "firmware.cl", "-o"]);
-    shell::run(clang.arg(&object).current_dir(asset("src")))?;
-    shell::run(tool("ld.lld").arg("-shared").arg(object).arg("-o").arg(firmware_kernel(target)))
+    clang.args(["-cl-std=CL2.0", &format!("-mcode-object-version={version}"), "-w", "-c"]);
+    clang.args(source.file_name()).arg("-o").arg(&object);
+    shell::run(clang.current_dir(source.with_file_name("")))?;
+    shell::run(tool("ld.lld").arg("-shared").arg(object).arg("-o").arg(output))
 }
 
 /// The zstd archive has AMD's plain layout, which firmware must read too.

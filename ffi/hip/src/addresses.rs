@@ -46,18 +46,18 @@ pub(crate) struct GraphNode {
 pub(crate) trait Addresses {
     /// # Safety
     /// A pointer to a struct is null or valid.
-    unsafe fn for_each(self, visit: fn(Pointer));
+    unsafe fn for_each(self, visit: impl FnMut(Pointer));
 }
 
 impl Addresses for Pointer {
     #[inline]
-    unsafe fn for_each(self, visit: fn(Pointer)) {
+    unsafe fn for_each(self, mut visit: impl FnMut(Pointer)) {
         visit(self);
     }
 }
 
 impl Addresses for *const KernelNode {
-    unsafe fn for_each(self, visit: fn(Pointer)) {
+    unsafe fn for_each(self, mut visit: impl FnMut(Pointer)) {
         if !self.is_null() {
             // SAFETY: the caller's promise.
             visit(unsafe { (*self).kernel });
@@ -66,7 +66,7 @@ impl Addresses for *const KernelNode {
 }
 
 impl Addresses for *const GraphNode {
-    unsafe fn for_each(self, visit: fn(Pointer)) {
+    unsafe fn for_each(self, mut visit: impl FnMut(Pointer)) {
         const KERNEL: c_int = 0;
         // SAFETY: the caller's promise.
         unsafe {
@@ -78,7 +78,7 @@ impl Addresses for *const GraphNode {
 }
 
 impl Addresses for Launches {
-    unsafe fn for_each(self, visit: fn(Pointer)) {
+    unsafe fn for_each(self, mut visit: impl FnMut(Pointer)) {
         let Self(launches, count) = self;
         if !launches.is_null() {
             // SAFETY: the caller's promise.

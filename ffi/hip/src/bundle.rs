@@ -18,8 +18,8 @@ use crate::gpus::Gpus;
 /// HIP reads this much of a bundle as its table of entries, whatever the table's size.
 const TABLE_BYTES: usize = 4096;
 const OBJECT_ALIGNMENT: usize = 256;
-/// An ELF header for an AMD GPU, with no processor and nothing to load.
-const NO_CODE: &[u8] = b"\x7fELF\x02\x01\x01\x40\x02\0\0\0\0\0\0\0\x03\0\xe0\0\x01\0\0\0";
+/// See `no_code.cl`.
+const NO_CODE: &[u8] = include_bytes!("no_code.hsaco");
 
 #[derive(Debug)]
 pub(crate) struct Bundle {
@@ -48,7 +48,7 @@ impl Bundle {
         let bytes = choices.encode(gpus.are_guessed).unwrap_or_else(|error| {
             choices.objects.clear();
             choices.gpus.iter_mut().for_each(|(_, choice)| *choice = Err(error.clone()));
-            choices.encode(gpus.are_guessed).expect("there is memory for one page")
+            choices.encode(gpus.are_guessed).expect("there is memory for two pages")
         });
         let has_code = !choices.objects.is_empty();
         let missing = choices
@@ -114,9 +114,8 @@ impl Choices<'_> {
 
     fn encode(&self, gpus_are_guessed: bool) -> Result<Vec<u8>> {
         let mut objects: Vec<&[u8]> = self.objects.iter().map(|object| &*object.bytes).collect();
-        let no_code = [NO_CODE, &[0; OBJECT_ALIGNMENT - NO_CODE.len()]].concat();
         if objects.is_empty() {
-            objects.push(&no_code);
+            objects.push(NO_CODE);
         }
         let mut ranges = Vec::new();
         let mut end = TABLE_BYTES;

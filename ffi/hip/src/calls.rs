@@ -7,17 +7,20 @@ use crate::module::Pointer;
 use crate::runtime::{Function, Status, export, function};
 use crate::{registry, report};
 
+/// `hipErrorNotSupported`.
+const NOT_SUPPORTED: Status = 801;
+
 /// What a call returns.
 pub(crate) trait Outcome: Copy {
-    /// For a call that this HIP does not have.
-    const UNSUPPORTED: Self;
+    fn failure(status: Status) -> Self;
 
     fn is_failure(self) -> bool;
 }
 
 impl Outcome for Status {
-    /// `hipErrorNotSupported`.
-    const UNSUPPORTED: Self = 801;
+    fn failure(status: Status) -> Self {
+        status
+    }
 
     fn is_failure(self) -> bool {
         self != 0
@@ -25,7 +28,9 @@ impl Outcome for Status {
 }
 
 impl Outcome for *const c_char {
-    const UNSUPPORTED: Self = std::ptr::null();
+    fn failure(_: Status) -> Self {
+        std::ptr::null()
+    }
 
     fn is_failure(self) -> bool {
         self.is_null()
@@ -38,7 +43,7 @@ pub(crate) fn unsupported<T: Outcome>(function: &Function) -> T {
         "no HIP runtime with {} is loaded",
         function.name.to_string_lossy()
     ));
-    T::UNSUPPORTED
+    T::failure(NOT_SUPPORTED)
 }
 
 /// A function of HIP, and what the shim has in its place.
@@ -67,8 +72,10 @@ macro_rules! calls {
                 unsafe {
                     let real = FUNCTION.get::<unsafe extern "C" fn($($kind),*) -> $result>();
                     let Some(real) = real else { return unsupported(&FUNCTION) };
-                    $addresses.for_each(registry::prepare);
-                    let outcome = real($($argument),*);
+                    let mut status = 0;
+                    $addresses.for_each(|address| status = status.max(registry::prepare(address)));
+                    let outcome: $result =
+                        if status == 0 { real($($argument),*) } else { Outcome::failure(status) };
                     if outcome.is_failure() {
                         $addresses.for_each(registry::explain);
                     }

@@ -79,3 +79,23 @@ fn ask_hip() -> Option<Vec<String>> {
     }
     Some(targets.into_iter().collect())
 }
+
+/// On HIP 5, asks whether the current GPU has a kernel's code. HIP 5 crashes if a graph is given
+/// a kernel without code, even by capturing a stream, but it fails safely on this question.
+pub(crate) fn probe(kernel: usize) -> Status {
+    /// Larger than `hipFuncAttributes`.
+    type Attributes = [u64; 32];
+
+    static SINCE_HIP_6: Function = function!("", "GetDevicePropertiesR0600");
+    static GET_ATTRIBUTES: Function = function!("", "FuncGetAttributes");
+    static IS_HIP_5: OnceLock<bool> = OnceLock::new();
+    let is_hip_5 = IS_HIP_5.get().copied().unwrap_or_else(|| {
+        let is_hip_5 = SINCE_HIP_6.address().is_none();
+        *IS_HIP_5.get_or_init(|| is_hip_5)
+    });
+    // SAFETY: this is the type in HIP's header, and there is room for the attributes.
+    unsafe {
+        let get = GET_ATTRIBUTES.get::<unsafe extern "C" fn(*mut Attributes, usize) -> Status>();
+        get.filter(|_| is_hip_5).map_or(0, |get| get(&mut [0; 32], kernel))
+    }
+}

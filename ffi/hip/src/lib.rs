@@ -20,11 +20,11 @@ mod entry_points;
 mod gpus;
 mod image;
 mod module;
+mod readiness;
 mod registration;
 mod registry;
 mod report;
 mod runtime;
-mod waiting;
 
 // With an unwinder of its own, the shim needs no libgcc_s. No panic leaves it.
 #[cfg(target_env = "gnu")]

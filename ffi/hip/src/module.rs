@@ -13,14 +13,14 @@ use kpack_load::loader::Loaded;
 use crate::binary::Binary;
 use crate::bundle::Bundle;
 use crate::gpus::Gpus;
+use crate::readiness::{Readiness, ReadinessMap};
 use crate::runtime::{self, Function, function};
-use crate::waiting::Waiting;
 
 /// A pointer that the shim only keeps and passes on.
 pub(crate) type Pointer = usize;
 
-/// The addresses that a waiting module has registered.
-pub(crate) static WAITING: Waiting = Waiting::new();
+/// The readiness of each address that a split binary has registered.
+pub(crate) static ADDRESSES: ReadinessMap = ReadinessMap::new();
 
 pub(crate) static REGISTER_BUNDLE: Function = function!("__", "RegisterFatBinary");
 pub(crate) static UNREGISTER_BUNDLE: Function = function!("__", "UnregisterFatBinary");
@@ -110,6 +110,19 @@ struct Registered {
     _wrapper: Box<[u64; 3]>,
 }
 
+impl Registered {
+    fn add(&self, registration: &Registration) {
+        // SAFETY: the handle is HIP's, and the promise made to `Module::new`.
+        unsafe { registration.make(self.handle) };
+        let is_kernel = matches!(registration.arguments, Arguments::Kernel(..));
+        let may_fail = is_kernel && !self.bundle.missing.is_empty();
+        ADDRESSES.set(
+            registration.address,
+            if may_fail { Readiness::NotOnEveryGpu } else { Readiness::Ready },
+        );
+    }
+}
+
 fn loader() -> &'static Loader {
     static LOADER: OnceLock<Loader> = OnceLock::new();
     // Made outside the cell's lock, because it may open roctx.
@@ -136,9 +149,7 @@ impl Module {
         let mut state = self.state();
         state.registrations.push(registration);
         if let Some(registered) = &state.registered {
-            // SAFETY: the handle is HIP's, and the binary is registering now.
-            unsafe { registration.make(registered.handle) };
-            WAITING.remove(registration.address);
+            registered.add(&registration);
         }
     }
 
@@ -168,12 +179,9 @@ impl Module {
         }
         // SAFETY: the wrapper and its bundle are kept until HIP is told to let go of them.
         let handle = unsafe { register(wrapper.as_ptr().cast()) };
-        for registration in &state.registrations {
-            // SAFETY: the handle is HIP's, and the promise made to `new`.
-            unsafe { registration.make(handle) };
-            WAITING.remove(registration.address);
-        }
-        state.registered = Some(Registered { handle, bundle, _wrapper: wrapper });
+        let registered = Registered { handle, bundle, _wrapper: wrapper };
+        state.registrations.iter().for_each(|registration| registered.add(registration));
+        state.registered = Some(registered);
         drop(state);
         if !has_code {
             // Every call will fail, also those that do not pass the shim.

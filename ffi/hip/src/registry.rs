@@ -7,9 +7,11 @@ use hashbrown::hash_map::Entry;
 use kpack_base::sys::ForkSafeMutex;
 
 use crate::binary::Binary;
-use crate::gpus::Gpus;
-use crate::module::{Module, Pointer, WAITING};
+use crate::gpus::{self, Gpus};
+use crate::module::{ADDRESSES, Module, Pointer};
+use crate::readiness::Readiness;
 use crate::report::guard;
+use crate::runtime::Status;
 
 #[derive(Default)]
 struct Registry {
@@ -64,7 +66,7 @@ pub(crate) fn claim(address: Pointer, module: &Arc<Module>) -> Result<(), Arc<Mo
         Entry::Occupied(owner) => Err(owner.get().clone()),
         Entry::Vacant(place) => {
             place.insert(module.clone());
-            WAITING.insert(address);
+            ADDRESSES.insert(address);
             Ok(())
         }
     })
@@ -75,7 +77,7 @@ pub(crate) fn remove_module(handle: Pointer, addresses: &[Pointer]) {
         registry.modules.remove(&handle);
         for address in addresses {
             registry.owners.remove(address);
-            WAITING.remove(*address);
+            ADDRESSES.set(*address, Readiness::Ready);
         }
     });
 }
@@ -84,15 +86,18 @@ pub(crate) fn owner(address: Pointer) -> Option<Arc<Module>> {
     with(|registry| registry.owners.get(&address).cloned())
 }
 
-/// Makes sure that HIP knows an address before a call names it.
+/// Makes sure that HIP knows an address before a call names it. An error ends the call.
 #[inline]
-pub(crate) fn prepare(address: Pointer) {
+pub(crate) fn prepare(address: Pointer) -> Status {
     #[cold]
-    fn load(address: Pointer) {
+    fn load(address: Pointer) -> Status {
         guard(|| owner(address).map(|module| module.load(Gpus::from_hip)));
+        if ADDRESSES.get(address) == Readiness::NotOnEveryGpu { gpus::probe(address) } else { 0 }
     }
-    if WAITING.contains(address) {
-        load(address);
+    match ADDRESSES.get(address) {
+        Readiness::Ready => 0,
+        Readiness::Waiting => load(address),
+        Readiness::NotOnEveryGpu => gpus::probe(address),
     }
 }
 

@@ -4,8 +4,6 @@ use std::process::ExitCode;
 
 use clap_complete::Shell;
 
-implements!(kpack_host::Error: From<zip::result::ZipError>);
-
 pub fn completions(shell: Shell) -> String {
     kpack_host::cli::completions(shell)
 }

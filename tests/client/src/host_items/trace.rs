@@ -10,8 +10,6 @@ use serde::Serialize;
 
 use crate::AutoTraits;
 
-implements!(kpack_host::Error: From<rusqlite::Error>);
-
 implements!(Anomalies: AutoTraits, Clone, Debug, Default, Eq, Serialize);
 
 pub fn anomalies_fields(anomalies: Anomalies) {

@@ -1,16 +1,26 @@
-//! The host addresses whose modules HIP has not been given yet. Every launch asks, with no lock.
+//! What must happen before a call may name a host address. Every launch asks, with no lock.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 const FIRST_TABLE_BITS: usize = 12;
 /// Each table has eight times the slots of the one before, so a search visits few.
 const GROWTH_BITS: usize = 3;
 const TABLES: usize = 8;
 
-/// A hash set that only grows. A table is never moved or freed, so readers need no lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    /// Nothing: HIP has it, or it is none of the shim's.
+    Ready,
+    /// Its module must be loaded.
+    Waiting,
+    /// It is a kernel that HIP has, but without code for some GPU.
+    NotOnEveryGpu,
+}
+
+/// A hash map that only grows. A table is never moved or freed, so readers need no lock.
 #[derive(Debug)]
-pub(crate) struct Waiting([OnceLock<Table>; TABLES]);
+pub(crate) struct ReadinessMap([OnceLock<Table>; TABLES]);
 
 #[derive(Debug)]
 struct Table {
@@ -22,7 +32,7 @@ struct Table {
 #[derive(Debug, Default)]
 struct Slot {
     address: AtomicUsize,
-    is_waiting: AtomicBool,
+    readiness: AtomicU8,
 }
 
 impl Table {
@@ -48,31 +58,34 @@ impl Table {
     }
 }
 
-impl Waiting {
+impl ReadinessMap {
     pub const fn new() -> Self {
         Self([const { OnceLock::new() }; TABLES])
     }
 
     fn find(&self, address: usize) -> Option<&Slot> {
-        let slots = self.0.iter().map_while(OnceLock::get).map(|table| table.slot_for(address));
-        slots.into_iter().find(|slot| slot.address.load(Ordering::Acquire) == address)
+        let mut slots = self.0.iter().map_while(OnceLock::get).map(|table| table.slot_for(address));
+        slots.find(|slot| slot.address.load(Ordering::Acquire) == address)
     }
 
-    pub fn contains(&self, address: usize) -> bool {
-        self.find(address).is_some_and(|slot| slot.is_waiting.load(Ordering::Acquire))
+    pub fn get(&self, address: usize) -> Readiness {
+        let stored = self.find(address).map(|slot| slot.readiness.load(Ordering::Acquire));
+        [Readiness::Ready, Readiness::Waiting, Readiness::NotOnEveryGpu]
+            [usize::from(stored.unwrap_or(0))]
     }
 
-    pub fn remove(&self, address: usize) {
+    /// Changes the readiness of an address that was inserted.
+    pub fn set(&self, address: usize, readiness: Readiness) {
         if let Some(slot) = self.find(address) {
-            slot.is_waiting.store(false, Ordering::Release);
+            slot.readiness.store(readiness as u8, Ordering::Release);
         }
     }
 
-    /// Only one thread may insert at a time.
+    /// Marks an address as waiting. Only one thread may do so at a time.
     pub fn insert(&self, address: usize) {
         if address != 0 {
             let slot = self.find(address).unwrap_or_else(|| self.add_slot(address));
-            slot.is_waiting.store(true, Ordering::Release);
+            slot.readiness.store(Readiness::Waiting as u8, Ordering::Release);
         }
     }
 
@@ -90,31 +103,38 @@ impl Waiting {
 
 #[cfg(test)]
 mod tests {
-    use super::Waiting;
+    use super::Readiness::{NotOnEveryGpu, Ready, Waiting};
+    use super::ReadinessMap;
 
     #[test]
     fn addresses_come_and_go_across_several_tables() {
-        let waiting = Waiting::new();
+        let map = ReadinessMap::new();
         let addresses = || (1..50_000).map(|number| number * 16);
-        addresses().for_each(|address| waiting.insert(address));
-        addresses().step_by(2).for_each(|address| waiting.remove(address));
-        waiting.insert(16);
+        addresses().for_each(|address| map.insert(address));
+        addresses().step_by(2).for_each(|address| map.set(address, Ready));
+        map.insert(16);
+        map.set(32, NotOnEveryGpu);
         for (position, address) in addresses().enumerate() {
-            assert_eq!(waiting.contains(address), position % 2 == 1 || address == 16);
-            assert!(!waiting.contains(address + 8));
+            let expected = match address {
+                16 => Waiting,
+                32 => NotOnEveryGpu,
+                _ if position % 2 == 1 => Waiting,
+                _ => Ready,
+            };
+            assert_eq!(map.get(address), expected);
+            assert_eq!(map.get(address + 8), Ready);
         }
-        assert!(!waiting.contains(0));
+        assert_eq!(map.get(0), Ready);
     }
 
     #[test]
     fn a_reader_never_loses_an_address_while_the_set_grows() {
-        let waiting = Waiting::new();
-        waiting.insert(8);
+        let map = ReadinessMap::new();
+        map.insert(8);
         std::thread::scope(|scope| {
-            let writer =
-                scope.spawn(|| (1..100_000).for_each(|number| waiting.insert(number * 16)));
+            let writer = scope.spawn(|| (1..100_000).for_each(|number| map.insert(number * 16)));
             while !writer.is_finished() {
-                assert!(waiting.contains(8));
+                assert_eq!(map.get(8), Waiting);
             }
         });
     }
