@@ -1,5 +1,5 @@
-// A stand-in for AMD's kernel driver (KFD), for LD_PRELOAD. The real HSA runtime starts on it, and
-// loads code objects into host memory that plays device memory. No GPU code runs.
+// A stand-in for AMD's kernel driver (KFD), for LD_PRELOAD. The real HSA and HIP runtimes start on
+// it, and load code objects into host memory that plays device memory. No GPU code runs.
 #pragma once
 
 #define _GNU_SOURCE
@@ -14,6 +14,9 @@
 // The C library's own version of a function that is replaced here.
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
+// The id of a GPU is the number of its node times this. Node 0 is the CPU.
+enum { ID_STEP = 1000 };
+
 // devices.c
 bool is_device_path(const char *path);
 int open_device(void);
@@ -24,8 +27,11 @@ int handle_request(unsigned long request, void *arguments);
 // memory.c
 int get_apertures(void *arguments);
 int allocate_memory(void *arguments);
+int free_memory(void *arguments);
 int map_memory(void *arguments);
 int unmap_memory(void *arguments);
+// Where the allocation of device memory around an address starts, or 0 if there is none.
+uintptr_t device_allocation_start(const void *address);
 
 // events.c
 int create_event(void *arguments);
@@ -33,6 +39,9 @@ int wait_for_events(void *arguments);
 
 // smi.c
 int open_event_queue(void *arguments);
+
+// dispatches.c. False if the descriptor is not in a loaded code object.
+bool dispatch_loaded_kernel(unsigned gpu, const void *descriptor);
 
 // queues.c
 int create_queue(void *arguments);

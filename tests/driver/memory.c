@@ -5,6 +5,15 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+enum { MAX_ALLOCATIONS = 1 << 16 };
+
+// By handle. The size is 0 for host memory, and once the allocation is freed.
+static struct {
+  uintptr_t start;
+  _Atomic uint64_t size;
+} allocations[MAX_ALLOCATIONS];
+static atomic_ulong last_handle;
+
 // Reads a node's GPU id, which is 0 for a CPU. False past the last node.
 static bool read_gpu_id(unsigned node, uint32_t *id) {
   char path[64];
@@ -40,12 +49,30 @@ int get_apertures(void *arguments) {
 }
 
 int allocate_memory(void *arguments) {
-  static atomic_ulong handles;
   struct kfd_ioctl_alloc_memory_of_gpu_args *request = arguments;
-  request->handle = ++handles;
+  request->handle = ++last_handle;
+  if (request->handle >= MAX_ALLOCATIONS) return ENOMEM;
   if (!(request->flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM) || !request->va_addr) return 0;
+  allocations[request->handle].start = request->va_addr;
+  allocations[request->handle].size = request->size;
   // The runtime has only reserved the range.
   return mprotect((void *)request->va_addr, request->size, PROT_READ | PROT_WRITE) ? errno : 0;
+}
+
+int free_memory(void *arguments) {
+  uint64_t handle = ((struct kfd_ioctl_free_memory_of_gpu_args *)arguments)->handle;
+  if (handle >= MAX_ALLOCATIONS) return EINVAL;
+  allocations[handle].size = 0;
+  return 0;
+}
+
+uintptr_t device_allocation_start(const void *address) {
+  for (uint64_t handle = 1; handle <= last_handle && handle < MAX_ALLOCATIONS; handle++) {
+    uint64_t size = allocations[handle].size;
+    if (size && (uintptr_t)address - allocations[handle].start < size)
+      return allocations[handle].start;
+  }
+  return 0;
 }
 
 int map_memory(void *arguments) {

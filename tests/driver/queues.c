@@ -1,4 +1,4 @@
-// AQL queues, each served by a thread. The only kernel that they know is the runtime's copy.
+// AQL queues, each served by a thread. The only kernel that they run is the HSA runtime's copy.
 #include "driver.h"
 
 #include <pthread.h>
@@ -17,7 +17,8 @@ struct signal {
 
 struct packet {
   _Atomic uint16_t header;
-  uint8_t launch[38];
+  uint8_t launch[30];
+  const void *descriptor;
   char **arguments;
   uint64_t reserved;
   struct signal *completion;
@@ -27,6 +28,7 @@ _Static_assert(sizeof(struct packet) == 64, "an AQL packet");
 static struct queue {
   struct packet *ring;
   uint64_t length;
+  unsigned gpu;
   _Atomic uint64_t *read_index, *write_index;
   atomic_bool is_running;
   pthread_t thread;
@@ -44,7 +46,8 @@ static bool step(struct queue *queue) {
   struct packet *packet = &queue->ring[index % queue->length];
   uint8_t type = packet->header;
   if (type == PACKET_INVALID) return false;
-  if (type == PACKET_DISPATCH) copy(packet->arguments);
+  if (type == PACKET_DISPATCH && !dispatch_loaded_kernel(queue->gpu, packet->descriptor))
+    copy(packet->arguments);
   struct signal *completion = packet->completion;
   packet->header = PACKET_INVALID;
   *queue->read_index = index + 1;
@@ -69,6 +72,7 @@ int create_queue(void *arguments) {
   struct queue *queue = &queues[id];
   queue->ring = (void *)request->ring_base_address;
   queue->length = request->ring_size / sizeof(struct packet);
+  queue->gpu = request->gpu_id / ID_STEP - 1;
   queue->read_index = (void *)request->read_pointer_address;
   queue->write_index = (void *)request->write_pointer_address;
   queue->is_running = true;

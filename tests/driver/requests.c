@@ -22,8 +22,10 @@ static int get_clocks(void *arguments) {
 
 static int set_xnack(void *arguments) {
   struct kfd_ioctl_set_xnack_mode_args *mode = arguments;
+  static int32_t enabled;
   // A negative mode is a question.
-  if (mode->xnack_enabled < 0) mode->xnack_enabled = 0;
+  if (mode->xnack_enabled >= 0) enabled = mode->xnack_enabled;
+  mode->xnack_enabled = enabled;
   return 0;
 }
 
@@ -36,6 +38,7 @@ static const struct {
     {AMDKFD_IOC_SET_XNACK_MODE, set_xnack},
     {AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, get_apertures},
     {AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, allocate_memory},
+    {AMDKFD_IOC_FREE_MEMORY_OF_GPU, free_memory},
     {AMDKFD_IOC_MAP_MEMORY_TO_GPU, map_memory},
     {AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, unmap_memory},
     {AMDKFD_IOC_CREATE_EVENT, create_event},

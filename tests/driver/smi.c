@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { FIRST_QUEUE = 600, QUEUES_PER_GPU = 16, ID_STEP = 1000 };
+enum { FIRST_QUEUE = 600, QUEUES_PER_GPU = 16 };
 
 static int first_queue(uint32_t gpu_id) { return FIRST_QUEUE + gpu_id / ID_STEP * QUEUES_PER_GPU; }
 

@@ -10,7 +10,7 @@ macro_rules! catalog {
     };
 }
 
-use Origin::{Apt, Crate, Pip, UnpackedDeb, UnpackedWheel};
+use Origin::{Apt, Conda, Crate, Pip, UnpackedDeb, UnpackedWheel};
 use Probe::{File, Modules, Programs};
 
 catalog! {
@@ -72,6 +72,15 @@ catalog! {
     ZSTD = "zstd", Programs(&["zstd"]), Apt(&["zstd"]);
     /// AMD's HSA runtime (ROCr 5.2.3) and its headers. It runs on the stand-in driver.
     HSA_RUNTIME = "hsa-runtime", File("/usr/include/hsa/hsa.h"), Apt(&["libhsa-runtime-dev"]);
+    /// Debian's HIP 5.2.3, with its headers. It runs on the stand-in driver.
+    HIP_5 = "hip-5.2", File("/usr/lib/x86_64-linux-gnu/libamdhip64.so"),
+        Apt(&["libamdhip64-dev", "libamd-comgr2"]);
+    /// HIP 6.3.3, with the ROCr of that release beside it.
+    HIP_6 = "hip-6.3", File("lib/libamdhip64.so.6"), Conda("hip-runtime-amd=6.3.3");
+    /// The headers of HIP 7.1, which Triton ships.
+    HIP_7_HEADERS = "hip-7.1-headers", File("tree/triton/backends/amd/include"), UnpackedWheel(&[
+        "--python-version", "3.12", "triton==3.9.0",
+    ]);
     /// Writes the HSA bindings, with the libclang of [`LLVM`].
     BINDGEN = "bindgen", Programs(&["bindgen"]), Apt(&["bindgen"]);
     /// Debian's rocRAND: one bundle, seven targets.

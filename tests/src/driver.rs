@@ -1,6 +1,7 @@
 //! Running programs on the stand-in for AMD's kernel driver, which is in `tests/driver`.
 //!
-//! The real HSA runtime starts on it and loads code objects. No GPU code runs.
+//! The real HSA and HIP runtimes start on it, load code objects and launch kernels. No GPU code
+//! runs.
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,6 +12,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
+use crate::catalog::HIP_6;
 use crate::product::{root, scratch, target_dir};
 use crate::run::Run;
 
@@ -24,6 +26,9 @@ const GPU: &str = "simd_count 4\nsimd_per_cu 4\narray_count 1\nsimd_arrays_per_e
     max_slots_scratch_cu 32\nvendor_id 4098\ndevice_id 1\nnum_sdma_engines 2\n\
     num_sdma_queues_per_engine 2\nnum_cp_queues 8\nmax_engine_clk_fcompute 1000\n\
     fw_version 500\nnum_xcc 1\n";
+
+const CPU_DATA_CACHE: u32 = 5;
+const GPU_DATA_CACHE: u32 = 9;
 
 /// One GPU of a [`Machine`].
 #[derive(Clone, Copy, Debug)]
@@ -66,12 +71,14 @@ impl Gpu {
 #[derive(Debug)]
 pub struct Machine {
     topology: TempDir,
+    /// An HSA runtime to use in place of the system's.
+    runtime: Option<PathBuf>,
 }
 
 impl Machine {
     /// Writes the topology that the driver would show in sysfs.
     pub fn new(gpus: &[Gpu]) -> Self {
-        let machine = Self { topology: scratch() };
+        let machine = Self { topology: scratch(), runtime: other_runtime() };
         machine.write("generation_id", "1\n");
         machine.write("system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 0\n");
         let gpu_nodes: Vec<_> = (1..=gpus.len()).collect();
@@ -82,6 +89,12 @@ impl Machine {
         machine
     }
 
+    /// Has [`Machine::command`] use the ROCr 6.3.3 that comes with [`HIP_6`].
+    #[must_use]
+    pub fn with_rocr_6(self) -> Self {
+        Self { runtime: Some(HIP_6.dir().join("lib/libhsa-runtime64.so.1")), ..self }
+    }
+
     /// The folder that stands for `/sys/class/kfd/kfd/topology`.
     pub fn topology(&self) -> &Path {
         self.topology.path()
@@ -89,8 +102,17 @@ impl Machine {
 
     /// A command that sees this machine, and the runtime that [`RUNTIME`] names if it is set.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        // A preloaded runtime answers to its soname, for the linker and for `dlopen`.
-        let preloaded = [library().to_owned()].into_iter().chain(other_runtime());
+        self.command_preloading(program, self.runtime.clone())
+    }
+
+    /// A command that sees this machine, with more libraries preloaded. A preloaded runtime answers
+    /// to its soname, for the linker and for `dlopen`.
+    pub fn command_preloading(
+        &self,
+        program: impl AsRef<OsStr>,
+        libraries: impl IntoIterator<Item = PathBuf>,
+    ) -> Command {
+        let preloaded = [library().to_owned()].into_iter().chain(libraries);
         let mut command = Command::new(program);
         command.env("LD_PRELOAD", env::join_paths(preloaded).expect("paths without a colon"));
         command.env("STANDIN_TOPOLOGY", self.topology());
@@ -99,10 +121,14 @@ impl Machine {
 
     fn write_node(&self, node: usize, properties: &str, links: &[usize]) {
         let write = |name: &str, text: &str| self.write(&format!("nodes/{node}/{name}"), text);
-        let counts = "mem_banks_count 1\ncaches_count 0\np2p_links_count 0\nio_links_count";
+        let counts = "mem_banks_count 1\ncaches_count 1\np2p_links_count 0\nio_links_count";
         write("gpu_id", &format!("{}\n", node * 1000));
         write("name", "stand-in\n");
         write("properties", &format!("{properties}{counts} {}\n", links.len()));
+        // Under HIP 5.2, every node must have a first-level data cache of its own kind.
+        let kind = if node == 0 { CPU_DATA_CACHE } else { GPU_DATA_CACHE };
+        let cache = "processor_id_low 0\nlevel 1\nsize 16\nsibling_map 1";
+        write("caches/0/properties", &format!("{cache}\ntype {kind}\n"));
         let bank = "size_in_bytes 4294967296\nflags 0\nwidth 64\nmem_clk_max 1000";
         write("mem_banks/0/properties", &format!("heap_type {}\n{bank}\n", node.min(1)));
         for (link, to) in links.iter().enumerate() {

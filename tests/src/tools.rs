@@ -24,6 +24,8 @@ pub enum Origin {
     UnpackedDeb(&'static str),
     /// Arguments of `pip download`; the wheel is kept in [`Tool::dir`] and unzipped to `tree` there.
     UnpackedWheel(&'static [&'static str]),
+    /// A package of conda-forge, in an environment of its own in the tool's [`Tool::dir`].
+    Conda(&'static str),
     /// A Rust target for rustup.
     RustTarget(&'static str),
     /// A crate for `cargo install`, into [`tools_dir`].

@@ -28,17 +28,26 @@ fn install(wanted: &Tool) -> Result<()> {
         Origin::UnpackedDeb(package) => fill(&wanted.dir(), |dir| unpack_deb(package, dir)),
         Origin::UnpackedWheel(wheel) => fill(&wanted.dir(), |dir| unpack_wheel(wheel, dir)),
         Origin::RustTarget(target) => run(tool("rustup").args(["target", "add", target])),
-        Origin::CondaOrCrate(name) if conda_install(&name.replace('@', "=")).is_ok() => Ok(()),
+        Origin::Conda(requirement) => conda_install(requirement, &wanted.dir()),
+        Origin::CondaOrCrate(name)
+            if conda_install(&name.replace('@', "="), &tools_dir().join("conda")).is_ok() =>
+        {
+            Ok(())
+        }
         Origin::Crate(name) | Origin::CondaOrCrate(name) => {
             run(cargo().args(["install", "--locked", "--debug", name, "--root"]).arg(tools_dir()))
         }
     }
 }
 
-fn conda_install(requirement: &str) -> Result<()> {
-    let prefix = tools_dir().join("conda");
+fn conda_install(requirement: &str, prefix: &Path) -> Result<()> {
+    ensure!(
+        works(tool("micromamba").arg("--version")),
+        "{requirement} comes from conda-forge; put micromamba on PATH to install it"
+    );
     let mut micromamba = tool("micromamba");
-    micromamba.args([if prefix.exists() { "install" } else { "create" }, "--quiet", "--yes"]);
+    let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
+    micromamba.args([verb, "--quiet", "--yes"]);
     micromamba.args(["--override-channels", "--channel", "conda-forge", requirement]);
     run(micromamba.arg("--prefix").arg(prefix))
 }

@@ -5,14 +5,14 @@ use std::process::Command;
 
 use kpack_core::code_object::{CodeObject, Error, Location};
 use kpack_core::target::Target;
-use kpack_tests::catalog::{HSA_RUNTIME, LLVM, ROCRAND};
+use kpack_tests::catalog::{HIP_6, HSA_RUNTIME, LLVM, ROCRAND};
 use kpack_tests::code_objects::relocation::{ABS32, ABS32_HI, ABS32_LO};
 use kpack_tests::code_objects::{EXTERNALS, Embedded, pointers, resolve, retype_abs64};
-use kpack_tests::driver::{Gpu, Machine, RUNTIME, dump_image};
+use kpack_tests::driver::{Gpu, Machine, dump_image};
 use kpack_tests::product::{asset, scratch};
 use kpack_tests::require;
 use kpack_tests::run::Run;
-use kpack_tests::tools::{given_path, tool};
+use kpack_tests::tools::tool;
 
 const GFX900: u32 = 90000;
 
@@ -93,19 +93,18 @@ fn halves_of_addresses() {
 
 #[test]
 fn truncated_addresses_on_a_newer_runtime() {
-    require!(HSA_RUNTIME, LLVM);
     // ROCr 5.2.3 refuses ABS32.
-    let Some(_) = given_path("placement", RUNTIME) else { return };
+    require!(HSA_RUNTIME, HIP_6, LLVM);
     let file = retype_abs64(&pointers("gfx900", 5), ABS32);
     assert_relocations(&file, "R_AMDGPU_ABS32");
-    assert_eq!(compare(&gfx900(), 0, &file), 2);
+    assert_eq!(compare(&gfx900().with_rocr_6(), 0, &file), 2);
 }
 
 #[test]
 fn version_6_on_a_newer_runtime() {
-    require!(HSA_RUNTIME, LLVM);
-    let Some(_) = given_path("placement", RUNTIME) else { return };
-    let machine = Machine::new(&[Gpu::discrete(110000), Gpu::discrete(90402).with_sramecc()]);
+    require!(HSA_RUNTIME, HIP_6, LLVM);
+    let machine =
+        Machine::new(&[Gpu::discrete(110000), Gpu::discrete(90402).with_sramecc()]).with_rocr_6();
     for (gpu, target) in ["gfx1100", "gfx942:sramecc+"].into_iter().enumerate() {
         let file = pointers(target, 6);
         assert_relocations(&file, "R_AMDGPU_ABS64");

@@ -1,0 +1,84 @@
+// Kernels of loaded code objects. None runs: each dispatch adds a line to the file in
+// STANDIN_DISPATCH_LOG, with the GPU's number, the kernel's name and a hash of what would run.
+#include "driver.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PAGE = 4096 };
+
+struct descriptor {
+  uint8_t sizes[16];
+  int64_t code_offset;
+  uint8_t registers[40];
+};
+_Static_assert(sizeof(struct descriptor) == 64, "a kernel descriptor");
+
+// The loaded image around a descriptor. Null for the HSA runtime's own kernels, which have none.
+static const char *find_image(const void *descriptor) {
+  uintptr_t start = device_allocation_start(descriptor);
+  if (!start) return NULL;
+  for (uintptr_t page = (uintptr_t)descriptor / PAGE * PAGE; page >= start; page -= PAGE)
+    if (!memcmp((void *)page, ELFMAG, SELFMAG)) return (void *)page;
+  return NULL;
+}
+
+// The table that a tag of the dynamic section points at.
+static const void *find_table(const char *image, Elf64_Sxword tag) {
+  const Elf64_Ehdr *header = (void *)image;
+  const Elf64_Phdr *segments = (void *)(image + header->e_phoff);
+  for (unsigned i = 0; i < header->e_phnum; i++) {
+    if (segments[i].p_type != PT_DYNAMIC) continue;
+    for (const Elf64_Dyn *entry = (void *)(image + segments[i].p_vaddr); entry->d_tag; entry++)
+      if (entry->d_tag == tag) return image + entry->d_un.d_ptr;
+  }
+  fprintf(stderr, "stand-in driver: a loaded image lacks dynamic tag %" PRId64 "\n", tag);
+  abort();
+}
+
+static const Elf64_Sym *find_function(const char *image, const char *code) {
+  const Elf64_Sym *symbols = find_table(image, DT_SYMTAB);
+  uint32_t count = ((const uint32_t *)find_table(image, DT_HASH))[1];
+  for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && image + symbol->st_value == code)
+      return symbol;
+  fputs("stand-in driver: a descriptor points at no function\n", stderr);
+  abort();
+}
+
+static uint64_t fnv1a(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+  return hash;
+}
+
+static void log_dispatch(const char *log, unsigned gpu, const char *name, uint64_t hash) {
+  char *line;
+  int length = asprintf(&line, "%u %s %016" PRIx64 "\n", gpu, name, hash);
+  // One write to a file in append mode, so that the lines of several queues do not mix.
+  int file = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (length < 0 || file < 0 || write(file, line, length) != length) abort();
+  close(file);
+  free(line);
+}
+
+bool dispatch_loaded_kernel(unsigned gpu, const void *kernel) {
+  static const char HIPS_OWN[] = "__amd_rocclr_";
+  const struct descriptor *descriptor = kernel;
+  const char *image = find_image(descriptor);
+  if (!image) return false;
+  const char *log = getenv("STANDIN_DISPATCH_LOG");
+  if (!log) return true;
+
+  const char *code = (const char *)descriptor + descriptor->code_offset;
+  const Elf64_Sym *function = find_function(image, code);
+  const char *name = (const char *)find_table(image, DT_STRTAB) + function->st_name;
+  if (!strncmp(name, HIPS_OWN, sizeof HIPS_OWN - 1)) return true;
+  uint64_t hash = fnv1a(0xcbf29ce484222325, descriptor, sizeof *descriptor);
+  log_dispatch(log, gpu, name, fnv1a(hash, code, function->st_size));
+  return true;
+}
