@@ -127,8 +127,9 @@ impl Machine {
         write("properties", &format!("{properties}{counts} {}\n", links.len()));
         // Under HIP 5.2, every node must have a first-level data cache of its own kind.
         let kind = if node == 0 { CPU_DATA_CACHE } else { GPU_DATA_CACHE };
-        let cache = "processor_id_low 0\nlevel 1\nsize 16\nsibling_map 1";
-        write("caches/0/properties", &format!("{cache}\ntype {kind}\n"));
+        // The runtime stops reading at `sibling_map`.
+        let cache = format!("processor_id_low 0\nlevel 1\nsize 16\ntype {kind}\nsibling_map 1\n");
+        write("caches/0/properties", &cache);
         let bank = "size_in_bytes 4294967296\nflags 0\nwidth 64\nmem_clk_max 1000";
         write("mem_banks/0/properties", &format!("heap_type {}\n{bank}\n", node.min(1)));
         for (link, to) in links.iter().enumerate() {
