@@ -20,6 +20,8 @@ extern "C" int hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void *
 
 constexpr unsigned BLOCK = 64;
 
+#ifdef __HIP__
 static __device__ inline unsigned lane() { return __builtin_amdgcn_workitem_id_x(); }
 static __device__ inline unsigned group() { return __builtin_amdgcn_workgroup_id_x(); }
 static __device__ inline void barrier() { __builtin_amdgcn_s_barrier(); }
+#endif

@@ -14,6 +14,7 @@ pub mod notes;
 pub mod pe;
 pub mod peer;
 pub mod product;
+pub mod real_hip;
 pub mod roctx;
 pub mod run;
 pub mod tools;

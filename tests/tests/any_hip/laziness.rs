@@ -1,0 +1,82 @@
+//! A module loads on first use, unless a call could reach HIP without passing the shim.
+
+use kpack_tests::catalog::{HIP_6, LLVM};
+use kpack_tests::real_hip::Hip;
+use kpack_tests::require;
+
+use crate::case::Case;
+use crate::objects::{
+    BY_DLSYM, BY_PROC_ADDRESS, FIRST, FIRST_EXPORTED, MANAGED, OUTSIDER, Object, RUN, SECOND,
+    SECOND_EXPORTED, TEMPLATE_HERE, TEMPLATE_THERE,
+};
+
+on_both_runtimes!(
+    only_the_used_module_loads_and_only_once,
+    the_eager_variable_loads_everything,
+    a_managed_variable_loads_only_its_module,
+    a_weak_kernel_stays_lazy,
+    exported_kernels_and_variables_reach_hip_directly,
+    a_binary_that_uses_dlsym_reaches_hip_directly,
+);
+
+const MODULE_0: &str = "lib/libk.so#0 for gfx900";
+const MODULE_1: &str = "lib/libk.so#1 for gfx900";
+const OPEN: &str = "../run open=lib/libk.so";
+
+fn watched(hip: Hip, objects: &[&Object]) -> Case {
+    let mut case = Case::of(hip, objects);
+    case.variables.push(("ROCM_KPACK_DEBUG", "1"));
+    case
+}
+
+fn only_the_used_module_loads_and_only_once(hip: Hip) {
+    let case = watched(hip, &[&FIRST, &SECOND]);
+    assert_eq!(case.run("split", &format!("{OPEN} use_gpu=0")).loaded(), [""; 0]);
+    let outcome = case.run("split", &format!("{OPEN} launch_second launch_second"));
+    outcome.assert_launched(&["second", "second"]);
+    assert_eq!(outcome.loaded(), [MODULE_1]);
+}
+
+fn the_eager_variable_loads_everything(hip: Hip) {
+    let mut case = watched(hip, &[&FIRST, &SECOND]);
+    case.variables.push(("ROCM_KPACK_HIP_EAGER", "1"));
+    assert_eq!(case.run("split", OPEN).loaded(), [MODULE_0, MODULE_1]);
+    case.compare(&format!("{OPEN} launch_second")).assert_launched(&["second"]);
+}
+
+fn a_managed_variable_loads_only_its_module(hip: Hip) {
+    assert_eq!(watched(hip, &[&FIRST, &MANAGED]).run("split", OPEN).loaded(), [MODULE_1]);
+}
+
+/// Both modules register the kernel, and the first to do so owns it.
+fn a_weak_kernel_stays_lazy(hip: Hip) {
+    let case = watched(hip, &[&TEMPLATE_HERE, &TEMPLATE_THERE]);
+    let outcome = case.compare(&format!("{OPEN} fill_there fill_here"));
+    outcome.assert_launched(&["_Z4fillIiEvPT_"; 2]);
+    assert_eq!(outcome.loaded(), [MODULE_0]);
+}
+
+fn exported_kernels_and_variables_reach_hip_directly(hip: Hip) {
+    let case = watched(hip, &[&FIRST_EXPORTED, &SECOND_EXPORTED, &TEMPLATE_HERE]);
+    for tree in ["fat", "split"] {
+        let folder = format!("-L{}", case.path(tree).join("lib").display());
+        let flags = ["-rdynamic", "-Wl,-rpath,$ORIGIN/lib", &folder, "-lk"];
+        case.link(&format!("{tree}/outsider"), &[&RUN, &OUTSIDER], &flags);
+    }
+    let outcome = case.compare("outsider launch_exported read_exported");
+    assert_eq!(outcome.results, [0, 41]);
+    assert_eq!(outcome.kernels(), ["first"]);
+    assert_eq!(outcome.loaded(), [MODULE_0, MODULE_1]);
+}
+
+fn a_binary_that_uses_dlsym_reaches_hip_directly(hip: Hip) {
+    let case = Case::of(hip, &[&BY_DLSYM]);
+    case.compare(&format!("{OPEN} launch_by_dlsym={}", hip as u8)).assert_launched(&["found"]);
+}
+
+#[test]
+fn a_call_from_hip_get_proc_address_finds_its_kernel() {
+    require!(LLVM, HIP_6);
+    let case = Case::of(Hip::V6, &[&BY_PROC_ADDRESS]);
+    case.compare(&format!("{OPEN} launch_by_proc_address")).assert_launched(&["found"]);
+}

@@ -1,0 +1,59 @@
+//! The object files that the tests link. Each is compiled once, on first use.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use kpack_tests::hip::Clang;
+use kpack_tests::product::scratch;
+use kpack_tests::real_hip::{compile_host, compile_module};
+use kpack_tests::run::Run;
+use kpack_tests::tools::tool;
+
+pub type Object = LazyLock<Vec<u8>>;
+
+const TARGETS: &[&str] = &["gfx900", "gfx90a:xnack-", "gfx90a:xnack+", "gfx1030"];
+const GFX900: &[&str] = &["gfx900"];
+
+fn build(clang: Clang) -> Vec<u8> {
+    let folder = scratch();
+    fs::read(clang.build(folder.path().join("object.o")).unwrap()).unwrap()
+}
+
+fn template(step: &str) -> Clang {
+    let flags = [format!("-DNAME={step}"), format!("-cuid={step}")];
+    compile_module("template", GFX900).flags(flags)
+}
+
+pub static RUN: Object = Object::new(|| build(compile_host("run.c")));
+pub static THREADS: Object = Object::new(|| build(compile_host("threads.c")));
+pub static OUTSIDER: Object = Object::new(|| build(compile_host("outsider.cpp")));
+pub static ROCRAND_CALLS: Object = Object::new(|| build(compile_host("rocrand.cpp")));
+pub static ROCSPARSE_CALLS: Object = Object::new(|| build(compile_host("rocsparse.cpp")));
+
+// These two have debug information, so that `strip` and `dwz` have work to do.
+pub static FIRST: Object = Object::new(|| build(compile_module("first", TARGETS).flags(DEBUG)));
+pub static SECOND: Object = Object::new(|| build(compile_module("second", TARGETS).flags(DEBUG)));
+const DEBUG: [&str; 2] = ["-Xarch_host", "-gdwarf-4"];
+
+pub static FIRST_REBUILT: Object =
+    Object::new(|| build(compile_module("first", GFX900).flags(["-DBUILD=2"])));
+pub static FIRST_EXPORTED: Object =
+    Object::new(|| build(compile_module("first", GFX900).flags(["-DEXPORT_KERNELS"])));
+// Clang exports a variable only under `-fgpu-rdc`, which would also merge the modules.
+pub static SECOND_EXPORTED: Object = Object::new(|| {
+    let folder = scratch();
+    let path = compile_module("second", GFX900).build(folder.path().join("object.o")).unwrap();
+    tool("llvm-objcopy").arg("--globalize-symbol=counter").arg(&path).succeeds();
+    fs::read(path).unwrap()
+});
+pub static FIRST_GENERIC: Object = Object::new(|| {
+    let module = compile_module("first", &["gfx1030", "gfx10-3-generic"]);
+    build(module.flags(["-mcode-object-version=6"]))
+});
+
+pub static MANAGED: Object = Object::new(|| build(compile_module("managed", GFX900)));
+pub static TEMPLATE_HERE: Object = Object::new(|| build(template("fill_here")));
+pub static TEMPLATE_THERE: Object = Object::new(|| build(template("fill_there")));
+pub static BY_DLSYM: Object = Object::new(|| build(compile_module("by_dlsym", GFX900)));
+pub static BY_PROC_ADDRESS: Object =
+    Object::new(|| build(compile_module("by_proc_address", GFX900)));
