@@ -3,6 +3,7 @@
 mod device;
 mod embedded;
 mod harness;
+mod hip;
 mod load;
 mod packaging;
 mod probe;
@@ -52,6 +53,8 @@ enum Group {
     Load,
     /// What a warm `kpack_load_code_object` adds to the read and the decode
     Warm,
+    /// Starting and launching through the shim of `--any-hip`, on real HIP runtimes
+    Hip,
     /// Ten times the entries
     Scaling,
     /// Splitting the CuPy wheel
@@ -137,6 +140,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Load => load::run(&bench, &mut report),
         Group::Schemes => schemes::run(&bench),
         Group::Warm => warm::run(&bench, &mut report),
+        Group::Hip => hip::run(&bench, &mut report),
         Group::Scan => packaging::scan(&bench, &mut report),
         Group::Check => packaging::check(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
