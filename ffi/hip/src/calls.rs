@@ -189,7 +189,6 @@ calls! {
     TexRefGetFlags(result: Pointer, texture: Pointer) -> Status, texture;
     TexRefGetMaxAnisotropy(result: Pointer, texture: Pointer) -> Status, texture;
     TexRefGetMipMappedArray(result: Pointer, texture: Pointer) -> Status, texture;
-    TexRefGetMipmappedArray(result: Pointer, texture: Pointer) -> Status, texture;
     TexRefGetMipmapFilterMode(result: Pointer, texture: Pointer) -> Status, texture;
     TexRefGetMipmapLevelBias(result: Pointer, texture: Pointer) -> Status, texture;
     TexRefGetAddressMode(mode: Pointer, texture: Pointer, dimension: c_int) -> Status, texture;
