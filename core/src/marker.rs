@@ -1,5 +1,8 @@
 //! The marker that a split binary carries in place of its GPU code.
 
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+
 use crate::limits::MARKER_BYTES;
 use crate::msgpack::{self, List, Parsed, Reader, required};
 use crate::{Error, Malformed, Result};
@@ -67,5 +70,51 @@ impl<'a> Marker<'a> {
     /// One or more paths, relative to the binary's directory, which may hold `@GFXARCH@`.
     pub fn search_paths(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.search_paths.clone().flatten()
+    }
+}
+
+/// Encodes a marker as AMD's tools do: the paths first, and each length in its shortest form.
+#[cfg(feature = "alloc")]
+#[doc(hidden)]
+pub fn encode(kernel_name: &str, search_paths: &[impl AsRef<str>]) -> Vec<u8> {
+    const MAP_OF_TWO: u8 = 0x82;
+    let mut marker = Vec::from([MAP_OF_TWO]);
+    write_str(&mut marker, "kpack_search_paths");
+    write_array_len(&mut marker, search_paths.len());
+    for path in search_paths {
+        write_str(&mut marker, path.as_ref());
+    }
+    write_str(&mut marker, "kernel_name");
+    write_str(&mut marker, kernel_name);
+    marker
+}
+
+#[cfg(feature = "alloc")]
+fn write_str(output: &mut Vec<u8>, text: &str) {
+    match text.len() {
+        len @ 0..32 => output.push(0xa0 | len as u8),
+        len @ 32..256 => output.extend([0xd9, len as u8]),
+        len => write_long_len(output, 0xda, len),
+    }
+    output.extend_from_slice(text.as_bytes());
+}
+
+#[cfg(feature = "alloc")]
+fn write_array_len(output: &mut Vec<u8>, len: usize) {
+    match len {
+        0..16 => output.push(0x90 | len as u8),
+        _ => write_long_len(output, 0xdc, len),
+    }
+}
+
+/// `tag` announces a length of 16 bits, and the tag after it one of 32 bits.
+#[cfg(feature = "alloc")]
+fn write_long_len(output: &mut Vec<u8>, tag: u8, len: usize) {
+    if let Ok(len) = u16::try_from(len) {
+        output.push(tag);
+        output.extend(len.to_be_bytes());
+    } else {
+        output.push(tag + 1);
+        output.extend((len as u32).to_be_bytes());
     }
 }

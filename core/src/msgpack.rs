@@ -1,4 +1,6 @@
 //! A MessagePack reader that borrows its input and never recurses.
+//!
+//! It is our own because it must work with no allocator, and measure a marker of unknown length.
 
 use nom::bytes::streaming::take;
 use nom::number::streaming::be_u8;

@@ -97,7 +97,7 @@ impl<'a> CodeObject<'a> {
         object.measure()?;
         if let Some(dynamic) = object.headers(PT_DYNAMIC).next() {
             let section = slice(file, dynamic.offset, dynamic.file_size, "dynamic section")?;
-            object.dynamic = Dynamic::parse(&object, section)?;
+            object.dynamic = Dynamic::parse(section, |address| object.file_from(address))?;
         }
         Ok(object)
     }

@@ -1,6 +1,5 @@
 //! The dynamic section: symbols, their hash table and the relocations.
 
-use super::CodeObject;
 use super::elf::{quad, word};
 use super::error::{Error, Result};
 
@@ -70,7 +69,11 @@ pub(super) struct Dynamic<'a> {
 }
 
 impl<'a> Dynamic<'a> {
-    pub fn parse(object: &CodeObject<'a>, section: &[u8]) -> Result<'static, Self> {
+    /// `file_from` gives the file's bytes from an address in the image to the end of its segment.
+    pub fn parse(
+        section: &[u8],
+        file_from: impl Fn(u64) -> Option<&'a [u8]>,
+    ) -> Result<'static, Self> {
         let value = |wanted| {
             let entries = section.as_chunks::<16>().0.iter().take_while(|it| quad(*it, 0) != 0);
             entries.filter(|it| quad(*it, 0) == wanted).map(|it| quad(it, 1)).last()
@@ -88,7 +91,7 @@ impl<'a> Dynamic<'a> {
             return Err(Error::UnsupportedTable(tag));
         }
         // A table runs to the end of its segment, until its size says otherwise.
-        let table = |tag| value(tag).map_or(Some(&[][..]), |address| object.file_from(address));
+        let table = |tag| value(tag).map_or(Some(&[][..]), &file_from);
         let sized = |tag, size: u64| table(tag)?.get(..usize::try_from(size).ok()?);
         let tables = || {
             let (hash, relocation_bytes) = (table(DT_HASH)?, value(DT_RELASZ).unwrap_or(0));

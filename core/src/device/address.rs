@@ -1,9 +1,8 @@
 //! The shape of the machine, and physical addresses in it.
 
-use core::fmt;
 use core::ops::Range;
 
-use super::{Error, Result};
+use super::{Error, MemoryKind, PeId, Result};
 
 /// How many PEs a rack has, and how much memory. Change the fields of the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,54 +68,6 @@ impl AddressConfig {
         let exists =
             id.sip < self.sip_count && id.cube < self.cubes_per_sip && id.pe < self.pes_per_cube;
         if exists { Ok(()) } else { Err(Error::NoPe(id)) }
-    }
-}
-
-/// A processing element. The default is the first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PeId {
-    /// Its rack.
-    pub rack: u32,
-    /// Its SIP in the rack.
-    pub sip: u32,
-    /// Its cube in the SIP.
-    pub cube: u32,
-    /// Its number in the cube.
-    pub pe: u32,
-}
-
-impl PeId {
-    /// A PE of the first cube.
-    pub const fn in_first_cube(pe: u32) -> Self {
-        Self { rack: 0, sip: 0, cube: 0, pe }
-    }
-}
-
-impl fmt::Display for PeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PE {} (rack {}, SIP {}, cube {})", self.pe, self.rack, self.sip, self.cube)
-    }
-}
-
-/// One of a PE's memories.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum MemoryKind {
-    /// Its slice of the cube's main memory.
-    Hbm,
-    /// Its own scratch memory.
-    Tcm,
-    /// Its share of the cube's SRAM.
-    Sram,
-}
-
-impl fmt::Display for MemoryKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Hbm => "HBM",
-            Self::Tcm => "TCM",
-            Self::Sram => "SRAM",
-        })
     }
 }
 

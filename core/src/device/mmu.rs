@@ -1,31 +1,8 @@
 //! One PE's translation from virtual to physical addresses.
 
 use alloc::collections::BTreeMap;
-use core::fmt;
 
-use super::{Error, PeId, PhysicalAddress, Result, power_of_two};
-
-/// What a PE does with an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Access {
-    /// A load.
-    Read,
-    /// A store.
-    Write,
-    /// An instruction fetch.
-    Execute,
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Execute => "execute",
-        })
-    }
-}
+use super::{Access, Error, PeId, PhysicalAddress, Result, power_of_two};
 
 /// The accesses that a mapping allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

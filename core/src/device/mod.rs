@@ -30,22 +30,24 @@ mod error;
 mod gaps;
 mod memory;
 mod mmu;
+mod names;
 mod placement;
 mod ranges;
+mod sizes;
 mod software;
 mod tensor;
 
-use alloc::vec::Vec;
-
-pub use address::{AddressConfig, MemoryKind, PeId, PhysicalAddress};
+pub use address::{AddressConfig, PhysicalAddress};
 pub use allocator::{PeMemAllocator, VirtualAllocator};
 pub use code::{CodeHandle, DeployedKernel};
 pub use context::{Command, KernelContext, Tile, run_kernel};
 use error::Result;
 pub use error::{DeployError, Error};
 pub use memory::{DeviceMemory, Shard};
-pub use mmu::{Access, Mapping, MmuMapMsg, PeMmu, Permissions};
+pub use mmu::{Mapping, MmuMapMsg, PeMmu, Permissions};
+pub use names::{Access, MemoryKind, PeId};
 pub use placement::{DType, Placement, ShardSpec};
+use sizes::{power_of_two, zeroed};
 pub use software::SoftwareDevice;
 pub use tensor::{Tensor, TensorHandle};
 
@@ -72,17 +74,4 @@ pub trait Device {
 
     /// Makes a PE forget the instructions that it has cached. Called after code is uploaded.
     fn invalidate_instruction_cache(&mut self, pe: PeId) -> Result<()>;
-}
-
-/// A host buffer of a size that came from outside, and so may be absurd.
-fn zeroed(size: u64) -> Result<Vec<u8>> {
-    let length = usize::try_from(size).map_err(|_| Error::HostMemory(size))?;
-    let mut buffer = Vec::new();
-    buffer.try_reserve_exact(length).map_err(|_| Error::HostMemory(size))?;
-    buffer.resize(length, 0);
-    Ok(buffer)
-}
-
-fn power_of_two(value: u64) -> Result<u64> {
-    if value.is_power_of_two() { Ok(value) } else { Err(Error::NotAPowerOfTwo(value)) }
 }

@@ -64,3 +64,19 @@ fn a_marker_may_be_64_kib_and_no_more() {
     assert!(Marker::parse(&padded(fits)).is_ok());
     assert_eq!(Marker::parse(&padded(fits + 1)).unwrap_err(), Error::MarkerTooLarge);
 }
+
+#[test]
+fn the_encoder_agrees_with_rmp_at_every_width_of_length() {
+    for len in [0, 1, 15, 16, 31, 32, 255, 256, 65_535, 65_536] {
+        let name = "n".repeat(len);
+        let paths = vec!["\u{e9}.kpack"; len];
+        let mut expected = Vec::new();
+        rmp::encode::write_map_len(&mut expected, 2).unwrap();
+        rmp::encode::write_str(&mut expected, "kpack_search_paths").unwrap();
+        rmp::encode::write_array_len(&mut expected, len as u32).unwrap();
+        for text in paths.iter().copied().chain(["kernel_name", &name]) {
+            rmp::encode::write_str(&mut expected, text).unwrap();
+        }
+        assert!(kpack_core::marker::encode(&name, &paths) == expected, "length {len}");
+    }
+}
