@@ -1,6 +1,7 @@
 //! The functions on one archive.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::OnceLock;
 
@@ -195,13 +196,13 @@ unsafe extern "C" fn kpack_read_kernel(
     size: *mut usize,
 ) -> Status {
     guard(|| {
-        let buffer = non_null(buffer.cast::<u8>(), "buffer")?.as_ptr();
+        let buffer = non_null(buffer.cast::<MaybeUninit<u8>>(), "buffer")?.as_ptr();
         // SAFETY: the header's contract, by which the buffer has room for `capacity` bytes.
         let (buffer, size, (archive, key, target)) = unsafe {
             let buffer = slice::from_raw_parts_mut(buffer, capacity);
             (buffer, Output::new(size, "size")?, entry(archive, key, target)?)
         };
-        size.set(archive.fetch_into(key, target, buffer)?);
+        size.set(archive.fetch_into_uninit(key, target, buffer)?);
         Ok(())
     })
 }

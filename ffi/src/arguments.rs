@@ -43,8 +43,10 @@ pub(crate) unsafe fn handle<'a, T>(pointer: *const T, name: &str) -> Result<&'a 
 /// `pointer` is null, or came from `Box::into_raw` and is not used again.
 pub(crate) unsafe fn release<T>(pointer: *mut T) {
     guard(|| {
-        // SAFETY: the caller's promise.
-        drop((!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer) }));
+        if !pointer.is_null() {
+            // SAFETY: the caller's promise.
+            drop(unsafe { Box::from_raw(pointer) });
+        }
         Ok(())
     });
 }

@@ -12,11 +12,11 @@ pub fn flag(name: &str) -> bool {
 
 /// A variable that is set and not empty. A set-uid process has none.
 pub fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|it| !it.is_empty() && !sys::is_privileged()).map(PathBuf::from)
+    env::var_os(name).filter(|value| !value.is_empty() && !sys::is_privileged()).map(PathBuf::from)
 }
 
 /// The absolute folders of a path variable. Code is not loaded from the current folder.
 pub fn path_list(name: &str) -> Vec<PathBuf> {
     let list = variable(name).unwrap_or_default();
-    env::split_paths(&list).filter(|it| it.is_absolute()).collect()
+    env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
 }

@@ -3,6 +3,7 @@
 //! Nothing is mapped: a mapped file that someone truncates kills the process.
 
 use std::fs::{File, Metadata};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
@@ -96,6 +97,25 @@ impl Input {
                 sys::read_exact_at(file, offset, buffer).map_err(|error| self.read_error(error))
             }
             Bytes::Derived(read) => read(offset, buffer),
+        }
+    }
+
+    /// Like [`Input::read_exact_at`], for a buffer that may be uninitialized. Returns its bytes.
+    pub fn read_uninit_at<'b>(
+        &self,
+        offset: u64,
+        buffer: &'b mut [MaybeUninit<u8>],
+    ) -> Result<&'b mut [u8]> {
+        self.check(&(offset..offset.saturating_add(buffer.len() as u64)))?;
+        match &self.bytes {
+            Bytes::File(file) => {
+                sys::read_uninit_at(file, offset, buffer).map_err(|error| self.read_error(error))
+            }
+            Bytes::Derived(read) => {
+                let buffer = sys::zero_fill(buffer);
+                read(offset, buffer)?;
+                Ok(buffer)
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! What kpack's crates share. Programs use `kpack-host`, which re-exports the public part.
 
+pub mod debug_log;
 pub mod env;
 mod error;
 pub mod input;

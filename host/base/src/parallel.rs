@@ -1,4 +1,6 @@
 //! Work on many threads whose results arrive in order, in bounded memory.
+//!
+//! It is our own because rayon has no ordered stream of results with a bound on the bytes in flight.
 
 use std::collections::VecDeque;
 use std::num::NonZero;
@@ -31,7 +33,11 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
     let threads = thread_count(threads);
     if threads == 1 {
         let mut state = S::default();
-        return jobs.into_iter().try_for_each(|job| consume(work(&mut state, job?.0)));
+        for job in jobs {
+            let (job, _bytes) = job?;
+            consume(work(&mut state, job))?;
+        }
+        return Ok(());
     }
     let (queue, waiting) = channel::<(J, SyncSender<R>)>();
     let waiting = Mutex::new(waiting);
@@ -51,34 +57,87 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
         for job in jobs {
             let (job, bytes) = match job {
                 Ok(job) => job,
-                Err(error) => return window.make_room(u64::MAX, &mut consume).and(Err(error)),
+                Err(error) => {
+                    window.drain(&mut consume)?;
+                    return Err(error);
+                }
             };
             window.make_room(bytes, &mut consume)?;
             let (reply, result) = sync_channel(1);
-            window.replies.push_back((result, bytes));
+            window.replies.push_back(PendingResult { result, bytes });
             window.bytes += bytes;
             let _ = queue.send((job, reply));
         }
-        window.make_room(u64::MAX, &mut consume)
+        window.drain(&mut consume)
     })
 }
 
+struct PendingResult<R> {
+    result: Receiver<R>,
+    /// The size of its job.
+    bytes: u64,
+}
+
+/// The jobs in flight, oldest first.
 struct Window<R> {
-    replies: VecDeque<(Receiver<R>, u64)>,
+    replies: VecDeque<PendingResult<R>>,
     bytes: u64,
 }
 
 impl<R> Window<R> {
+    fn drain<E>(&mut self, consume: &mut impl FnMut(R) -> Result<(), E>) -> Result<(), E> {
+        self.make_room(u64::MAX, consume)
+    }
+
+    /// Consumes results until a job of this size fits, or none is left.
     fn make_room<E>(
         &mut self,
         bytes: u64,
         consume: &mut impl FnMut(R) -> Result<(), E>,
     ) -> Result<(), E> {
         while self.bytes.saturating_add(bytes) > WINDOW_BYTES || self.replies.len() >= WINDOW_JOBS {
-            let Some((result, size)) = self.replies.pop_front() else { break };
-            self.bytes -= size;
-            consume(result.recv().expect("a worker panicked"))?;
+            let Some(oldest) = self.replies.pop_front() else { break };
+            self.bytes -= oldest.bytes;
+            consume(oldest.result.recv().expect("a worker panicked"))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn results_and_the_first_error_come_in_order_on_any_number_of_threads() {
+        for threads in [1, 2, 7] {
+            let jobs = (0..2000).map(|job| if job < 1500 { Ok((job, 1)) } else { Err(job) });
+            let mut seen = Vec::new();
+            let consume = |result| {
+                seen.push(result);
+                Ok(())
+            };
+            assert_eq!(map_in_order(threads, jobs, |(), job| job, consume), Err(1500));
+            assert!(seen.into_iter().eq(0..1500));
+        }
+    }
+
+    #[test]
+    fn the_bytes_in_flight_are_bounded_and_a_larger_job_runs_alone() {
+        for (size, most_in_flight) in [(WINDOW_BYTES / 3, 3), (WINDOW_BYTES * 2, 1)] {
+            let consumed = Cell::new(0);
+            let jobs = (0..20).map(|job| {
+                assert!(job - consumed.get() <= most_in_flight);
+                Ok::<_, ()>((job, size))
+            });
+            let consume = |_| {
+                consumed.set(consumed.get() + 1);
+                Ok(())
+            };
+            map_in_order(4, jobs, |(), job| job, consume).unwrap();
+            assert_eq!(consumed.get(), 20);
+        }
     }
 }

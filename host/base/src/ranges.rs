@@ -48,14 +48,15 @@ pub fn with_profiler<T>(change: impl FnOnce(&mut Option<Arc<dyn Profiler>>) -> T
 
 /// Appends ranges to an existing file, or stops. A log that does not open must not fail a load.
 pub fn log_to(path: Option<&Path>) {
-    let log =
-        path.filter(|it| it.is_file()).and_then(|it| OpenOptions::new().append(true).open(it).ok());
+    let log = path
+        .filter(|path| path.is_file())
+        .and_then(|path| OpenOptions::new().append(true).open(path).ok());
     configure(|sinks| sinks.log = log.map(Arc::new));
 }
 
 /// Ends its range when it is dropped.
 #[derive(Debug)]
-pub struct Range {
+pub struct OpenRange {
     text: String,
     start: u64,
     sinks: Sinks,
@@ -64,8 +65,8 @@ pub struct Range {
 
 /// Starts the range `kpack <step> <subject>`. While ranges are off, this is one branch.
 #[inline]
-pub fn enter(step: &str, subject: impl fmt::Display) -> Option<Box<Range>> {
-    IS_ON.load(Ordering::Relaxed).then(|| Range::start(step, &subject))
+pub fn enter(step: &str, subject: impl fmt::Display) -> Option<Box<OpenRange>> {
+    if IS_ON.load(Ordering::Relaxed) { Some(OpenRange::start(step, &subject)) } else { None }
 }
 
 /// Text that fits on one line of the log.
@@ -73,7 +74,7 @@ pub fn one_line(text: &str) -> String {
     text.chars().take(TEXT_LIMIT).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }
 
-impl Range {
+impl OpenRange {
     #[cold]
     fn start(step: &str, subject: &dyn fmt::Display) -> Box<Self> {
         let text = one_line(&format!("kpack {step} {subject}"));
@@ -87,10 +88,12 @@ impl Range {
     }
 }
 
-impl Drop for Range {
+impl Drop for OpenRange {
     fn drop(&mut self) {
         if let Some(mut log) = self.sinks.log.as_deref() {
-            let (end, pid, thread) = (sys::boot_time_ns(), std::process::id(), sys::thread_id());
+            let end = sys::boot_time_ns();
+            let pid = std::process::id();
+            let thread = sys::thread_id();
             let line = format!("{LOG_TAG}{} {end} {pid} {thread} {}\n", self.start, self.text);
             // One write, so that the lines of several threads and processes stay whole.
             let _ = log.write(line.as_bytes());

@@ -7,15 +7,16 @@ use crate::env::{path_list, variable};
 
 /// `ROCM_PATH`, or else `/opt/rocm`.
 pub fn rocm_root() -> PathBuf {
-    let given = variable("ROCM_PATH").and_then(|it| std::path::absolute(it).ok());
+    let given = variable("ROCM_PATH").and_then(|path| std::path::absolute(path).ok());
     given.unwrap_or_else(|| "/opt/rocm".into())
 }
 
 /// The `lib` of [`rocm_root`], whether it exists or not, then each `lib` of pip's ROCm.
 pub fn rocm_library_folders() -> Vec<PathBuf> {
     let mut folders = vec![rocm_root().join("lib")];
-    let packages = site_packages().into_iter().flat_map(|it| children(&it, "_rocm_sdk_core"));
-    for folder in packages.filter_map(|it| it.join("lib").canonicalize().ok()) {
+    let packages =
+        site_packages().into_iter().flat_map(|folder| children(&folder, "_rocm_sdk_core"));
+    for folder in packages.filter_map(|package| package.join("lib").canonicalize().ok()) {
         if !folders.contains(&folder) {
             folders.push(folder);
         }
@@ -45,8 +46,8 @@ pub fn library_search_path() -> Vec<PathBuf> {
 pub fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries
-        .filter(|it| it.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
-        .map(|it| it.path())
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+        .map(|entry| entry.path())
         .collect();
     paths.sort();
     paths
@@ -54,19 +55,19 @@ pub fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 
 /// Where Python would look for packages, worked out without starting it.
 fn site_packages() -> Vec<PathBuf> {
-    let python = path_list("PATH").into_iter().find(|it| it.join("python3").exists());
+    let python = path_list("PATH").into_iter().find(|folder| folder.join("python3").exists());
     let prefixes = [
         variable("VIRTUAL_ENV"),
         variable("CONDA_PREFIX"),
-        python.and_then(|it| Some(it.parent()?.to_owned())),
-        variable("HOME").map(|it| it.join(".local")),
+        python.and_then(|folder| Some(folder.parent()?.to_owned())),
+        variable("HOME").map(|home| home.join(".local")),
         Some("/usr/local".into()),
         Some("/usr".into()),
     ];
     let installed = (prefixes.into_iter().flatten())
-        .filter(|it| it.is_absolute())
-        .flat_map(|it| [it.join("lib"), it.join("lib64")])
-        .flat_map(|it| children(&it, "python3"))
-        .flat_map(|it| [it.join("site-packages"), it.join("dist-packages")]);
+        .filter(|prefix| prefix.is_absolute())
+        .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
+        .flat_map(|lib| children(&lib, "python3"))
+        .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")]);
     path_list("PYTHONPATH").into_iter().chain(installed).collect()
 }

@@ -9,7 +9,14 @@ use crate::{Error, InFile, Result};
 
 /// Where the driver shows this machine's topology.
 pub const SYSTEM: &str = "/sys/class/kfd/kfd/topology";
-const FILES: [&str; 3] = ["gpu_id", "name", "properties"];
+
+/// The text of the files in a node's folder.
+#[derive(Clone, Debug)]
+struct NodeFiles {
+    gpu_id: String,
+    name: String,
+    properties: String,
+}
 
 /// A CPU or a GPU.
 #[derive(Clone, Debug)]
@@ -20,11 +27,11 @@ pub struct Node {
     pub index: u32,
     /// How event lines name it. Every CPU has 0.
     pub gpu_id: u32,
-    /// The contents of [`FILES`].
-    files: [String; 3],
+    files: NodeFiles,
 }
 
 impl Node {
+    /// Whether it is a GPU, and not a CPU.
     pub fn is_gpu(&self) -> bool {
         self.gpu_id != 0
     }
@@ -36,12 +43,15 @@ impl Node {
 
     /// Empty for a CPU.
     pub fn name(&self) -> &str {
-        self.files[1].trim()
+        self.files.name.trim()
     }
 
+    /// A number from its `properties` file.
     pub fn property(&self, key: &str) -> Option<u64> {
-        let mut pairs = self.files[2].lines().filter_map(|line| line.trim().split_once(' '));
-        pairs.find(|&(name, _)| name == key)?.1.trim().parse().ok()
+        let mut pairs =
+            self.files.properties.lines().filter_map(|line| line.trim().split_once(' '));
+        let (_, value) = pairs.find(|&(name, _)| name == key)?;
+        value.trim().parse().ok()
     }
 
     /// Such as `gfx90a`, which the driver gives as 90010.
@@ -69,6 +79,13 @@ fn processor_name(major: u64, minor: u64, step: u64) -> String {
     format!("gfx{major}{minor:x}{step:x}")
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NodeFolder {
+    number: u32,
+    path: PathBuf,
+}
+
+/// The nodes of one machine.
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
     /// In order of their numbers.
@@ -81,52 +98,58 @@ impl Topology {
     /// Reads a folder that holds `nodes/`.
     pub fn read(folder: &Path) -> Result<Self> {
         let folder = folder.join("nodes");
-        let mut numbered: Vec<(u32, PathBuf)> = Vec::new();
+        let mut folders = Vec::new();
         for entry in fs::read_dir(&folder).in_file(&folder)? {
             let entry = entry.in_file(&folder)?;
-            let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
-            numbered.extend(number.map(|number| (number, entry.path())));
+            if let Some(number) = entry.file_name().to_str().and_then(|name| name.parse().ok()) {
+                folders.push(NodeFolder { number, path: entry.path() });
+            }
         }
-        numbered.sort();
+        folders.sort();
         let mut topology = Self::default();
-        for (number, node) in numbered {
-            let id_file = node.join(FILES[0]);
+        for NodeFolder { number, path } in folders {
+            let id_file = path.join("gpu_id");
             match fs::read(&id_file) {
                 Err(error) if error.kind() == PermissionDenied => topology.hidden.push(number),
-                read => {
-                    read.map(drop).in_file(&id_file).and_then(|()| topology.add(number, &node))?
-                }
+                Err(error) => return Err(error).in_file(&id_file),
+                Ok(_) => topology.add(number, &path)?,
             }
         }
         Ok(topology)
     }
 
     fn add(&mut self, number: u32, folder: &Path) -> Result<()> {
-        let files = FILES.map(|name| {
+        let read = |name: &str| {
             let bytes = fs::read(folder.join(name)).unwrap_or_default();
             String::from_utf8_lossy(&bytes).replace(['\u{feff}', '\0'], "")
-        });
+        };
+        let files = NodeFiles {
+            gpu_id: read("gpu_id"),
+            name: read("name"),
+            properties: read("properties"),
+        };
         let not_a_number =
-            |_| Error::malformed("it is not a decimal number").in_file(folder.join(FILES[0]));
-        let gpu_id: u32 = files[0].trim().parse().map_err(not_a_number)?;
+            |_| Error::malformed("it is not a decimal number").in_file(folder.join("gpu_id"));
+        let gpu_id: u32 = files.gpu_id.trim().parse().map_err(not_a_number)?;
         let index = self.nodes.iter().filter(|node| node.is_gpu() == (gpu_id != 0)).count() as u32;
         self.nodes.push(Node { number, index, gpu_id, files });
         Ok(())
     }
 
     /// Writes a copy that [`Topology::read`] reads on any machine.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux captures"))]
     pub fn save(&self, folder: &Path) -> Result<()> {
         let folder = folder.join("nodes");
         fs::create_dir_all(&folder).in_file(&folder)?;
         for node in &self.nodes {
-            for (name, text) in FILES.iter().zip(&node.files) {
-                write_file(&folder.join(node.number.to_string()).join(name), text.as_bytes())?;
-            }
+            let folder = folder.join(node.number.to_string());
+            write_file(&folder.join("gpu_id"), node.files.gpu_id.as_bytes())?;
+            write_file(&folder.join("name"), node.files.name.as_bytes())?;
+            write_file(&folder.join("properties"), node.files.properties.as_bytes())?;
         }
         Ok(())
     }
 
+    /// The nodes that are GPUs.
     pub fn gpus(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.is_gpu())
     }

@@ -21,6 +21,7 @@ use crate::{Error, InFile, Result};
 pub struct Output {
     // Dropped first, while the file's lock still guards the temporary name.
     name: Pending,
+    /// Where the contents go.
     pub file: BufWriter<File>,
     /// The only copy of something, which this is a new version of.
     replaced: Option<Metadata>,
@@ -47,6 +48,7 @@ impl Output {
         Ok(Self { replaced: Some(original.clone()), ..output })
     }
 
+    /// The name that it will get.
     pub fn path(&self) -> &Path {
         &self.name.path
     }
@@ -67,6 +69,7 @@ impl Output {
         self.commit()
     }
 
+    /// Flushes the file, and gives it its name.
     pub fn commit(mut self) -> Result<()> {
         self.file.flush().in_file(&self.name.path)?;
         if let Some(original) = &self.replaced {
@@ -80,6 +83,7 @@ impl Output {
     }
 }
 
+/// Writes a whole file, which replaces any at `path` in one step.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut output = Output::create(path)?;
     output.file.write_all(bytes).in_file(path)?;

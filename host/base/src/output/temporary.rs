@@ -1,5 +1,7 @@
 //! Hidden names for work in progress. They are the same in every run, so that the next run clears
 //! away what a killed one left. A lock tells a leftover from the work of a run that is alive.
+//!
+//! They are our own because `tempfile` picks random names, which no later run could clear away.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -97,6 +99,7 @@ impl WorkFolder {
         Ok(Self { _lock: lock.in_file(purpose)?, path })
     }
 
+    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -10,10 +10,12 @@ static FORK_GATE: RwLock<()> = RwLock::new(());
 pub struct ForkSafeMutex<T>(Mutex<T>);
 
 impl<T> ForkSafeMutex<T> {
+    /// An unlocked mutex.
     pub const fn new(value: T) -> Self {
         Self(Mutex::new(value))
     }
 
+    /// Runs `section` under the lock.
     pub fn with<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
         #[cfg(unix)]
         fork::watch();
@@ -42,7 +44,9 @@ mod fork {
     }
 
     extern "C" fn open_gate() {
-        drop(HELD.take().map(ManuallyDrop::into_inner));
+        if let Some(guard) = HELD.take() {
+            drop(ManuallyDrop::into_inner(guard));
+        }
     }
 
     /// Racing threads may each register the handlers, which do no harm twice. A `Once` would be

@@ -20,10 +20,10 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
     let failed = |cause: String| Error::new(ErrorKind::PathDiscoveryFailed, cause);
     let maps = std::fs::read(MAPS).map_err(|error| failed(error.to_string()).in_file(MAPS))?;
     let address = address as u64;
-    let (addresses, offset, name) = maps
+    let Mapping { addresses, offset, name } = maps
         .split(|&byte| byte == b'\n')
-        .filter_map(mapping)
-        .find(|(addresses, _, name)| addresses.contains(&address) && name.starts_with(b"/"))
+        .filter_map(parse_mapping)
+        .find(|mapping| mapping.addresses.contains(&address) && mapping.name.starts_with(b"/"))
         .ok_or_else(|| failed(format!("no file maps the address {address:#x}")))?;
     let mut path = path_from_bytes(name);
     if !path.exists() {
@@ -37,18 +37,30 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
 fn with_newlines(mut name: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     while let Some((&byte, rest)) = name.split_first() {
-        let (byte, rest) = name.strip_prefix(br"\012").map_or((byte, rest), |rest| (b'\n', rest));
-        plain.push(byte);
-        name = rest;
+        if let Some(after_escape) = name.strip_prefix(br"\012") {
+            plain.push(b'\n');
+            name = after_escape;
+        } else {
+            plain.push(byte);
+            name = rest;
+        }
     }
     plain
 }
 
+/// One line of [`MAPS`].
+struct Mapping<'a> {
+    addresses: Range<u64>,
+    offset: u64,
+    name: &'a [u8],
+}
+
 /// Parses `start-end permissions offset device inode name`. The name may hold spaces.
-fn mapping(line: &[u8]) -> Option<(Range<u64>, u64, &[u8])> {
+fn parse_mapping(line: &[u8]) -> Option<Mapping<'_>> {
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
     let offset = hex(str::from_utf8(fields.nth(1)?).ok()?)?;
-    Some((hex(start)?..hex(end)?, offset, fields.nth(2)?.trim_ascii_start()))
+    let name = fields.nth(2)?.trim_ascii_start();
+    Some(Mapping { addresses: hex(start)?..hex(end)?, offset, name })
 }

@@ -1,5 +1,6 @@
 //! The system-call boundary: what differs between operating systems.
 
+mod buffer;
 mod lock;
 #[cfg(unix)]
 mod maps;
@@ -12,6 +13,7 @@ mod windows;
 #[cfg(windows)]
 mod windows_tree;
 
+pub use buffer::zero_fill;
 pub use lock::ForkSafeMutex;
 #[cfg(unix)]
 pub use maps::binary_containing;

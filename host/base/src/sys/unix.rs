@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -13,34 +14,44 @@ pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
+/// Fills `buffer` with the bytes at `offset`.
 pub fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     file.read_exact_at(buffer, offset)
 }
 
-/// Appends `len` bytes at `offset` to the spare capacity of `bytes`, without zeroing it first.
-pub fn append_at(file: &File, mut offset: u64, len: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let end = bytes.len() + len;
-    while bytes.len() < end {
-        let filled = bytes.len();
-        let spare = &mut bytes.spare_capacity_mut()[..end - filled];
-        let position = offset.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
-        // SAFETY: the descriptor is open, and `spare` is writable for its whole length.
+/// Fills `buffer`, which may be uninitialized, with the bytes at `offset`, and returns them.
+pub fn read_uninit_at<'b>(
+    file: &File,
+    offset: u64,
+    buffer: &'b mut [MaybeUninit<u8>],
+) -> io::Result<&'b mut [u8]> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        let rest = &mut buffer[filled..];
+        let position =
+            (offset + filled as u64).try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+        // SAFETY: the descriptor is open, and `rest` is writable for its whole length.
         let count = unsafe {
-            libc::pread(file.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), position)
+            libc::pread(file.as_raw_fd(), rest.as_mut_ptr().cast(), rest.len(), position)
         };
         match usize::try_from(count) {
             Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(count) => {
-                // SAFETY: the kernel has just written these bytes, all within the capacity.
-                unsafe { bytes.set_len(filled + count) };
-                offset += count as u64;
-            }
+            Ok(count) => filled += count,
             Err(_) => match io::Error::last_os_error() {
                 error if error.kind() == io::ErrorKind::Interrupted => {}
                 error => return Err(error),
             },
         }
     }
+    // SAFETY: the kernel has written every byte.
+    Ok(unsafe { std::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), buffer.len()) })
+}
+
+/// Appends `len` bytes at `offset` to the spare capacity of `bytes`, without zeroing it first.
+pub fn append_at(file: &File, offset: u64, len: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
+    read_uninit_at(file, offset, &mut bytes.spare_capacity_mut()[..len])?;
+    // SAFETY: the kernel has just written these bytes, all within the capacity.
+    unsafe { bytes.set_len(bytes.len() + len) };
     Ok(())
 }
 
@@ -87,12 +98,28 @@ pub fn is_privileged() -> bool {
 
 /// Tells one state of one file from every other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FileVersion([i64; 7]);
+pub struct FileVersion {
+    device: u64,
+    inode: u64,
+    len: u64,
+    modified_seconds: i64,
+    modified_nanos: i64,
+    changed_seconds: i64,
+    changed_nanos: i64,
+}
 
 impl FileVersion {
+    /// The state that this metadata describes.
     pub fn of(file: &Metadata) -> Self {
-        let [device, inode, len] = [file.dev(), file.ino(), file.len()].map(u64::cast_signed);
-        Self([device, inode, len, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
+        Self {
+            device: file.dev(),
+            inode: file.ino(),
+            len: file.len(),
+            modified_seconds: file.mtime(),
+            modified_nanos: file.mtime_nsec(),
+            changed_seconds: file.ctime(),
+            changed_nanos: file.ctime_nsec(),
+        }
     }
 }
 
@@ -104,6 +131,7 @@ pub fn boot_time_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+/// The operating system's ID of the calling thread.
 pub fn thread_id() -> u32 {
     // SAFETY: this system call takes no argument and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }

@@ -6,12 +6,16 @@ pub use std::os::unix::fs::symlink;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-/// A device and an inode.
-pub type FileId = (u64, u64);
+/// Tells one file from every other, whatever its names are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId {
+    device: u64,
+    inode: u64,
+}
 
 /// What all names of a file share, if it has several.
 pub fn shared_file_id(file: &Metadata) -> Option<FileId> {
-    (file.nlink() > 1).then(|| (file.dev(), file.ino()))
+    (file.nlink() > 1).then(|| FileId { device: file.dev(), inode: file.ino() })
 }
 
 /// Fails if anything has that name, so it is safe in a folder that others can write.
@@ -27,6 +31,7 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether both describe one file.
 pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
+use std::mem::MaybeUninit;
 use std::os::windows::ffi::OsStringExt;
 use std::os::windows::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -23,19 +24,33 @@ const LONGEST_PATH: u32 = 32_768;
 /// A module's headers lie in its first page, which is always readable.
 const HEADER_PAGE: usize = 4096;
 
+/// Opens for reading.
 pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+/// Fills `buffer` with the bytes at `offset`.
 pub fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
     while !buffer.is_empty() {
         let count = file.seek_read(buffer, offset)?;
         if count == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        (offset, buffer) = (offset + count as u64, &mut buffer[count..]);
+        offset += count as u64;
+        buffer = &mut buffer[count..];
     }
     Ok(())
+}
+
+/// Fills `buffer`, which may be uninitialized, with the bytes at `offset`, and returns them.
+pub fn read_uninit_at<'b>(
+    file: &File,
+    offset: u64,
+    buffer: &'b mut [MaybeUninit<u8>],
+) -> io::Result<&'b mut [u8]> {
+    let buffer = super::zero_fill(buffer);
+    read_exact_at(file, offset, buffer)?;
+    Ok(buffer)
 }
 
 /// Appends `len` bytes at `offset` to `bytes`, which has room for them.
@@ -61,11 +76,16 @@ pub fn is_privileged() -> bool {
 
 /// Tells one state of one file from every other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FileVersion([u64; 3]);
+pub struct FileVersion {
+    len: u64,
+    created: u64,
+    modified: u64,
+}
 
 impl FileVersion {
+    /// The state that this metadata describes.
     pub fn of(file: &Metadata) -> Self {
-        Self([file.len(), file.creation_time(), file.last_write_time()])
+        Self { len: file.len(), created: file.creation_time(), modified: file.last_write_time() }
     }
 }
 
@@ -74,6 +94,7 @@ pub fn boot_time_ns() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
+/// The operating system's ID of the calling thread.
 pub fn thread_id() -> u32 {
     // SAFETY: takes no argument and cannot fail.
     unsafe { GetCurrentThreadId() }
@@ -86,7 +107,8 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
     };
     let flags =
         GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
-    let (mut module, mut name) = (ptr::null_mut(), vec![0; LONGEST_PATH as usize]);
+    let mut module = ptr::null_mut();
+    let mut name = vec![0; LONGEST_PATH as usize];
     // SAFETY: with these flags the address is only looked up, and `name` has the stated length.
     let len = unsafe {
         if address == 0
@@ -107,8 +129,8 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
 fn file_offset(headers: &[u8], address: usize) -> Option<usize> {
     let word = |at: usize| Some(u32::from_le_bytes(*headers.get(at..)?.first_chunk()?) as usize);
     let signature = word(0x3c)?;
-    let (count, table) =
-        (word(signature + 6)? & 0xffff, signature + 24 + (word(signature + 20)? & 0xffff));
+    let count = word(signature + 6)? & 0xffff;
+    let table = signature + 24 + (word(signature + 20)? & 0xffff);
     let in_section = |header: usize| {
         let within = address.checked_sub(word(header + 12)?)?;
         (within < word(header + 16)?).then_some(word(header + 20)? + within)

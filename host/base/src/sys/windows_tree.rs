@@ -5,8 +5,10 @@ use std::io;
 use std::os::windows::fs::{symlink_dir, symlink_file};
 use std::path::Path;
 
-/// A volume and a file index.
-pub type FileId = (u64, u64);
+/// Would tell one file from every other. See [`shared_file_id`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct FileId;
 
 /// Stable Rust does not tell a file's index, so each name of a file becomes a copy.
 pub fn shared_file_id(_: &Metadata) -> Option<FileId> {
@@ -40,6 +42,7 @@ pub fn is_same_file(_: &Metadata, _: &Metadata) -> bool {
 /// A new file takes its access rights from its folder.
 pub fn copy_owner(_: &File, _: &Metadata) {}
 
+/// Gives a file another's read-only flag.
 pub fn copy_mode(file: &File, original: &Metadata) -> io::Result<()> {
     file.set_permissions(original.permissions())
 }

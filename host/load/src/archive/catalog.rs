@@ -7,8 +7,10 @@ use kpack_base::sys::{FileVersion, ForkSafeMutex};
 use kpack_base::{Error, ErrorKind, InFile, Result};
 use kpack_core::archive::{Chain, Entry, Header, Index, Stored};
 
+/// An archive's table of contents, and the frames that have been found so far.
 #[derive(Debug)]
 pub struct Catalog {
+    /// The table of contents.
     pub index: Index,
     /// The state of the file that the index describes.
     pub version: FileVersion,
@@ -23,8 +25,9 @@ struct Walked {
 }
 
 impl Catalog {
+    /// Reads and checks the header and the table of contents.
     pub fn read(input: &Input) -> Result<Self> {
-        if input.len() == 0 {
+        if input.is_empty() {
             return Err(Error::new(ErrorKind::Io, "the file is empty").in_file(input.path()));
         }
         let mut start = [0; Header::LEN];
@@ -36,10 +39,12 @@ impl Catalog {
         Ok(Self { index, version: FileVersion::of(input.metadata()), walked: Default::default() })
     }
 
+    /// Whether the archive lists exactly this target.
     pub fn declares(&self, target: &str) -> bool {
         self.index.targets().any(|declared| declared == target)
     }
 
+    /// Where an entry's stored bytes are in `input`, which is this archive's file.
     pub fn locate(&self, entry: &Entry<'_>, input: &Input) -> Result<Stored> {
         self.index.locate(entry, |ordinal| self.chained_frame(ordinal, input)).in_file(input.path())
     }

@@ -1,13 +1,19 @@
 //! Reading an archive file.
 
 mod catalog;
+mod codec;
 mod decoder;
+mod destination;
+mod fetch;
 
+use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use catalog::Catalog;
 pub(crate) use decoder::Decoders;
+use destination::{Destination, UninitBuffer};
+use fetch::Fetch;
 use kpack_base::input::Input;
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::{Entry, Index, Stored};
@@ -26,7 +32,9 @@ use kpack_core::archive::{Entry, Index, Stored};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Archive {
+    #[doc(hidden)]
     pub input: Arc<Input>,
+    #[doc(hidden)]
     pub catalog: Arc<Catalog>,
     pub(crate) decoders: Arc<Decoders>,
 }
@@ -37,6 +45,8 @@ impl Archive {
         Self::from_input(Input::open(path.as_ref())?)
     }
 
+    /// Like [`Archive::open`], for a file that is open already.
+    #[doc(hidden)]
     pub fn from_input(input: Input) -> Result<Self> {
         crate::profiling::configure_from_env();
         let catalog = Arc::new(Catalog::read(&input)?);
@@ -74,19 +84,43 @@ impl Archive {
     /// The object with exactly this key and target. Its capacity is never zero.
     pub fn fetch(&self, key: &str, target: &str) -> Result<Vec<u8>> {
         self.with_stored(key, target, |stored| {
-            self.decoders.with(|decoder| decoder.decode(&self.input, stored))
+            let mut object = Vec::new();
+            self.decode(stored, &mut object)?;
+            Ok(object)
         })
     }
 
     /// Decodes an object into the start of `buffer`, and returns its size.
     pub fn fetch_into(&self, key: &str, target: &str, buffer: &mut [u8]) -> Result<usize> {
         self.with_stored(key, target, |stored| {
-            self.decoders.with(|decoder| decoder.decode_into(&self.input, stored, buffer))
+            let object = stored.fit(buffer)?;
+            self.decode(stored, object)?;
+            Ok(object.len())
         })
     }
 
+    /// Like [`Archive::fetch_into`], for a C caller's buffer, which may be uninitialized.
+    #[doc(hidden)]
+    pub fn fetch_into_uninit(
+        &self,
+        key: &str,
+        target: &str,
+        buffer: &mut [MaybeUninit<u8>],
+    ) -> Result<usize> {
+        self.with_stored(key, target, |stored| {
+            self.decode(stored, &mut UninitBuffer::fit(stored, buffer)?)?;
+            Ok(stored.size() as usize)
+        })
+    }
+
+    /// Where an entry's stored bytes are.
+    #[doc(hidden)]
     pub fn locate(&self, entry: &Entry<'_>) -> Result<Stored> {
         self.catalog.locate(entry, &self.input)
+    }
+
+    fn decode(&self, stored: &Stored, object: &mut (impl Destination + ?Sized)) -> Result<()> {
+        self.decoders.decode(Fetch { input: &self.input, stored }, object)
     }
 
     fn with_stored<T>(

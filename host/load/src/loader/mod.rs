@@ -7,13 +7,13 @@ mod pool;
 
 use std::borrow::Cow;
 use std::fmt::{self, Write as _};
-use std::io::Write as _;
+
 use std::path::{self, Path};
 
-use kpack_base::{Error, ErrorKind, InFile, Result, ranges};
+use kpack_base::{Error, ErrorKind, InFile, Result, debug_log, ranges};
 use kpack_core::search::Miss;
 pub use options::LoaderOptions;
-use plan::{Plan, Plans, Request, Step, Trail};
+use plan::{Plan, Plans, Request, SearchLog, Step};
 use pool::Pool;
 
 use crate::archive::Catalog;
@@ -38,8 +38,12 @@ pub struct Loader {
     pool: Pool,
 }
 
+/// What a load would try.
+#[derive(Debug)]
 pub struct Resolution {
+    /// In order: a candidate target, and the path and catalog of an archive that declares it.
     pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
+    /// A line for each path that was tried.
     pub tried: Vec<String>,
 }
 
@@ -56,17 +60,17 @@ pub struct Loaded {
     pub archive: path::PathBuf,
 }
 
-struct Origin<'a> {
+struct FoundEntry<'a> {
     key: &'a str,
     target: &'a str,
     archive: &'a Path,
 }
 
 /// Makes a load's result. A plain load keeps only the bytes, and so copies no name.
-type Finish<T> = fn(Vec<u8>, Origin<'_>) -> T;
+type Finish<T> = fn(Vec<u8>, FoundEntry<'_>) -> T;
 
 /// Why one step of a plan gave nothing.
-enum Failure {
+enum StepFailure {
     Unopened(Error),
     NoKey,
     Damaged(Error),
@@ -119,14 +123,18 @@ impl Loader {
         index: u32,
         targets: &[&str],
     ) -> Result<Loaded> {
-        self.load_as(marker, binary, index, targets, |bytes, Origin { key, target, archive }| {
-            Loaded {
+        self.load_as(
+            marker,
+            binary,
+            index,
+            targets,
+            |bytes, FoundEntry { key, target, archive }| Loaded {
                 bytes,
                 key: key.to_owned(),
                 target: target.to_owned(),
                 archive: archive.to_owned(),
-            }
-        })
+            },
+        )
     }
 
     fn load_as<T>(
@@ -163,57 +171,78 @@ impl Loader {
 
     /// What [`Loader::load`] would try for these targets, in order: each candidate, with the path
     /// and table of contents of an archive that declares it. Also a line for each path tried.
+    #[doc(hidden)]
     pub fn resolve(&self, marker: &[u8], binary: &Path, targets: &[&str]) -> Result<Resolution> {
         let request = Request { marker, binary: binary.as_os_str(), targets };
-        let (plan, trail) = Plan::resolve(request, &self.options, &self.pool)?;
-        let step = |(target, id)| {
-            let path = self.pool.path(id);
-            self.pool.refresh(&path).map(|(_, catalog)| (target, path, catalog))
+        let (plan, search_log) = Plan::resolve(request, &self.options, &self.pool)?;
+        let step = |Step { target, archive }| {
+            let path = self.pool.path(archive);
+            self.pool.refresh(&path).map(|known| (target, path, known.catalog))
         };
         let steps = plan.steps.into_iter().map(step).collect::<Result<_>>()?;
-        Ok(Resolution { steps, tried: trail.tried })
+        Ok(Resolution { steps, tried: search_log.tried })
     }
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.
     fn search<T>(&self, request: Request<'_>, index: u32, finish: Finish<T>) -> Result<T> {
         let resolving = ranges::enter("resolve", request.binary.display());
-        let (plan, mut trail) = Plan::resolve(request, &self.options, &self.pool)?;
+        let (plan, mut search_log) = Plan::resolve(request, &self.options, &self.pool)?;
         drop(resolving);
         let key = key_of(&plan.kernel_name, index);
         self.log(format_args!("looking for {key} for {}", request.targets.join(", ")));
-        trail.tried.iter().for_each(|line| self.log(format_args!("{line}")));
-        let object = plan.steps.iter().find_map(|step| {
-            let attempt = self.attempt(&key, step, finish);
-            attempt.map_err(|failure| self.note(failure, &key, step, &mut trail)).ok()
-        });
+        for line in &search_log.tried {
+            self.log(format_args!("{line}"));
+        }
+        let mut object = None;
+        for step in &plan.steps {
+            match self.attempt(&key, step, finish) {
+                Ok(found) => {
+                    object = Some(found);
+                    break;
+                }
+                Err(failure) => self.note(failure, &key, step, &mut search_log),
+            }
+        }
         if !plan.incomplete {
             self.plans.put(request, plan);
         }
-        object.ok_or_else(|| explain(&key, request.targets, trail))
+        object.ok_or_else(|| explain(&key, request.targets, search_log))
     }
 
-    fn attempt<T>(&self, key: &str, (target, id): &Step, finish: Finish<T>) -> Result<T, Failure> {
+    fn attempt<T>(
+        &self,
+        key: &str,
+        Step { target, archive }: &Step,
+        finish: Finish<T>,
+    ) -> Result<T, StepFailure> {
         let has_entry = |catalog: &Catalog| catalog.index.find(key, target).is_some();
-        let archive = self.pool.archive_if(*id, has_entry).map_err(Failure::Unopened)?;
-        let archive = archive.ok_or(Failure::NoKey)?;
-        let object = archive.fetch(key, target).map_err(Failure::Damaged)?;
-        let (size, from) = (object.len(), archive.path().display());
+        let archive = self.pool.archive_if(*archive, has_entry).map_err(StepFailure::Unopened)?;
+        let archive = archive.ok_or(StepFailure::NoKey)?;
+        let object = archive.fetch(key, target).map_err(StepFailure::Damaged)?;
+        let size = object.len();
+        let from = archive.path().display();
         self.log(format_args!("loaded {key} for {target} from {from}: {size} bytes"));
-        Ok(finish(object, Origin { key, target, archive: archive.path() }))
+        Ok(finish(object, FoundEntry { key, target, archive: archive.path() }))
     }
 
-    fn note(&self, failure: Failure, key: &str, (target, id): &Step, trail: &mut Trail) {
+    fn note(
+        &self,
+        failure: StepFailure,
+        key: &str,
+        Step { target, archive }: &Step,
+        search_log: &mut SearchLog,
+    ) {
         match failure {
-            Failure::Unopened(error) => trail.note_unopened(error),
-            Failure::NoKey => {
-                let path = self.pool.path(*id);
-                trail.tried.push(format!("{}: has no {key} for {target}", path.display()));
-                trail.miss.note(Miss::NoKey);
+            StepFailure::Unopened(error) => search_log.note_unopened(error),
+            StepFailure::NoKey => {
+                let path = self.pool.path(*archive);
+                search_log.tried.push(format!("{}: has no {key} for {target}", path.display()));
+                search_log.miss.note(Miss::NoKey);
             }
-            Failure::Damaged(error) => {
+            StepFailure::Damaged(error) => {
                 self.log(format_args!("{error}"));
-                trail.tried.push(error.to_string());
-                trail.miss.note(match error.kind() {
+                search_log.tried.push(error.to_string());
+                search_log.miss.note(match error.kind() {
                     ErrorKind::KernelNotFound => Miss::NoKey,
                     _ => Miss::Damaged(error),
                 });
@@ -223,16 +252,13 @@ impl Loader {
 
     fn log(&self, message: fmt::Arguments<'_>) {
         if self.options.debug {
-            let text: String =
-                message.to_string().lines().map(|l| format!("kpack: {l}\n")).collect();
-            // A closed standard error must not fail the load.
-            let _ = std::io::stderr().write_all(text.as_bytes());
+            debug_log::write("kpack", &message.to_string());
         }
     }
 }
 
-fn explain(key: &str, targets: &[&str], trail: Trail) -> Error {
-    let (kind, summary) = match &trail.miss {
+fn explain(key: &str, targets: &[&str], search_log: SearchLog) -> Error {
+    let (kind, summary) = match &search_log.miss {
         Miss::NoArchive => (ErrorKind::ArchiveNotFound, "no archive was found"),
         Miss::NoTarget => (ErrorKind::TargetNotFound, "no archive is for that target"),
         Miss::Exhausted(error) => (error.kind(), "an archive could not be opened"),
@@ -240,11 +266,11 @@ fn explain(key: &str, targets: &[&str], trail: Trail) -> Error {
         _ => (ErrorKind::KernelNotFound, "no archive has that key"),
     };
     let mut text = format!("cannot load {key} for {}: {summary}", targets.join(", "));
-    for line in &trail.tried {
+    for line in &search_log.tried {
         let _ = write!(text, "\n  tried {line}");
     }
-    let mut installed = trail.declared;
-    installed.extend(trail.paths.installed_targets());
+    let mut installed = search_log.declared;
+    installed.extend(search_log.paths.installed_targets());
     let installed = Vec::from_iter(installed).join(", ");
     let _ = write!(
         text,

@@ -19,6 +19,7 @@ use super::LoaderOptions;
 pub struct SearchPaths(Vec<PathBuf>);
 
 impl SearchPaths {
+    /// The places that the options and the marker of `binary` name.
     pub fn new(options: &LoaderOptions, marker: &Marker<'_>, binary: &Path) -> Self {
         if !options.path.is_empty() {
             return Self(options.path.clone());
@@ -60,7 +61,11 @@ impl SearchPaths {
         for path in self.0.iter().flat_map(|pattern| expand(pattern, candidates)) {
             match archives_at(path, wanted) {
                 Ok(found) => {
-                    archives.extend(found.into_iter().filter(|at| seen.insert(at.clone())).map(Ok));
+                    for archive in found {
+                        if seen.insert(archive.clone()) {
+                            archives.push(Ok(archive));
+                        }
+                    }
                 }
                 Err(error) => archives.push(Err(error)),
             }
@@ -97,7 +102,8 @@ fn split_at_placeholder(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn substitute(pattern: &Path, target: &str) -> PathBuf {
-    let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_encoded_bytes());
+    let mut path = Vec::new();
+    let mut rest = pattern.as_os_str().as_encoded_bytes();
     while let Some((before, after)) = split_at_placeholder(rest) {
         path.extend_from_slice(before);
         path.extend_from_slice(target.as_bytes());
@@ -130,7 +136,8 @@ fn matches_of(pattern: &Path) -> Option<Vec<String>> {
 
 /// The archives that a path stands for: itself, a directory's, or a manifest's wanted ones.
 fn archives_at(path: PathBuf, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
-    let has_extension = |path: &Path, extension| path.extension().is_some_and(|it| it == extension);
+    let has_extension =
+        |path: &Path, extension| path.extension().is_some_and(|own| own == extension);
     if path.is_dir() {
         let files = fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let mut files: Vec<_> = files.in_file(&path)?.iter().map(fs::DirEntry::path).collect();

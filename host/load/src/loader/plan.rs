@@ -16,8 +16,12 @@ use super::LoaderOptions;
 use super::paths::SearchPaths;
 use super::pool::{ArchiveId, Pool};
 
-/// A candidate, and an archive that declares it.
-pub(super) type Step = (String, ArchiveId);
+/// A candidate target, and an archive that declares it.
+#[derive(Debug)]
+pub(super) struct Step {
+    pub target: String,
+    pub archive: ArchiveId,
+}
 
 /// What a load asks, but for the index. It is known by content: a marker's address may be reused.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -33,7 +37,6 @@ pub(super) struct Plan {
     binary: PathBuf,
     targets: Vec<String>,
     pub kernel_name: String,
-
     pub steps: Vec<Step>,
     /// Whether an archive went unread for want of memory or descriptors.
     pub incomplete: bool,
@@ -41,14 +44,14 @@ pub(super) struct Plan {
 
 /// What a search met on its way, for the error and its text.
 #[derive(Debug)]
-pub(super) struct Trail {
+pub(super) struct SearchLog {
     pub miss: Miss<Error>,
     pub tried: Vec<String>,
     pub paths: SearchPaths,
     pub declared: BTreeSet<String>,
 }
 
-impl Trail {
+impl SearchLog {
     /// An archive that does not open counts as absent, unless the process is to blame.
     pub fn note_unopened(&mut self, error: Error) {
         self.tried.push(match (error.kind(), error.path()) {
@@ -74,33 +77,34 @@ impl Plan {
         request: Request<'_>,
         options: &LoaderOptions,
         pool: &Pool,
-    ) -> Result<(Self, Trail)> {
+    ) -> Result<(Self, SearchLog)> {
         let marker = Marker::parse(request.marker)?;
         let candidates = candidates(request.targets)?;
         let paths = SearchPaths::new(options, &marker, Path::new(request.binary));
         let files = paths.archives(&candidates);
-        let mut trail =
-            Trail { miss: Miss::NoArchive, tried: Vec::new(), paths, declared: BTreeSet::new() };
+        let mut log = SearchLog {
+            miss: Miss::NoArchive,
+            tried: Vec::new(),
+            paths,
+            declared: BTreeSet::new(),
+        };
         let mut opened = Vec::new();
         for file in files {
             match file.and_then(|path| Ok((pool.refresh(&path)?, path))) {
-                Ok(((id, catalog), path)) => {
-                    let declared: Vec<_> = catalog.index.targets().map(str::to_owned).collect();
-                    trail.tried.push(format!(
-                        "{}: declares {}",
-                        path.display(),
-                        declared.join(", ")
-                    ));
-                    trail.declared.extend(declared);
-                    trail.miss.note(Miss::NoTarget);
-                    opened.push((id, catalog));
+                Ok((archive, path)) => {
+                    let declared: Vec<_> =
+                        archive.catalog.index.targets().map(str::to_owned).collect();
+                    log.tried.push(format!("{}: declares {}", path.display(), declared.join(", ")));
+                    log.declared.extend(declared);
+                    log.miss.note(Miss::NoTarget);
+                    opened.push(archive);
                 }
-                Err(error) => trail.note_unopened(error),
+                Err(error) => log.note_unopened(error),
             }
         }
         let steps = candidates.iter().flat_map(|candidate| {
-            let declaring = opened.iter().filter(|(_, catalog)| catalog.declares(candidate));
-            declaring.map(|&(id, _)| (candidate.clone(), id))
+            let declaring = opened.iter().filter(|archive| archive.catalog.declares(candidate));
+            declaring.map(|archive| Step { target: candidate.clone(), archive: archive.id })
         });
         let plan = Self {
             marker: request.marker.to_owned(),
@@ -108,9 +112,9 @@ impl Plan {
             targets: request.targets.iter().map(|&target| target.to_owned()).collect(),
             kernel_name: marker.kernel_name().to_owned(),
             steps: steps.collect(),
-            incomplete: matches!(trail.miss, Miss::Exhausted(_)),
+            incomplete: matches!(log.miss, Miss::Exhausted(_)),
         };
-        Ok((plan, trail))
+        Ok((plan, log))
     }
 
     fn answers(&self, request: Request<'_>) -> bool {
@@ -120,25 +124,36 @@ impl Plan {
     }
 }
 
+#[derive(Debug)]
+struct CachedPlan {
+    request_hash: u64,
+    plan: Arc<Plan>,
+}
+
 /// The plans of earlier requests.
 #[derive(Debug, Default)]
 pub(super) struct Plans {
-    table: ForkSafeMutex<HashTable<(u64, Arc<Plan>)>>,
+    table: ForkSafeMutex<HashTable<CachedPlan>>,
     hasher: DefaultHashBuilder,
 }
 
 impl Plans {
     pub fn get(&self, request: Request<'_>) -> Option<Arc<Plan>> {
         let hash = self.hasher.hash_one(request);
-        self.table
-            .with(|table| Some(table.find(hash, |(_, plan)| plan.answers(request))?.1.clone()))
+        self.table.with(|table| {
+            Some(table.find(hash, |cached| cached.plan.answers(request))?.plan.clone())
+        })
     }
 
     pub fn put(&self, request: Request<'_>, plan: Plan) {
         let hash = self.hasher.hash_one(request);
         self.table.with(|table| {
-            let entry = table.entry(hash, |(_, plan)| plan.answers(request), |&(hash, _)| hash);
-            entry.insert((hash, Arc::new(plan)));
+            let entry = table.entry(
+                hash,
+                |cached| cached.plan.answers(request),
+                |cached| cached.request_hash,
+            );
+            entry.insert(CachedPlan { request_hash: hash, plan: Arc::new(plan) });
         });
     }
 }

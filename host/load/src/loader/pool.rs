@@ -17,14 +17,20 @@ const OPEN_FILES: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ArchiveId(usize);
 
+/// An archive in the pool, as it was last seen.
+pub(super) struct KnownArchive {
+    pub id: ArchiveId,
+    pub catalog: Arc<Catalog>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Pool {
-    state: ForkSafeMutex<State>,
+    state: ForkSafeMutex<PoolState>,
     decoders: Arc<Decoders>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct PoolState {
     slots: Vec<Slot>,
     ids: HashMap<PathBuf, ArchiveId>,
     open: Vec<ArchiveId>,
@@ -39,7 +45,7 @@ struct Slot {
     last_use: u64,
 }
 
-impl State {
+impl PoolState {
     fn touch(&mut self, id: ArchiveId) -> &mut Slot {
         self.clock += 1;
         self.slots[id.0].last_use = self.clock;
@@ -47,11 +53,16 @@ impl State {
     }
 
     fn install(&mut self, archive: &Archive) -> ArchiveId {
-        let (path, catalog) = (archive.path(), &archive.catalog);
+        let path = archive.path();
+        let catalog = &archive.catalog;
         let id = *self.ids.entry(path.to_owned()).or_insert(ArchiveId(self.slots.len()));
         if id.0 == self.slots.len() {
-            let (path, catalog) = (path.to_owned(), catalog.clone());
-            self.slots.push(Slot { path, catalog, input: None, last_use: 0 });
+            self.slots.push(Slot {
+                path: path.to_owned(),
+                catalog: catalog.clone(),
+                input: None,
+                last_use: 0,
+            });
         }
         let slot = self.touch(id);
         slot.catalog = catalog.clone();
@@ -75,11 +86,13 @@ impl State {
 
 impl Pool {
     /// What the file at `path` holds now. It is parsed only if it is new or has changed.
-    pub fn refresh(&self, path: &Path) -> Result<(ArchiveId, Arc<Catalog>)> {
+    pub fn refresh(&self, path: &Path) -> Result<KnownArchive> {
         let version = FileVersion::of(&path.metadata().in_file(path)?);
         match self.known(path, version) {
             Some(known) => Ok(known),
-            None => self.open(path).map(|(id, archive)| (id, archive.catalog)),
+            None => {
+                self.open(path).map(|(id, archive)| KnownArchive { id, catalog: archive.catalog })
+            }
         }
     }
 
@@ -107,18 +120,18 @@ impl Pool {
         self.state.with(|state| state.slots[id.0].path.clone())
     }
 
-    fn known(&self, path: &Path, version: FileVersion) -> Option<(ArchiveId, Arc<Catalog>)> {
+    fn known(&self, path: &Path, version: FileVersion) -> Option<KnownArchive> {
         self.state.with(|state| {
             let id = *state.ids.get(path)?;
             let catalog = &state.slots[id.0].catalog;
-            (catalog.version == version).then(|| (id, catalog.clone()))
+            (catalog.version == version).then(|| KnownArchive { id, catalog: catalog.clone() })
         })
     }
 
     fn open(&self, path: &Path) -> Result<(ArchiveId, Archive)> {
         let input = Input::open(path)?;
         let catalog = match self.known(path, FileVersion::of(input.metadata())) {
-            Some((_, catalog)) => catalog,
+            Some(known) => known.catalog,
             None => Arc::new(Catalog::read(&input)?),
         };
         let archive = Archive { input: Arc::new(input), catalog, decoders: self.decoders.clone() };

@@ -1,0 +1,10 @@
+//! The log that `ROCM_KPACK_DEBUG` turns on. It is all that the libraries ever print.
+
+use std::io::{self, Write};
+
+/// Writes each line of `text` to standard error after `prefix`, in one piece.
+pub fn write(prefix: &str, text: &str) {
+    let lines: String = text.lines().map(|line| format!("{prefix}: {line}\n")).collect();
+    // A closed standard error must not fail a load.
+    let _ = io::stderr().write_all(lines.as_bytes());
+}
