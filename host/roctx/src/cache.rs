@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::sys;
 
-use super::failure::Failure;
+use super::failure::BuildFailure;
 use super::sources::Sources;
 use super::trust;
 
 /// The files of one tag, in a folder that no other user can write.
 pub(super) struct Cache {
     pub shim: PathBuf,
-    pub marker: PathBuf,
+    pub failure_file: PathBuf,
     pub build_folder: PathBuf,
     lock: PathBuf,
 }
@@ -36,7 +36,7 @@ impl Cache {
         trust::check_private(&folder)?;
         let shim = folder.join(sources.shim_name());
         Ok(Self {
-            marker: shim.with_extension("build-failed"),
+            failure_file: shim.with_extension("build-failed"),
             lock: shim.with_extension("lock"),
             build_folder: folder.join(format!("cmake-build-{}", sources.tag)),
             shim,
@@ -61,20 +61,24 @@ impl Cache {
         fs::rename(built, &self.shim)
     }
 
-    pub fn failure(&self) -> Option<Failure> {
+    pub fn failure(&self) -> Option<BuildFailure> {
         let mut text = Vec::new();
-        sys::open_without_waiting(&self.marker).ok()?.take(1 << 16).read_to_end(&mut text).ok()?;
-        Some(Failure::parse(&String::from_utf8_lossy(&text)))
+        sys::open_without_waiting(&self.failure_file)
+            .ok()?
+            .take(1 << 16)
+            .read_to_end(&mut text)
+            .ok()?;
+        Some(BuildFailure::parse(&String::from_utf8_lossy(&text)))
     }
 
-    pub fn record_failure(&self, failure: &Failure, _: &Lock) -> io::Result<()> {
-        let staged = self.marker.with_extension("tmp");
+    pub fn record_failure(&self, failure: &BuildFailure, _: &Lock) -> io::Result<()> {
+        let staged = self.failure_file.with_extension("tmp");
         fs::write(&staged, failure.to_string())?;
-        fs::rename(staged, &self.marker)
+        fs::rename(staged, &self.failure_file)
     }
 
     pub fn clear_failure(&self, _: &Lock) -> io::Result<()> {
-        allow_absent(fs::remove_file(&self.marker))
+        allow_absent(fs::remove_file(&self.failure_file))
     }
 
     pub fn remove_shim(&self, _: &Lock) -> io::Result<()> {
@@ -87,8 +91,10 @@ impl Cache {
 }
 
 fn allow_absent(removal: io::Result<()>) -> io::Result<()> {
-    removal
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match removal {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
 }
 
 #[cfg(all(test, unix))]
@@ -100,7 +106,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         trust::create_private_folder(&folder.path().join("cache")).unwrap();
         let cache = Cache::open(&folder.path().join("cache"), &Sources::read(None)).unwrap();
-        let (lock, built) = (cache.lock().unwrap(), folder.path().join("built"));
+        let lock = cache.lock().unwrap();
+        let built = folder.path().join("built");
         fs::write(&cache.shim, "stale").unwrap();
         assert!(cache.install(&built, &lock).is_err());
         assert_eq!(fs::read(&cache.shim).unwrap(), b"stale");

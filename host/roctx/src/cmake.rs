@@ -4,9 +4,10 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use super::failure::Failure;
+use super::failure::BuildFailure;
+use super::options::SWITCH_VARIABLE;
 use super::sources::Sources;
-use super::{Options, SWITCH_VARIABLE, trust};
+use super::{Options, trust};
 
 /// A child that used kpack would wait for our lock, and a profiler would trace the compiler.
 const NOT_INHERITED: [&str; 3] = [SWITCH_VARIABLE, "LD_PRELOAD", "ROCP_TOOL_LIBRARIES"];
@@ -14,12 +15,12 @@ const NOT_INHERITED: [&str; 3] = [SWITCH_VARIABLE, "LD_PRELOAD", "ROCP_TOOL_LIBR
 /// The program at that path, or of that name on `PATH`.
 pub(super) fn locate(program: &Path) -> Option<PathBuf> {
     if program.components().count() > 1 {
-        return path::absolute(program).ok().filter(|it| trust::is_program(it));
+        return path::absolute(program).ok().filter(|path| trust::is_program(path));
     }
     kpack_base::env::path_list("PATH")
         .iter()
-        .map(|it| it.join(program))
-        .find(|it| trust::is_program(it))
+        .map(|folder| folder.join(program))
+        .find(|path| trust::is_program(path))
 }
 
 /// Builds in `folder`, which is empty, and gives the shim's path.
@@ -30,13 +31,14 @@ pub(super) fn build(
     options: &Options,
     sources: &Sources,
     folder: &Path,
-) -> io::Result<Result<PathBuf, Failure>> {
+) -> io::Result<Result<PathBuf, BuildFailure>> {
     let source_folder = folder.join("source");
     fs::create_dir(&source_folder)?;
-    for (name, bytes) in &sources.files {
-        fs::write(source_folder.join(name), bytes)?;
+    for file in &sources.files {
+        fs::write(source_folder.join(file.name), &file.bytes)?;
     }
-    let (mut configure, mut build) = (Command::new(cmake), Command::new(cmake));
+    let mut configure = Command::new(cmake);
+    let mut build = Command::new(cmake);
     configure.arg("-S").arg(source_folder).arg("-B").arg(folder);
     configure.arg(format!("-DKPACK_ROCTX_TAG={}", sources.tag)).arg("-DCMAKE_BUILD_TYPE=Release");
     configure.args(&options.cmake_arguments);
@@ -52,14 +54,16 @@ pub(super) fn build(
         let errors = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
         match output.status.code() {
             Some(0) => {}
-            Some(_) => return Ok(Err(Failure::of_cmake(step, &String::from_utf8_lossy(errors)))),
+            Some(_) => {
+                return Ok(Err(BuildFailure::of_cmake(step, &String::from_utf8_lossy(errors))));
+            }
             None => return Err(io::Error::other(format!("{} was killed", cmake.display()))),
         }
     }
     let shim = folder.join(sources.shim_name());
     if !shim.is_file() {
         let output = format!("{} is missing", shim.display());
-        return Ok(Err(Failure::new("missing", "CMake succeeded but made no shim", &output)));
+        return Ok(Err(BuildFailure::new("missing", "CMake succeeded but made no shim", &output)));
     }
     Ok(Ok(shim))
 }

@@ -4,34 +4,49 @@ use std::fmt;
 
 const TAIL_LINES: usize = 20;
 
-/// Words in a tool's output, the reason that they stand for, and a hint. The first match wins.
-const CAUSES: [(&[&str], &str, &str); 5] = [
-    (
-        &["cmake_make_program", "could not create named generator"],
-        "CMake found no build tool",
-        "install make, and unset CMAKE_GENERATOR",
-    ),
-    (
-        &["cmake_cxx_compiler", "environment variable cxx", "not able to compile a simple"],
-        "there is no working C++ compiler",
-        "install g++ or clang, or set CXX",
-    ),
-    (&["or higher is required"], "CMake is too old", "set CMAKE to a newer one"),
-    (
-        &["recompile with -fpic"],
-        "the static roctx is not position-independent",
-        "build roctx with CMAKE_POSITION_INDEPENDENT_CODE=ON",
-    ),
-    (
-        &["rocprofiler-sdk-roctx", "roctx.h"],
-        "CMake found no usable roctx",
-        "set ROCM_PATH (default /opt/rocm) or CMAKE_PREFIX_PATH to a ROCm that has roctx",
-    ),
+struct KnownCause {
+    /// Any of these in a tool's output, in lower case, stands for it.
+    phrases: &'static [&'static str],
+    reason: &'static str,
+    hint: &'static str,
+}
+
+/// The first match wins.
+const CAUSES: [KnownCause; 5] = [
+    KnownCause {
+        phrases: &["cmake_make_program", "could not create named generator"],
+        reason: "CMake found no build tool",
+        hint: "install make, and unset CMAKE_GENERATOR",
+    },
+    KnownCause {
+        phrases: &[
+            "cmake_cxx_compiler",
+            "environment variable cxx",
+            "not able to compile a simple",
+        ],
+        reason: "there is no working C++ compiler",
+        hint: "install g++ or clang, or set CXX",
+    },
+    KnownCause {
+        phrases: &["or higher is required"],
+        reason: "CMake is too old",
+        hint: "set CMAKE to a newer one",
+    },
+    KnownCause {
+        phrases: &["recompile with -fpic"],
+        reason: "the static roctx is not position-independent",
+        hint: "build roctx with CMAKE_POSITION_INDEPENDENT_CODE=ON",
+    },
+    KnownCause {
+        phrases: &["rocprofiler-sdk-roctx", "roctx.h"],
+        reason: "CMake found no usable roctx",
+        hint: "set ROCM_PATH (default /opt/rocm) or CMAKE_PREFIX_PATH to a ROCm that has roctx",
+    },
 ];
 
-/// A failed build. It displays as the text of its marker file.
+/// A failed build. It displays as the text of the file that records it.
 #[derive(Debug, PartialEq)]
-pub(super) struct Failure {
+pub(super) struct BuildFailure {
     /// `configure`, `build`, `missing` or `load`.
     pub kind: String,
     pub reason: String,
@@ -39,7 +54,7 @@ pub(super) struct Failure {
     pub output: String,
 }
 
-impl Failure {
+impl BuildFailure {
     pub fn new(kind: &str, reason: &str, output: &str) -> Self {
         let lines: Vec<_> = output.trim_end().lines().collect();
         Self {
@@ -54,27 +69,30 @@ impl Failure {
     pub fn of_cmake(step: &str, stderr: &str) -> Self {
         // CMake wraps its messages, so a phrase may span lines.
         let text = Vec::from_iter(stderr.split_ascii_whitespace()).join(" ").to_ascii_lowercase();
-        match CAUSES.iter().find(|(signs, ..)| signs.iter().any(|sign| text.contains(sign))) {
-            Some(&(_, reason, hint)) => {
+        match CAUSES.iter().find(|cause| cause.phrases.iter().any(|phrase| text.contains(phrase))) {
+            Some(&KnownCause { reason, hint, .. }) => {
                 Self { hint: hint.into(), ..Self::new(step, reason, stderr) }
             }
             None => Self::new(step, "CMake reported an error", stderr),
         }
     }
 
-    /// Reads a marker. A damaged one still stands for a failure.
-    pub fn parse(marker: &str) -> Self {
-        let (head, output) = marker.split_once("\n\n").unwrap_or((marker, ""));
+    /// Reads such a file. A damaged one still stands for a failure.
+    pub fn parse(record: &str) -> Self {
+        let (head, output) = record.split_once("\n\n").unwrap_or((record, ""));
         let field = |name| head.lines().find_map(|line| line.strip_prefix(name));
-        let (kind, reason) = (field("kind: "), field("reason: "));
+        let kind = field("kind: ");
+        let reason = field("reason: ");
         let mut failure =
             Self::new(kind.unwrap_or("unknown"), reason.unwrap_or("no reason was kept"), output);
-        failure.hint = field("hint: ").map_or(failure.hint, Into::into);
+        if let Some(hint) = field("hint: ") {
+            failure.hint = hint.into();
+        }
         failure
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for BuildFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, reason, hint, output } = self;
         writeln!(f, "tier: jit\nkind: {kind}\nreason: {reason}\nhint: {hint}\n\n{output}")
@@ -97,19 +115,19 @@ mod tests {
             ("ninja: build stopped", "an error", "fix"),
             ("", "an error", "fix"),
         ] {
-            let failure = Failure::of_cmake("build", stderr);
+            let failure = BuildFailure::of_cmake("build", stderr);
             assert!(failure.reason.contains(reason) && failure.hint.contains(hint), "{failure}");
             assert!(!(failure.reason + &failure.hint).to_lowercase().contains("ninja"));
         }
     }
 
     #[test]
-    fn marker_keeps_the_last_twenty_lines_and_a_cause_from_before_them() {
+    fn record_keeps_the_last_twenty_lines_and_a_cause_from_before_them() {
         let noise: Vec<_> = (0..30).map(|line| format!("kind: {line}")).collect();
-        let failure = Failure::of_cmake("build", &format!("roctx.h\n{}\n", noise.join("\n")));
+        let failure = BuildFailure::of_cmake("build", &format!("roctx.h\n{}\n", noise.join("\n")));
         assert_eq!(failure.output, noise[10..].join("\n"));
         assert!(failure.hint.contains("ROCM_PATH"));
-        assert_eq!(Failure::parse(&failure.to_string()), failure);
-        assert_eq!(Failure::parse("").kind, "unknown");
+        assert_eq!(BuildFailure::parse(&failure.to_string()), failure);
+        assert_eq!(BuildFailure::parse("").kind, "unknown");
     }
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io};
 
 use super::cache::{Cache, Lock};
-use super::failure::Failure;
-use super::library::{Interface, Library};
-use super::options::REBUILD_VARIABLE;
+use super::failure::BuildFailure;
+use super::library::{Interface, RoctxLibrary};
+use super::options::{REBUILD_VARIABLE, SWITCH_VARIABLE};
 use super::sources::Sources;
-use super::{Options, SWITCH_VARIABLE, Trail, cmake, trust};
+use super::{Options, Trail, cmake, trust};
 
 const CACHE_HINT: &str = "set XDG_CACHE_HOME to a folder that only you can write";
 
@@ -26,7 +26,7 @@ pub(super) fn find(
     sources: &Sources,
     build: Build,
     trail: &mut Trail,
-) -> Option<Library> {
+) -> Option<RoctxLibrary> {
     let Some(folder) = &options.cache_folder else {
         trail.miss("there is no cache folder for a shim".into(), CACHE_HINT);
         return None;
@@ -52,7 +52,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Changes nothing, and says what a build would run into.
-    fn look(&mut self) -> io::Result<Option<Library>> {
+    fn look(&mut self) -> io::Result<Option<RoctxLibrary>> {
         let cache = match Cache::open(self.folder, self.sources) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             cache => Some(cache?),
@@ -69,7 +69,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn look_or_build(&mut self) -> io::Result<Option<Library>> {
+    fn look_or_build(&mut self) -> io::Result<Option<RoctxLibrary>> {
         let cache = self.create_cache()?;
         if let Some(Ok(library)) = cached(&cache) {
             return Ok(Some(library));
@@ -87,7 +87,7 @@ impl Search<'_> {
         self.build(&cache, &lock)
     }
 
-    fn rebuild(&mut self) -> io::Result<Option<Library>> {
+    fn rebuild(&mut self) -> io::Result<Option<RoctxLibrary>> {
         let cache = self.create_cache()?;
         let lock = cache.lock()?;
         cache.clear_failure(&lock)?;
@@ -101,7 +101,9 @@ impl Search<'_> {
 
     /// CMake's path, if nothing stands in the way of a build.
     fn cmake_if_ready(&mut self, cache: Option<&Cache>) -> Option<PathBuf> {
-        if let Some(folder) = self.options.sources.as_ref().filter(|_| !self.sources.are_whole()) {
+        if let Some(folder) = &self.options.sources
+            && !self.sources.are_whole()
+        {
             let message = format!("the shim's sources are not in {}", folder.display());
             self.trail.miss(message, "it needs kpack_roctx.cpp and CMakeLists.txt");
             return None;
@@ -111,14 +113,16 @@ impl Search<'_> {
             self.trail.miss(message, "install CMake, or set CMAKE to its path");
             return None;
         };
-        if let Some((cache, failure)) = cache.and_then(|it| Some((it, it.failure()?))) {
+        if let Some(cache) = cache
+            && let Some(failure) = cache.failure()
+        {
             self.note_failure("an earlier build", &failure, cache);
             return None;
         }
         Some(cmake)
     }
 
-    fn build(&mut self, cache: &Cache, lock: &Lock) -> io::Result<Option<Library>> {
+    fn build(&mut self, cache: &Cache, lock: &Lock) -> io::Result<Option<RoctxLibrary>> {
         let Some(cmake) = self.cmake_if_ready(Some(cache)) else { return Ok(None) };
         // CMake would remember what it found, or failed to find, last time.
         cache.remove_build_folder(lock)?;
@@ -127,7 +131,7 @@ impl Search<'_> {
         let failure = match cmake::build(&cmake, self.options, self.sources, &cache.build_folder) {
             Ok(Ok(built)) => {
                 let built = rename_uniquely(&built)?;
-                match Library::open(&built, Interface::Shim) {
+                match RoctxLibrary::open(&built, Interface::Shim) {
                     Ok(mut library) => {
                         cache.install(&built, lock)?;
                         library.path.clone_from(&cache.shim);
@@ -135,7 +139,7 @@ impl Search<'_> {
                         let _ = cache.remove_build_folder(lock);
                         return Ok(Some(library));
                     }
-                    Err(cause) => Failure::new("load", "the new shim does not load", &cause),
+                    Err(cause) => BuildFailure::new("load", "the new shim does not load", &cause),
                 }
             }
             Ok(Err(failure)) => failure,
@@ -146,23 +150,24 @@ impl Search<'_> {
             }
         };
         self.note_failure("the build", &failure, cache);
-        cache.record_failure(&failure, lock).map(|()| None)
+        cache.record_failure(&failure, lock)?;
+        Ok(None)
     }
 
-    fn note_failure(&mut self, which: &str, failure: &Failure, cache: &Cache) {
-        let Failure { kind, reason, hint, .. } = failure;
+    fn note_failure(&mut self, which: &str, failure: &BuildFailure, cache: &Cache) {
+        let BuildFailure { kind, reason, hint, .. } = failure;
         self.trail.warn(
-            format!("{which} failed ({kind}): {reason}; see {}", cache.marker.display()),
+            format!("{which} failed ({kind}): {reason}; see {}", cache.failure_file.display()),
             &format!("{hint}, then run once with {SWITCH_VARIABLE}=build {REBUILD_VARIABLE}=1"),
         );
     }
 }
 
 /// The cached shim or what is wrong with it, if there is one.
-fn cached(cache: &Cache) -> Option<Result<Library, String>> {
+fn cached(cache: &Cache) -> Option<Result<RoctxLibrary, String>> {
     cache.shim.symlink_metadata().ok()?;
     let trusted = trust::check_private(&cache.shim).map_err(|error| error.to_string());
-    let library = trusted.and_then(|()| Library::open(&cache.shim, Interface::Shim));
+    let library = trusted.and_then(|()| RoctxLibrary::open(&cache.shim, Interface::Shim));
     Some(library.map_err(|cause| format!("{} does not load: {cause}", cache.shim.display())))
 }
 
@@ -170,5 +175,6 @@ fn cached(cache: &Cache) -> Option<Result<Library, String>> {
 fn rename_uniquely(built: &Path) -> io::Result<PathBuf> {
     static BUILDS: AtomicUsize = AtomicUsize::new(0);
     let unique = built.with_extension(format!("{}.so", BUILDS.fetch_add(1, Ordering::Relaxed)));
-    fs::rename(built, &unique).map(|()| unique)
+    fs::rename(built, &unique)?;
+    Ok(unique)
 }

@@ -12,6 +12,7 @@
 //! let _step = roctx.scope("warm up");
 //! ```
 
+mod backend;
 mod cache;
 mod cmake;
 mod failure;
@@ -22,69 +23,30 @@ mod prebuilt;
 mod recorder;
 mod scope;
 mod sources;
+mod stats;
 mod trail;
 mod trust;
 
-use std::fmt;
 use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
+use backend::Backend;
+pub use backend::Tier;
 use jit::Build;
 use kpack_base::env::flag;
-use kpack_base::ranges;
 use kpack_base::ranges::Profiler;
-use library::Library;
+use kpack_base::{debug_log, ranges};
 pub use options::Options;
-use recorder::Recorder;
-use scope::{Counters, Origin};
-pub use scope::{Scope, Stats};
+use options::SWITCH_VARIABLE;
+use scope::Opener;
+pub use scope::Scope;
+pub use stats::Stats;
 pub use trail::{Entry, Level, Trail};
-
-/// Turns on the ranges of loads: `1` finds roctx, and `build` may also build the shim.
-const SWITCH_VARIABLE: &str = "ROCM_KPACK_ROCTX";
-
-/// Where ranges go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Tier {
-    /// An installed roctx library, or a shim that was shipped for this tag.
-    Prebuilt,
-    /// A shim that CMake built on this machine, now or earlier.
-    Jit,
-    /// A recorder in this process, which no profiler sees.
-    Fallback,
-}
-
-impl Tier {
-    /// Whether ranges reach a roctx library.
-    pub fn is_native(self) -> bool {
-        self != Self::Fallback
-    }
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Prebuilt => "prebuilt",
-            Self::Jit => "jit",
-            Self::Fallback => "fallback",
-        })
-    }
-}
 
 /// The result of a search, which takes ranges. Clones share everything.
 #[derive(Clone, Debug)]
-pub struct Roctx(Arc<Found>);
-
-#[derive(Debug)]
-struct Found {
-    tier: Tier,
-    trail: Trail,
-    library: Option<Library>,
-    recorder: Recorder,
-    counters: Counters,
-}
+pub struct Roctx(Arc<Backend>);
 
 impl Roctx {
     /// Searches what is installed or cached. It starts no process and writes no file.
@@ -99,7 +61,7 @@ impl Roctx {
 
     /// The fallback tier, without a search.
     pub fn fallback() -> Self {
-        Self::new(None, Trail::default())
+        Self(Arc::new(Backend::new(Tier::Fallback, None, Trail::default())))
     }
 
     fn search(options: &Options, build: Build) -> Self {
@@ -111,22 +73,14 @@ impl Roctx {
         } else {
             prebuilt::find(options, &sources.shim_name(), &mut trail)
         };
-        let native = match prebuilt {
-            Some(library) => Some((Tier::Prebuilt, library)),
-            None => jit::find(options, &sources, build, &mut trail).map(|it| (Tier::Jit, it)),
+        let backend = if prebuilt.is_some() {
+            Backend::new(Tier::Prebuilt, prebuilt, trail)
+        } else if let Some(library) = jit::find(options, &sources, build, &mut trail) {
+            Backend::new(Tier::Jit, Some(library), trail)
+        } else {
+            Backend::new(Tier::Fallback, None, trail)
         };
-        Self::new(native, trail)
-    }
-
-    fn new(native: Option<(Tier, Library)>, mut trail: Trail) -> Self {
-        let (tier, library) = native.unzip();
-        let tier = tier.unwrap_or(Tier::Fallback);
-        trail.log(match &library {
-            Some(library) => format!("using the {tier} tier: {}", library.path.display()),
-            None => "using the fallback, an in-process recorder that no profiler sees".into(),
-        });
-        let (recorder, counters) = Default::default();
-        Self(Arc::new(Found { tier, trail, library, recorder, counters }))
+        Self(Arc::new(backend))
     }
 
     /// The tier that succeeded.
@@ -141,7 +95,7 @@ impl Roctx {
 
     /// The library in use: a path, or a name that the dynamic linker resolved.
     pub fn library(&self) -> Option<&Path> {
-        self.0.library.as_ref().map(|it| it.path.as_path())
+        self.0.library.as_ref().map(|library| library.path.as_path())
     }
 
     /// Opens a range on this thread, until the guard is dropped.
@@ -162,7 +116,7 @@ impl Roctx {
     /// Like [`Roctx::scope`], and the text ends in `|backend` unless that is empty.
     #[track_caller]
     pub fn scope_with_backend(&self, marker: &str, backend: &str) -> Scope {
-        Scope::open(self, marker, Origin::User(Location::caller()), backend)
+        Scope::open(&self.0, marker, Opener::User(Location::caller()), backend)
     }
 
     /// Sends the ranges of every load in this process here, in place of any other `Roctx`.
@@ -172,15 +126,17 @@ impl Roctx {
 
     /// Undoes [`Roctx::install`], if this is the one installed. Open ranges still end.
     pub fn uninstall(&self) {
-        ranges::with_profiler(|installed| installed.take_if(|profiler| self.is(profiler)));
+        ranges::with_profiler(|installed| installed.take_if(|profiler| self.is_same_as(profiler)));
     }
 
     /// Whether the ranges of loads come here.
     pub fn is_installed(&self) -> bool {
-        ranges::with_profiler(|installed| installed.as_ref().is_some_and(|it| self.is(it)))
+        ranges::with_profiler(|installed| {
+            installed.as_ref().is_some_and(|profiler| self.is_same_as(profiler))
+        })
     }
 
-    fn is(&self, profiler: &Arc<dyn Profiler>) -> bool {
+    fn is_same_as(&self, profiler: &Arc<dyn Profiler>) -> bool {
         std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(profiler))
     }
 
@@ -212,12 +168,6 @@ impl Roctx {
     }
 }
 
-impl Profiler for Found {
-    fn open(self: Arc<Self>, step: &str, text: &str) -> Box<dyn fmt::Debug> {
-        Box::new(Scope::open(&Roctx(self), text, Origin::Loader(step), "kpack"))
-    }
-}
-
 /// Installs the roctx library that the environment asks for. The program's own choice stands.
 #[doc(hidden)]
 pub fn install_if_requested() {
@@ -229,15 +179,14 @@ pub fn install_if_requested() {
 }
 
 fn requested_by_env() -> Option<Roctx> {
-    use std::io::Write;
-
-    let switch = kpack_base::env::variable(SWITCH_VARIABLE).filter(|_| flag(SWITCH_VARIABLE))?;
+    if !flag(SWITCH_VARIABLE) {
+        return None;
+    }
+    let switch = kpack_base::env::variable(SWITCH_VARIABLE)?;
     let search = if switch.as_os_str() == "build" { Roctx::find_or_build } else { Roctx::find };
     let roctx = search(&Options::from_env());
     if flag("ROCM_KPACK_DEBUG") {
-        for line in roctx.trail().to_string().lines() {
-            let _ = std::io::stderr().write_all(format!("kpack: roctx: {line}\n").as_bytes());
-        }
+        debug_log::write("kpack: roctx", &roctx.trail().to_string());
     }
     // Nobody could read this recorder, so ranges stay off.
     roctx.tier().is_native().then_some(roctx)

@@ -18,13 +18,13 @@ pub(super) enum Interface {
 
 /// A library that stays loaded for good, because roctx registers itself with the profiler.
 #[derive(Debug)]
-pub(super) struct Library {
+pub(super) struct RoctxLibrary {
     pub path: PathBuf,
     push: unsafe extern "C" fn(*const c_char) -> c_int,
     pop: unsafe extern "C" fn() -> c_int,
 }
 
-impl Library {
+impl RoctxLibrary {
     /// Opens a file. The error is the cause alone.
     pub fn open(path: &Path, interface: Interface) -> Result<Self, String> {
         // The dynamic linker would search its path for a bare name.
@@ -62,7 +62,8 @@ impl Library {
                     return Err(format!("its ABI version is {abi}, not {ABI}"));
                 }
             }
-            let (push, pop) = (*loaded.get(push).map_err(cause)?, *loaded.get(pop).map_err(cause)?);
+            let push = *loaded.get(push).map_err(cause)?;
+            let pop = *loaded.get(pop).map_err(cause)?;
             let _kept = ManuallyDrop::new(loaded);
             Ok(Self { path: path.into(), push, pop })
         }
@@ -102,12 +103,13 @@ fn cause(error: libloading::Error) -> String {
 /// The dynamic linker hangs on a FIFO, and dies of `SIGBUS` on a library that was cut short.
 fn check_whole(path: &Path) -> Result<(), String> {
     let file = sys::open_without_waiting(path).map_err(|error| error.to_string())?;
-    let metadata = file.metadata().ok().filter(|it| it.is_file()).ok_or("it is not a file")?;
+    let metadata =
+        file.metadata().ok().filter(|metadata| metadata.is_file()).ok_or("it is not a file")?;
     let mut header = [0; 48];
     let is_elf64 =
         sys::read_exact_at(&file, 0, &mut header).is_ok() && header.starts_with(b"\x7fELF\x02\x01");
     // Linkers put the section table after everything that is mapped.
-    let section_table = header.last_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+    let section_table = header.last_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
     if is_elf64 && section_table > metadata.len() {
         return Err("it is cut short".into());
     }

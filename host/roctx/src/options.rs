@@ -9,6 +9,8 @@ use kpack_base::{rocm, sys};
 use super::sources::Sources;
 use super::trust;
 
+/// Turns on the ranges of loads: `1` finds roctx, and `build` may also build the shim.
+pub(super) const SWITCH_VARIABLE: &str = "ROCM_KPACK_ROCTX";
 pub(super) const REBUILD_VARIABLE: &str = "ROCM_KPACK_REBUILD_ROCTX";
 
 /// Where [`Roctx`](super::Roctx) looks. Start from [`Options::from_env`].
@@ -37,13 +39,13 @@ pub struct Options {
 impl Options {
     /// Reads the environment. A set-uid process ignores it, and so has no cache.
     pub fn from_env() -> Self {
-        let folder = |name| kpack_base::env::variable(name).filter(|it| it.is_absolute());
+        let folder = |name| kpack_base::env::variable(name).filter(|path| path.is_absolute());
         let caches = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
         Self {
             library_folders: rocm::rocm_library_folders(),
             ask_linker: cfg!(unix),
             shim_prefixes: own_prefix().into_iter().chain([rocm::rocm_root()]).collect(),
-            cache_folder: caches.map(|it| it.join("kpack/roctx")),
+            cache_folder: caches.map(|caches| caches.join("kpack/roctx")),
             cmake: kpack_base::env::variable("CMAKE").unwrap_or_else(|| "cmake".into()),
             cmake_arguments: Vec::new(),
             sources: None,

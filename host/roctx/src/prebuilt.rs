@@ -4,19 +4,19 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::rocm;
 
-use super::library::{Interface, Library};
+use super::library::{Interface, RoctxLibrary};
 use super::{Options, Trail};
 
 /// One generation of roctx.
-struct Family {
+struct Generation {
     /// Versioned names come first, because only development packages have the bare one.
     names: &'static [&'static str],
     stem: &'static str,
     hint: &'static str,
 }
 
-const FAMILIES: [Family; 2] = [
-    Family {
+const GENERATIONS: [Generation; 2] = [
+    Generation {
         names: &[
             "librocprofiler-sdk-roctx.so.1",
             "librocprofiler-sdk-roctx.so.0",
@@ -25,33 +25,37 @@ const FAMILIES: [Family; 2] = [
         stem: "librocprofiler-sdk-roctx",
         hint: "install rocprofiler-sdk-roctx, or set ROCM_PATH to the ROCm that has it",
     },
-    Family {
+    Generation {
         names: &["libroctx64.so.4", "libroctx64.so"],
         stem: "libroctx64",
         hint: "on a ROCm without rocprofiler-sdk, install roctracer",
     },
 ];
 
-pub(super) fn find(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<Library> {
-    let installed = FAMILIES.iter().find_map(|family| installed(family, options, trail));
+pub(super) fn find(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<RoctxLibrary> {
+    let installed = GENERATIONS.iter().find_map(|generation| installed(generation, options, trail));
     installed.or_else(|| shipped(options, shim_name, trail))
 }
 
-fn installed(family: &Family, options: &Options, trail: &mut Trail) -> Option<Library> {
-    let linker_names = if options.ask_linker { family.names } else { &[] };
+fn installed(
+    generation: &Generation,
+    options: &Options,
+    trail: &mut Trail,
+) -> Option<RoctxLibrary> {
+    let linker_names = if options.ask_linker { generation.names } else { &[] };
     // A copy that the program or its profiler loaded is the one that is being traced.
-    if let Some(library) = linker_names.iter().find_map(|name| Library::already_loaded(name)) {
+    if let Some(library) = linker_names.iter().find_map(|name| RoctxLibrary::already_loaded(name)) {
         trail.log(format!("{} is loaded already", library.path.display()));
         return Some(library);
     }
     for folder in &options.library_folders {
-        let mut paths = family.names.iter().map(|name| folder.join(name));
+        let mut paths = generation.names.iter().map(|name| folder.join(name));
         if let Some(library) = paths.find_map(|path| open(&path, Interface::Roctx, trail)) {
             return Some(library);
         }
     }
     for name in linker_names {
-        match Library::on_linker_path(name) {
+        match RoctxLibrary::on_linker_path(name) {
             Ok(library) => return Some(library),
             // If a dependency is what is absent, the message starts with that one's name.
             Err(cause) if cause.starts_with(&format!("{name}: cannot open")) => {}
@@ -59,26 +63,29 @@ fn installed(family: &Family, options: &Options, trail: &mut Trail) -> Option<Li
         }
     }
     let mut places = display_all(&options.library_folders);
-    places.extend(options.ask_linker.then(|| "the dynamic linker's path".into()));
-    trail.miss(none_in(family.stem, &places), family.hint);
+    if options.ask_linker {
+        places.push("the dynamic linker's path".into());
+    }
+    trail.miss(none_in(generation.stem, &places), generation.hint);
     None
 }
 
-fn shipped(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<Library> {
+fn shipped(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<RoctxLibrary> {
     let folders = options.shim_prefixes.iter().flat_map(|prefix| rocm::children(prefix, "lib"));
     let mut paths = folders.map(|folder| folder.join("kpack").join(shim_name));
     let library = paths.find_map(|path| open(&path, Interface::Shim, trail));
     if library.is_none() {
-        let places: Vec<_> = options.shim_prefixes.iter().map(|it| it.join("lib*/kpack")).collect();
+        let places: Vec<_> =
+            options.shim_prefixes.iter().map(|prefix| prefix.join("lib*/kpack")).collect();
         let hint = "a packager can install one with CMake, for a ROCm that has no shared roctx";
         trail.miss(none_in(shim_name, &display_all(&places)), hint);
     }
     library
 }
 
-fn open(path: &Path, interface: Interface, trail: &mut Trail) -> Option<Library> {
+fn open(path: &Path, interface: Interface, trail: &mut Trail) -> Option<RoctxLibrary> {
     path.symlink_metadata().ok()?;
-    Library::open(path, interface).map_err(|cause| note_unloadable(path, &cause, trail)).ok()
+    RoctxLibrary::open(path, interface).map_err(|cause| note_unloadable(path, &cause, trail)).ok()
 }
 
 fn note_unloadable(path: &Path, cause: &str, trail: &mut Trail) {

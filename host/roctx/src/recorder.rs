@@ -25,12 +25,12 @@ pub(super) struct Recorder {
 impl Recorder {
     pub fn set_callbacks(&self, push: Push, pop: Pop) {
         // The old ones are dropped outside the lock, as they are called: they may use kpack.
-        self.callbacks.with(|it| it.replace(Arc::new(Callbacks { push, pop })));
+        self.callbacks.with(|callbacks| callbacks.replace(Arc::new(Callbacks { push, pop })));
     }
 
     /// Gives the callbacks that must end this range.
     pub fn push(&self, text: String) -> Option<Arc<Callbacks>> {
-        let callbacks = self.callbacks.with(|it| it.clone());
+        let callbacks = self.callbacks.with(|callbacks| callbacks.clone());
         match &callbacks {
             Some(callbacks) => (callbacks.push)(&text),
             None => self.texts.with(|texts| {

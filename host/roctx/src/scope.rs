@@ -2,59 +2,19 @@
 
 use std::cell::RefCell;
 use std::ffi::CString;
+use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Roctx;
+use kpack_base::ranges::Profiler;
+
+use super::backend::Backend;
 use super::recorder::Callbacks;
-
-/// Counts of the calls to a roctx library, over all threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Ranges opened, by loads and by [`Roctx::scope`].
-    pub pushes: u64,
-    /// Ranges closed.
-    pub pops: u64,
-    /// The pushes that came from [`Roctx::scope`].
-    pub user_scope_pushes: u64,
-    /// The pops of those.
-    pub user_scope_pops: u64,
-    /// Pushes and pops that roctx refused, and guards dropped after the scope around them.
-    pub callback_errors: u64,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Counters {
-    pushes: AtomicU64,
-    pops: AtomicU64,
-    user_scope_pushes: AtomicU64,
-    user_scope_pops: AtomicU64,
-    callback_errors: AtomicU64,
-}
-
-impl Counters {
-    pub fn read(&self) -> Stats {
-        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
-        Stats {
-            pushes: read(&self.pushes),
-            pops: read(&self.pops),
-            user_scope_pushes: read(&self.user_scope_pushes),
-            user_scope_pops: read(&self.user_scope_pops),
-            callback_errors: read(&self.callback_errors),
-        }
-    }
-}
-
-fn count(counter: &AtomicU64, happened: bool) {
-    counter.fetch_add(happened.into(), Ordering::Relaxed);
-}
 
 /// Who opened a scope.
 #[derive(Clone, Copy)]
-pub(super) enum Origin<'a> {
+pub(super) enum Opener<'a> {
     User(&'a Location<'a>),
     /// This step of a load.
     Loader(&'a str),
@@ -71,8 +31,9 @@ pub(super) enum Origin<'a> {
 #[derive(Debug)]
 #[must_use = "the range ends when this is dropped"]
 pub struct Scope {
-    /// The range's owner and number, unless it did not open.
-    opened: Option<(Roctx, u64)>,
+    backend: Arc<Backend>,
+    /// The number of its frame, unless the range did not open.
+    frame_number: Option<u64>,
     _one_thread: PhantomData<*const ()>,
 }
 
@@ -82,7 +43,7 @@ struct Frame {
     markers: String,
     contexts: String,
     is_users: bool,
-    roctx: Roctx,
+    backend: Arc<Backend>,
     callbacks: Option<Arc<Callbacks>>,
 }
 
@@ -90,7 +51,12 @@ struct Stack {
     frames: Vec<Frame>,
     opened: u64,
     /// How often each line or step has opened a scope. Markers would grow this without bound.
-    visits: Vec<(String, u64)>,
+    visits: Vec<Visits>,
+}
+
+struct Visits {
+    place: String,
+    count: u64,
 }
 
 thread_local! {
@@ -104,15 +70,15 @@ fn with_stack<T>(work: impl FnOnce(&mut Stack) -> T) -> Option<T> {
 }
 
 impl Stack {
-    fn next_frame(&mut self, roctx: &Roctx, marker: &str, origin: Origin<'_>) -> Frame {
-        let mut contexts = match origin {
-            Origin::User(at) => {
+    fn next_frame(&mut self, backend: &Arc<Backend>, marker: &str, opener: Opener<'_>) -> Frame {
+        let mut contexts = match opener {
+            Opener::User(at) => {
                 let visit = self.visit(format!("{}:{}", at.file(), at.line()));
                 // A slash would read as the start of the next context.
                 let file = at.file().rsplit(['/', '\\']).next().unwrap_or_default();
                 format!("#{visit}@{file}:{}", at.line())
             }
-            Origin::Loader(step) => format!("#{}@kpack.loader:0", self.visit(step.into())),
+            Opener::Loader(step) => format!("#{}@kpack.loader:0", self.visit(step.into())),
         };
         let mut markers = marker.replace('%', "%25").replace('/', "%2F");
         if let Some(outer) = self.frames.last() {
@@ -120,18 +86,20 @@ impl Stack {
             contexts = format!("{}/{contexts}", outer.contexts);
         }
         self.opened += 1;
-        let (number, is_users) = (self.opened, matches!(origin, Origin::User(_)));
-        Frame { number, markers, contexts, is_users, roctx: roctx.clone(), callbacks: None }
+        let number = self.opened;
+        let is_users = matches!(opener, Opener::User(_));
+        Frame { number, markers, contexts, is_users, backend: backend.clone(), callbacks: None }
     }
 
     fn visit(&mut self, place: String) -> u64 {
-        let index =
-            self.visits.binary_search_by(|(it, _)| it.cmp(&place)).unwrap_or_else(|index| {
-                self.visits.insert(index, (place, 0));
+        let index = self.visits.binary_search_by(|visits| visits.place.cmp(&place)).unwrap_or_else(
+            |index| {
+                self.visits.insert(index, Visits { place, count: 0 });
                 index
-            });
-        self.visits[index].1 += 1;
-        self.visits[index].1
+            },
+        );
+        self.visits[index].count += 1;
+        self.visits[index].count
     }
 
     /// Removes that frame and those above it.
@@ -142,28 +110,31 @@ impl Stack {
 }
 
 impl Frame {
-    fn push(&mut self, backend: &str) -> bool {
-        let found = &self.roctx.0;
-        let bar = if backend.is_empty() { "" } else { "|" };
-        let text = format!("{}:{}{bar}{backend}", self.markers, self.contexts).replace('\0', "%00");
-        let Some(library) = &found.library else {
-            self.callbacks = found.recorder.push(text);
+    fn push(&mut self, suffix: &str) -> bool {
+        let backend = &self.backend;
+        let bar = if suffix.is_empty() { "" } else { "|" };
+        let text = format!("{}:{}{bar}{suffix}", self.markers, self.contexts).replace('\0', "%00");
+        let Some(library) = &backend.library else {
+            self.callbacks = backend.recorder.push(text);
             return true;
         };
         let pushed = CString::new(text).is_ok_and(|text| library.push(&text));
-        count(&found.counters.pushes, pushed);
-        count(&found.counters.user_scope_pushes, pushed && self.is_users);
-        count(&found.counters.callback_errors, !pushed);
+        if pushed {
+            backend.counters.count_push(self.is_users);
+        } else {
+            backend.counters.count_error();
+        }
         pushed
     }
 
     fn pop(self) {
-        let found = &self.roctx.0;
-        if let Some(library) = &found.library {
-            let popped = library.pop();
-            count(&found.counters.pops, popped);
-            count(&found.counters.user_scope_pops, popped && self.is_users);
-            count(&found.counters.callback_errors, !popped);
+        let backend = &self.backend;
+        if let Some(library) = &backend.library {
+            if library.pop() {
+                backend.counters.count_pop(self.is_users);
+            } else {
+                backend.counters.count_error();
+            }
         } else if let Some(callbacks) = self.callbacks {
             (callbacks.pop)();
         }
@@ -171,23 +142,38 @@ impl Frame {
 }
 
 impl Scope {
-    pub(super) fn open(roctx: &Roctx, marker: &str, origin: Origin<'_>, backend: &str) -> Self {
-        let frame = with_stack(|stack| stack.next_frame(roctx, marker, origin));
+    pub(super) fn open(
+        backend: &Arc<Backend>,
+        marker: &str,
+        opener: Opener<'_>,
+        suffix: &str,
+    ) -> Self {
+        let mut scope =
+            Self { backend: backend.clone(), frame_number: None, _one_thread: PhantomData };
         // The frame joins the stack last, so a push that fails or panics leaves no trace.
-        let opened = frame.and_then(|mut frame| {
-            let opened = frame.push(backend).then(|| (roctx.clone(), frame.number))?;
+        if let Some(mut frame) = with_stack(|stack| stack.next_frame(backend, marker, opener))
+            && frame.push(suffix)
+        {
+            scope.frame_number = Some(frame.number);
             with_stack(|stack| stack.frames.push(frame));
-            Some(opened)
-        });
-        Self { opened, _one_thread: PhantomData }
+        }
+        scope
     }
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        let Some((roctx, number)) = &self.opened else { return };
-        let frames = with_stack(|stack| stack.take_from(*number)).unwrap_or_default();
-        count(&roctx.0.counters.callback_errors, frames.is_empty());
+        let Some(number) = self.frame_number else { return };
+        let frames = with_stack(|stack| stack.take_from(number)).unwrap_or_default();
+        if frames.is_empty() {
+            self.backend.counters.count_error();
+        }
         frames.into_iter().rev().for_each(Frame::pop);
+    }
+}
+
+impl Profiler for Backend {
+    fn open(self: Arc<Self>, step: &str, text: &str) -> Box<dyn fmt::Debug> {
+        Box::new(Scope::open(&self, text, Opener::Loader(step), "kpack"))
     }
 }

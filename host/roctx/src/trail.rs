@@ -36,7 +36,10 @@ pub struct Entry {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}] {}", self.level, self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "; hint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "; hint: {hint}")?;
+        }
+        Ok(())
     }
 }
 

@@ -4,9 +4,7 @@ pub(super) use platform::*;
 
 #[cfg(unix)]
 mod platform {
-    use std::fs::{
-        DirBuilder, Permissions, {self},
-    };
+    use std::fs::{self, DirBuilder, Permissions};
     use std::io;
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
     use std::path::Path;
@@ -39,7 +37,7 @@ mod platform {
     }
 
     pub fn is_open_to_all(folder: &Path) -> bool {
-        folder.metadata().is_ok_and(|it| it.mode() & OTHERS_WRITE != 0)
+        folder.metadata().is_ok_and(|metadata| metadata.mode() & OTHERS_WRITE != 0)
     }
 
     pub fn create_private_folder(path: &Path) -> io::Result<()> {
@@ -52,7 +50,7 @@ mod platform {
     }
 
     pub fn is_program(path: &Path) -> bool {
-        path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0)
+        path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
     }
 }
 
