@@ -9,7 +9,7 @@ use kpack_tests::tools::tool;
 
 use crate::{install, shell};
 
-const COMMITTED: &str = "host/src/hsa/bindings.rs";
+const COMMITTED: &str = "host/hsa/src/bindings.rs";
 
 /// Each is looked up when the library is opened, after `hsa_`.
 const FUNCTIONS: &[&str] = &[
@@ -37,9 +37,11 @@ const TYPES: &str = "hsa_(amd_agent_info|device_type|symbol_kind)_t";
 const PREAMBLE: &str = "\
 //! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.
 
-#![allow(dead_code, non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
+#![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
 
 ";
+
+const NEW_IS_UNUSED: &str = r#"#[expect(dead_code, reason = "we open the library ourselves")]"#;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,7 +52,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     install::ensure_present(&[LLVM, HSA_RUNTIME, BINDGEN])?;
-    let (fresh, committed) = (generate()?, root().join(COMMITTED));
+    let fresh = generate()?;
+    let committed = root().join(COMMITTED);
     if !options.check {
         return Ok(fs::write(committed, fresh)?);
     }
@@ -82,8 +85,46 @@ fn generate() -> Result<String> {
     // This bindgen is older than libloading 0.9, which takes file names by a trait of its own.
     let text = fs::read_to_string(&output)?
         .replace("AsRef<::std::ffi::OsStr>", "::libloading::AsFilename")
-        .replace("extern crate libloading;\n", "");
-    fs::write(&output, format!("{PREAMBLE}{text}"))?;
+        .replace("extern crate libloading;\n", "")
+        .replace("pub unsafe fn new<", &format!("{NEW_IS_UNUSED} pub unsafe fn new<"));
+    fs::write(&output, format!("{PREAMBLE}{}", without_unused(&text, &callers()?)))?;
     rustfmt()?;
     Ok(fs::read_to_string(output)?)
+}
+
+/// The source of the files beside the bindings.
+fn callers() -> Result<String> {
+    let committed = root().join(COMMITTED);
+    let mut source = String::new();
+    for file in shell::files_in(&committed.with_file_name(""))? {
+        if file != committed && file.is_file() {
+            source += &fs::read_to_string(file)?;
+        }
+    }
+    Ok(source)
+}
+
+/// Drops the constants and type aliases that nothing names. bindgen writes all of an enum's values.
+fn without_unused(bindings: &str, callers: &str) -> String {
+    let mut text = bindings.to_owned();
+    for keyword in ["\npub const ", "\npub type "] {
+        let mut position = 0;
+        while let Some(found) = text[position..].find(keyword) {
+            let start = position + found;
+            let end = text[start..].find(';').map_or(text.len(), |at| start + at + 1);
+            let name = words(&text[start + keyword.len()..]).next().unwrap_or_default();
+            let elsewhere = [&text[..start], &text[end..], callers];
+            if elsewhere.into_iter().flat_map(words).any(|word| word == name) {
+                position = end;
+            } else {
+                text.replace_range(start..end, "");
+                position = start;
+            }
+        }
+    }
+    text
+}
+
+fn words(source: &str) -> impl Iterator<Item = &str> {
+    source.split(|c: char| !c.is_alphanumeric() && c != '_')
 }

@@ -1,45 +1,14 @@
 //! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.
 
-#![allow(dead_code, non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
+#![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
 
 pub type __uint64_t = ::std::os::raw::c_ulong;
 pub const HSA_STATUS_SUCCESS: hsa_status_t = 0;
-pub const HSA_STATUS_INFO_BREAK: hsa_status_t = 1;
-pub const HSA_STATUS_ERROR: hsa_status_t = 4096;
-pub const HSA_STATUS_ERROR_INVALID_ARGUMENT: hsa_status_t = 4097;
-pub const HSA_STATUS_ERROR_INVALID_QUEUE_CREATION: hsa_status_t = 4098;
-pub const HSA_STATUS_ERROR_INVALID_ALLOCATION: hsa_status_t = 4099;
-pub const HSA_STATUS_ERROR_INVALID_AGENT: hsa_status_t = 4100;
-pub const HSA_STATUS_ERROR_INVALID_REGION: hsa_status_t = 4101;
-pub const HSA_STATUS_ERROR_INVALID_SIGNAL: hsa_status_t = 4102;
-pub const HSA_STATUS_ERROR_INVALID_QUEUE: hsa_status_t = 4103;
 pub const HSA_STATUS_ERROR_OUT_OF_RESOURCES: hsa_status_t = 4104;
-pub const HSA_STATUS_ERROR_INVALID_PACKET_FORMAT: hsa_status_t = 4105;
-pub const HSA_STATUS_ERROR_RESOURCE_FREE: hsa_status_t = 4106;
-pub const HSA_STATUS_ERROR_NOT_INITIALIZED: hsa_status_t = 4107;
-pub const HSA_STATUS_ERROR_REFCOUNT_OVERFLOW: hsa_status_t = 4108;
-pub const HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS: hsa_status_t = 4109;
-pub const HSA_STATUS_ERROR_INVALID_INDEX: hsa_status_t = 4110;
-pub const HSA_STATUS_ERROR_INVALID_ISA: hsa_status_t = 4111;
 pub const HSA_STATUS_ERROR_INVALID_ISA_NAME: hsa_status_t = 4119;
 pub const HSA_STATUS_ERROR_INVALID_CODE_OBJECT: hsa_status_t = 4112;
-pub const HSA_STATUS_ERROR_INVALID_EXECUTABLE: hsa_status_t = 4113;
-pub const HSA_STATUS_ERROR_FROZEN_EXECUTABLE: hsa_status_t = 4114;
 pub const HSA_STATUS_ERROR_INVALID_SYMBOL_NAME: hsa_status_t = 4115;
-pub const HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED: hsa_status_t = 4116;
-pub const HSA_STATUS_ERROR_VARIABLE_UNDEFINED: hsa_status_t = 4117;
-pub const HSA_STATUS_ERROR_EXCEPTION: hsa_status_t = 4118;
-pub const HSA_STATUS_ERROR_INVALID_CODE_SYMBOL: hsa_status_t = 4120;
-pub const HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL: hsa_status_t = 4121;
-pub const HSA_STATUS_ERROR_INVALID_FILE: hsa_status_t = 4128;
-pub const HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER: hsa_status_t = 4129;
-pub const HSA_STATUS_ERROR_INVALID_CACHE: hsa_status_t = 4130;
-pub const HSA_STATUS_ERROR_INVALID_WAVEFRONT: hsa_status_t = 4131;
-pub const HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP: hsa_status_t = 4132;
-pub const HSA_STATUS_ERROR_INVALID_RUNTIME_STATE: hsa_status_t = 4133;
-pub const HSA_STATUS_ERROR_FATAL: hsa_status_t = 4134;
 pub type hsa_status_t = ::std::os::raw::c_uint;
-pub const HSA_PROFILE_BASE: hsa_profile_t = 0;
 pub const HSA_PROFILE_FULL: hsa_profile_t = 1;
 pub type hsa_profile_t = ::std::os::raw::c_uint;
 #[repr(C)]
@@ -50,37 +19,10 @@ pub struct hsa_agent_s {
 pub type hsa_agent_t = hsa_agent_s;
 pub const HSA_DEVICE_TYPE_CPU: hsa_device_type_t = 0;
 pub const HSA_DEVICE_TYPE_GPU: hsa_device_type_t = 1;
-pub const HSA_DEVICE_TYPE_DSP: hsa_device_type_t = 2;
 pub type hsa_device_type_t = ::std::os::raw::c_uint;
 pub const HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT: hsa_default_float_rounding_mode_t = 0;
-pub const HSA_DEFAULT_FLOAT_ROUNDING_MODE_ZERO: hsa_default_float_rounding_mode_t = 1;
-pub const HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR: hsa_default_float_rounding_mode_t = 2;
 pub type hsa_default_float_rounding_mode_t = ::std::os::raw::c_uint;
-pub const HSA_AGENT_INFO_NAME: hsa_agent_info_t = 0;
-pub const HSA_AGENT_INFO_VENDOR_NAME: hsa_agent_info_t = 1;
-pub const HSA_AGENT_INFO_FEATURE: hsa_agent_info_t = 2;
-pub const HSA_AGENT_INFO_MACHINE_MODEL: hsa_agent_info_t = 3;
-pub const HSA_AGENT_INFO_PROFILE: hsa_agent_info_t = 4;
-pub const HSA_AGENT_INFO_DEFAULT_FLOAT_ROUNDING_MODE: hsa_agent_info_t = 5;
-pub const HSA_AGENT_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES: hsa_agent_info_t = 23;
-pub const HSA_AGENT_INFO_FAST_F16_OPERATION: hsa_agent_info_t = 24;
-pub const HSA_AGENT_INFO_WAVEFRONT_SIZE: hsa_agent_info_t = 6;
-pub const HSA_AGENT_INFO_WORKGROUP_MAX_DIM: hsa_agent_info_t = 7;
-pub const HSA_AGENT_INFO_WORKGROUP_MAX_SIZE: hsa_agent_info_t = 8;
-pub const HSA_AGENT_INFO_GRID_MAX_DIM: hsa_agent_info_t = 9;
-pub const HSA_AGENT_INFO_GRID_MAX_SIZE: hsa_agent_info_t = 10;
-pub const HSA_AGENT_INFO_FBARRIER_MAX_SIZE: hsa_agent_info_t = 11;
-pub const HSA_AGENT_INFO_QUEUES_MAX: hsa_agent_info_t = 12;
-pub const HSA_AGENT_INFO_QUEUE_MIN_SIZE: hsa_agent_info_t = 13;
-pub const HSA_AGENT_INFO_QUEUE_MAX_SIZE: hsa_agent_info_t = 14;
-pub const HSA_AGENT_INFO_QUEUE_TYPE: hsa_agent_info_t = 15;
-pub const HSA_AGENT_INFO_NODE: hsa_agent_info_t = 16;
 pub const HSA_AGENT_INFO_DEVICE: hsa_agent_info_t = 17;
-pub const HSA_AGENT_INFO_CACHE_SIZE: hsa_agent_info_t = 18;
-pub const HSA_AGENT_INFO_ISA: hsa_agent_info_t = 19;
-pub const HSA_AGENT_INFO_EXTENSIONS: hsa_agent_info_t = 20;
-pub const HSA_AGENT_INFO_VERSION_MAJOR: hsa_agent_info_t = 21;
-pub const HSA_AGENT_INFO_VERSION_MINOR: hsa_agent_info_t = 22;
 pub type hsa_agent_info_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -90,19 +32,6 @@ pub struct hsa_isa_s {
 pub type hsa_isa_t = hsa_isa_s;
 pub const HSA_ISA_INFO_NAME_LENGTH: hsa_isa_info_t = 0;
 pub const HSA_ISA_INFO_NAME: hsa_isa_info_t = 1;
-pub const HSA_ISA_INFO_CALL_CONVENTION_COUNT: hsa_isa_info_t = 2;
-pub const HSA_ISA_INFO_CALL_CONVENTION_INFO_WAVEFRONT_SIZE: hsa_isa_info_t = 3;
-pub const HSA_ISA_INFO_CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT: hsa_isa_info_t = 4;
-pub const HSA_ISA_INFO_MACHINE_MODELS: hsa_isa_info_t = 5;
-pub const HSA_ISA_INFO_PROFILES: hsa_isa_info_t = 6;
-pub const HSA_ISA_INFO_DEFAULT_FLOAT_ROUNDING_MODES: hsa_isa_info_t = 7;
-pub const HSA_ISA_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES: hsa_isa_info_t = 8;
-pub const HSA_ISA_INFO_FAST_F16_OPERATION: hsa_isa_info_t = 9;
-pub const HSA_ISA_INFO_WORKGROUP_MAX_DIM: hsa_isa_info_t = 12;
-pub const HSA_ISA_INFO_WORKGROUP_MAX_SIZE: hsa_isa_info_t = 13;
-pub const HSA_ISA_INFO_GRID_MAX_DIM: hsa_isa_info_t = 14;
-pub const HSA_ISA_INFO_GRID_MAX_SIZE: hsa_isa_info_t = 16;
-pub const HSA_ISA_INFO_FBARRIER_MAX_SIZE: hsa_isa_info_t = 17;
 pub type hsa_isa_info_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -130,55 +59,17 @@ pub struct hsa_executable_symbol_s {
 pub type hsa_executable_symbol_t = hsa_executable_symbol_s;
 pub const HSA_SYMBOL_KIND_VARIABLE: hsa_symbol_kind_t = 0;
 pub const HSA_SYMBOL_KIND_KERNEL: hsa_symbol_kind_t = 1;
-pub const HSA_SYMBOL_KIND_INDIRECT_FUNCTION: hsa_symbol_kind_t = 2;
 pub type hsa_symbol_kind_t = ::std::os::raw::c_uint;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_TYPE: hsa_executable_symbol_info_t = 0;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH: hsa_executable_symbol_info_t = 1;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_NAME: hsa_executable_symbol_info_t = 2;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME_LENGTH: hsa_executable_symbol_info_t = 3;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME: hsa_executable_symbol_info_t = 4;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_AGENT: hsa_executable_symbol_info_t = 20;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS: hsa_executable_symbol_info_t = 21;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE: hsa_executable_symbol_info_t = 5;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION: hsa_executable_symbol_info_t = 17;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALLOCATION: hsa_executable_symbol_info_t = 6;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SEGMENT: hsa_executable_symbol_info_t = 7;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALIGNMENT: hsa_executable_symbol_info_t = 8;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE: hsa_executable_symbol_info_t = 9;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_IS_CONST: hsa_executable_symbol_info_t = 10;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT: hsa_executable_symbol_info_t = 22;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE: hsa_executable_symbol_info_t = 11;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT:
     hsa_executable_symbol_info_t = 12;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE: hsa_executable_symbol_info_t = 13;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE: hsa_executable_symbol_info_t = 14;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK: hsa_executable_symbol_info_t = 15;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION: hsa_executable_symbol_info_t = 18;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_INDIRECT_FUNCTION_OBJECT: hsa_executable_symbol_info_t = 23;
-pub const HSA_EXECUTABLE_SYMBOL_INFO_INDIRECT_FUNCTION_CALL_CONVENTION:
-    hsa_executable_symbol_info_t = 16;
 pub type hsa_executable_symbol_info_t = ::std::os::raw::c_uint;
-pub const HSA_AMD_AGENT_INFO_CHIP_ID: hsa_amd_agent_info_s = 40960;
-pub const HSA_AMD_AGENT_INFO_CACHELINE_SIZE: hsa_amd_agent_info_s = 40961;
-pub const HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: hsa_amd_agent_info_s = 40962;
-pub const HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: hsa_amd_agent_info_s = 40963;
-pub const HSA_AMD_AGENT_INFO_DRIVER_NODE_ID: hsa_amd_agent_info_s = 40964;
-pub const HSA_AMD_AGENT_INFO_MAX_ADDRESS_WATCH_POINTS: hsa_amd_agent_info_s = 40965;
-pub const HSA_AMD_AGENT_INFO_BDFID: hsa_amd_agent_info_s = 40966;
-pub const HSA_AMD_AGENT_INFO_MEMORY_WIDTH: hsa_amd_agent_info_s = 40967;
-pub const HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY: hsa_amd_agent_info_s = 40968;
 pub const HSA_AMD_AGENT_INFO_PRODUCT_NAME: hsa_amd_agent_info_s = 40969;
-pub const HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU: hsa_amd_agent_info_s = 40970;
-pub const HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU: hsa_amd_agent_info_s = 40971;
-pub const HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES: hsa_amd_agent_info_s = 40972;
-pub const HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE: hsa_amd_agent_info_s = 40973;
-pub const HSA_AMD_AGENT_INFO_HDP_FLUSH: hsa_amd_agent_info_s = 40974;
-pub const HSA_AMD_AGENT_INFO_DOMAIN: hsa_amd_agent_info_s = 40975;
-pub const HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES: hsa_amd_agent_info_s = 40976;
-pub const HSA_AMD_AGENT_INFO_UUID: hsa_amd_agent_info_s = 40977;
-pub const HSA_AMD_AGENT_INFO_ASIC_REVISION: hsa_amd_agent_info_s = 40978;
-pub const HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS: hsa_amd_agent_info_s = 40979;
-pub const HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT: hsa_amd_agent_info_s = 40980;
 pub type hsa_amd_agent_info_s = ::std::os::raw::c_uint;
 pub use self::hsa_amd_agent_info_s as hsa_amd_agent_info_t;
 pub struct Api {
@@ -259,6 +150,7 @@ pub struct Api {
     ) -> hsa_status_t,
 }
 impl Api {
+    #[expect(dead_code, reason = "we open the library ourselves")]
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
     where
         P: ::libloading::AsFilename,

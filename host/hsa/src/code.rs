@@ -37,20 +37,23 @@ impl Code {
     /// the runtime trusts what it is given, as a dynamic linker does.
     pub fn new(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
         let name = name.into();
-        let checked = CodeObject::parse(&bytes).and_then(|object| {
-            object.metadata()?;
-            Ok((object.identity(), object.version(), sections::check(&bytes, &object)?))
-        });
-        let (identity, version, externals) = checked.map_err(|it| Error::from(it).about(&name))?;
-        Ok(Self { name, bytes, identity, version, externals })
+        let about_code =
+            |error: kpack_core::code_object::Error<'_>| Error::from(error).about(&name);
+        let object = CodeObject::parse(&bytes).map_err(about_code)?;
+        object.metadata().map_err(about_code)?;
+        let externals = sections::check(&bytes, &object).map_err(about_code)?;
+        Ok(Self { identity: object.identity(), version: object.version(), name, bytes, externals })
     }
 
     /// The entry of `key` that suits the GPU best: its own processor's before a generic target's,
     /// and then the one that states more features.
     pub fn from_archive(archive: &Archive, key: &str, gpu: &Gpu<'_>) -> Result<Self> {
-        let (own, index) = (Target::parse(gpu.target())?, archive.index());
+        let own = Target::parse(gpu.target())?;
+        let index = archive.index();
         let candidates = search::candidates([own].into_iter().chain(own.generic()));
-        let best = candidates.map(|it| it.to_string()).find(|it| index.find(key, it).is_some());
+        let best = candidates
+            .map(|target| target.to_string())
+            .find(|target| index.find(key, target).is_some());
         if let Some(target) = best {
             return Self::new(key, archive.fetch(key, &target)?).in_file(archive.path());
         }
@@ -98,13 +101,14 @@ impl Code {
     pub fn kernels(&self) -> Vec<&str> {
         let metadata = CodeObject::parse(&self.bytes).and_then(|object| object.metadata());
         let kernels = metadata.iter().flat_map(|metadata| metadata.kernels());
-        kernels.map(|it| it.symbol.strip_suffix(".kd").unwrap_or(it.symbol)).collect()
+        kernels.map(|kernel| kernel.symbol.strip_suffix(".kd").unwrap_or(kernel.symbol)).collect()
     }
 }
 
 /// Says that `key` has code only for other GPUs.
 pub fn no_code<'a>(key: &str, gpu: &Gpu<'_>, present: impl IntoIterator<Item = &'a str>) -> Error {
-    let (own, present) = (gpu.target(), Vec::from_iter(present).join(", "));
+    let own = gpu.target();
+    let present = Vec::from_iter(present).join(", ");
     let cause = format!("{key} has no code for {own}, only for {present}");
     Error::new(ErrorKind::TargetNotFound, cause)
 }

@@ -11,7 +11,9 @@ pub const KFD: &str = "/dev/kfd";
 /// Why a device cannot be used, and what to do.
 #[derive(Debug)]
 pub struct Unusable {
+    /// The cause.
     pub error: Error,
+    /// What to do about it.
     pub hint: &'static str,
 }
 

@@ -16,8 +16,8 @@ use super::{Code, Gpu};
 #[derive(Debug)]
 pub struct Executable<'a> {
     // Fields are dropped in this order, and the reader must outlive the executable.
-    handle: Handle<'a>,
-    _reader: Reader<'a>,
+    handle: ExecutableHandle<'a>,
+    _reader: CodeReader<'a>,
     agent: hsa_agent_t,
     code: &'a Code,
 }
@@ -44,12 +44,15 @@ pub struct Kernel<'executable> {
 }
 
 #[derive(Debug)]
-struct Handle<'a>(&'a Library, hsa_executable_t);
+struct ExecutableHandle<'a> {
+    library: &'a Library,
+    raw: hsa_executable_t,
+}
 
-impl<'a> Handle<'a> {
+impl<'a> ExecutableHandle<'a> {
     fn new(library: &'a Library) -> Result<Self> {
-        let (mut raw, rounding) =
-            (hsa_executable_t { handle: 0 }, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
+        let mut raw = hsa_executable_t { handle: 0 };
+        let rounding = HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
         // SAFETY: the options may be null.
         unsafe {
             call!(
@@ -57,35 +60,39 @@ impl<'a> Handle<'a> {
                 hsa_executable_create_alt(HSA_PROFILE_FULL, rounding, ptr::null(), &mut raw)
             )
         }?;
-        Ok(Self(library, raw))
+        Ok(Self { library, raw })
     }
 }
 
-impl Drop for Handle<'_> {
+impl Drop for ExecutableHandle<'_> {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and the runtime that we borrow is still up.
-        unsafe { self.0.api.hsa_executable_destroy(self.1) };
+        unsafe { self.library.api.hsa_executable_destroy(self.raw) };
     }
 }
 
 #[derive(Debug)]
-struct Reader<'a>(&'a Library, hsa_code_object_reader_t);
+struct CodeReader<'a> {
+    library: &'a Library,
+    raw: hsa_code_object_reader_t,
+}
 
-impl<'a> Reader<'a> {
+impl<'a> CodeReader<'a> {
     fn new(library: &'a Library, bytes: &'a [u8]) -> Result<Self> {
-        let (mut raw, start) = (hsa_code_object_reader_t { handle: 0 }, bytes.as_ptr().cast());
+        let mut raw = hsa_code_object_reader_t { handle: 0 };
+        let start = bytes.as_ptr().cast();
         // SAFETY: the reader does not copy the bytes, which are borrowed for as long as it lives.
         unsafe {
             call!(library, hsa_code_object_reader_create_from_memory(start, bytes.len(), &mut raw))
         }?;
-        Ok(Self(library, raw))
+        Ok(Self { library, raw })
     }
 }
 
-impl Drop for Reader<'_> {
+impl Drop for CodeReader<'_> {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and its executable is gone.
-        unsafe { self.0.api.hsa_code_object_reader_destroy(self.1) };
+        unsafe { self.library.api.hsa_code_object_reader_destroy(self.raw) };
     }
 }
 
@@ -113,44 +120,54 @@ impl<'runtime> Gpu<'runtime> {
     where
         'runtime: 'a,
     {
-        self.admit(code, externals)
-            .and_then(|()| self.hand_over(code, externals))
+        self.check_loadable(code, externals)
+            .and_then(|()| self.load_checked(code, externals))
             .map_err(|error| error.about(format_args!("{} on {}", code.name(), self.target())))
     }
 
-    fn admit(&self, code: &Code, externals: &[(&str, u64)]) -> Result<()> {
+    fn check_loadable(&self, code: &Code, externals: &[(&str, u64)]) -> Result<()> {
         if !code.identity().runs_on(&Target::parse(self.target())?) {
             return Err(CodeError::WrongGpu(code.identity()).into());
         }
         let is_missing = |name: &&String| !externals.iter().any(|(given, _)| given == name);
-        let missing = code.externals.iter().find(is_missing);
-        missing.map_or(Ok(()), |name| Err(CodeError::UnresolvedSymbol(name).into()))
+        if let Some(name) = code.externals.iter().find(is_missing) {
+            return Err(CodeError::UnresolvedSymbol(name).into());
+        }
+        Ok(())
     }
 
-    fn hand_over<'a>(&self, code: &'a Code, externals: &[(&str, u64)]) -> Result<Executable<'a>>
+    fn load_checked<'a>(&self, code: &'a Code, externals: &[(&str, u64)]) -> Result<Executable<'a>>
     where
         'runtime: 'a,
     {
         let _range = ranges::enter("HSA load", code.name());
-        let (library, agent) = (&self.runtime.library, self.agent);
-        let reader = Reader::new(library, code.bytes())?;
-        let handle = Handle::new(library)?;
+        let library = &self.runtime.library;
+        let agent = self.agent;
+        let reader = CodeReader::new(library, code.bytes())?;
+        let handle = ExecutableHandle::new(library)?;
         for &(name, address) in externals {
-            let (name, at) = (symbol_name(name)?, ptr::without_provenance_mut(address as usize));
+            let name = symbol_name(name)?;
+            let at = ptr::without_provenance_mut(address as usize);
             // SAFETY: the name is a C string. The address is written into the image, not followed.
             unsafe {
                 call!(
                     library,
-                    hsa_executable_agent_global_variable_define(handle.1, agent, name.as_ptr(), at)
+                    hsa_executable_agent_global_variable_define(
+                        handle.raw,
+                        agent,
+                        name.as_ptr(),
+                        at
+                    )
                 )
             }?;
         }
-        let (options, loaded) = (ptr::null(), ptr::null_mut());
+        let options = ptr::null();
+        let loaded = ptr::null_mut();
         // SAFETY: the handles are live, the object's tables were checked, and both may be null.
         let status = unsafe {
-            library
-                .api
-                .hsa_executable_load_agent_code_object(handle.1, agent, reader.1, options, loaded)
+            library.api.hsa_executable_load_agent_code_object(
+                handle.raw, agent, reader.raw, options, loaded,
+            )
         };
         let checked = library.check("hsa_executable_load_agent_code_object", status);
         checked.map_err(|error| with_hint(error, status, code))?;
@@ -160,13 +177,13 @@ impl<'runtime> Gpu<'runtime> {
 
 /// A runtime that is older than a sound object says only that it is invalid.
 fn with_hint(error: Error, status: hsa_status_t, code: &Code) -> Error {
-    let novelty = match status {
+    let too_new = match status {
         HSA_STATUS_ERROR_INVALID_CODE_OBJECT | HSA_STATUS_ERROR_INVALID_ISA_NAME => {
             format!("code object version {} for {}", code.version, code.identity())
         }
         _ => return error,
     };
-    let cause = format!("{}; this HSA runtime may be too old for {novelty}", error.cause());
+    let cause = format!("{}; this HSA runtime may be too old for {too_new}", error.cause());
     Error::new(error.kind(), cause)
 }
 
@@ -174,7 +191,7 @@ impl<'a> Executable<'a> {
     /// Uploads the code, after which its kernels can be found.
     pub fn freeze(self) -> Result<FrozenExecutable<'a>> {
         let _range = ranges::enter("freeze", self.code.name());
-        let Handle(library, raw) = self.handle;
+        let ExecutableHandle { library, raw } = self.handle;
         // SAFETY: the handle is live, and the options may be null.
         unsafe { call!(library, hsa_executable_freeze(raw, ptr::null())) }
             .map_err(|error| error.about(self.code.name()))?;
@@ -187,7 +204,7 @@ impl FrozenExecutable<'_> {
     pub fn kernel(&self, name: &str) -> Result<Kernel<'_>> {
         let name = name.strip_suffix(".kd").unwrap_or(name);
         let symbol = self.symbol(&format!("{name}.kd"), HSA_SYMBOL_KIND_KERNEL)?;
-        let symbol = symbol.ok_or_else(|| self.lacks("kernel", name))?;
+        let symbol = symbol.ok_or_else(|| self.missing_symbol("kernel", name))?;
         let size = |attribute| self.attribute(symbol, attribute).map(|value| value as u32);
         Ok(Kernel {
             address: self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
@@ -202,11 +219,11 @@ impl FrozenExecutable<'_> {
     /// The address on the GPU of a variable that is not hidden.
     pub fn variable_address(&self, name: &str) -> Result<u64> {
         let symbol = self.symbol(name, HSA_SYMBOL_KIND_VARIABLE)?;
-        let symbol = symbol.ok_or_else(|| self.lacks("variable", name))?;
+        let symbol = symbol.ok_or_else(|| self.missing_symbol("variable", name))?;
         self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS)
     }
 
-    fn lacks(&self, kind: &str, name: &str) -> Error {
+    fn missing_symbol(&self, kind: &str, name: &str) -> Error {
         let code = self.0.code;
         let cause = if kind == "kernel" && code.kernels().contains(&name) {
             format!("{}: the runtime does not find {name}; was its .symtab stripped?", code.name())
@@ -221,8 +238,10 @@ impl FrozenExecutable<'_> {
         name: &str,
         kind: hsa_symbol_kind_t,
     ) -> Result<Option<hsa_executable_symbol_t>> {
-        let (Handle(library, raw), agent) = (&self.0.handle, &self.0.agent);
-        let (name, mut symbol) = (symbol_name(name)?, hsa_executable_symbol_t { handle: 0 });
+        let ExecutableHandle { library, raw } = &self.0.handle;
+        let agent = &self.0.agent;
+        let name = symbol_name(name)?;
+        let mut symbol = hsa_executable_symbol_t { handle: 0 };
         // SAFETY: the handles are live, and the name is a C string.
         let found = unsafe {
             call!(
@@ -230,10 +249,10 @@ impl FrozenExecutable<'_> {
                 hsa_executable_get_symbol_by_name(*raw, name.as_ptr(), agent, &mut symbol)
             )
         };
-        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::KernelNotFound) {
-            return Ok(None);
+        match found {
+            Err(error) if error.kind() == ErrorKind::KernelNotFound => return Ok(None),
+            other => other?,
         }
-        found?;
         let own_kind = self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_TYPE)?;
         Ok((own_kind == u64::from(kind)).then_some(symbol))
     }
@@ -244,7 +263,8 @@ impl FrozenExecutable<'_> {
         symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
     ) -> Result<u64> {
-        let (library, mut value) = (self.0.handle.0, 0_u64);
+        let library = self.0.handle.library;
+        let mut value = 0_u64;
         let into = (&raw mut value).cast();
         // SAFETY: the symbol is this executable's, and the attribute has four or eight bytes.
         // The runtime's hosts are little-endian, so either width reads back.

@@ -16,9 +16,11 @@ const SONAME: &str = "libhsa-runtime64.so.1";
 pub const INSTALL_HINT: &str =
     "install ROCm's HSA runtime (hsa-rocr; in Debian, libhsa-runtime64-1), or set ROCM_PATH";
 
+/// The runtime's library, opened but not started.
 pub struct Library {
     /// Never closed: the runtime's threads and exit handlers may outlive `hsa_shut_down`.
     pub(super) api: ManuallyDrop<Api>,
+    /// Its file.
     pub path: PathBuf,
 }
 
@@ -43,8 +45,10 @@ fn already_loaded() -> Option<libloading::Library> {
 
 /// `ROCM_PATH` if it is set, the linker's path, and then the places that ROCm installs to.
 fn candidates() -> Vec<PathBuf> {
-    let mut paths: Vec<_> = rocm::rocm_library_folders().iter().map(|it| it.join(SONAME)).collect();
-    paths.insert(usize::from(kpack_base::env::variable("ROCM_PATH").is_some()), SONAME.into());
+    let mut paths: Vec<_> =
+        rocm::rocm_library_folders().iter().map(|folder| folder.join(SONAME)).collect();
+    let linker_position = if kpack_base::env::variable("ROCM_PATH").is_some() { 1 } else { 0 };
+    paths.insert(linker_position, SONAME.into());
     paths
 }
 
@@ -57,7 +61,7 @@ fn reason(error: &libloading::Error, path: &Path) -> String {
 impl Library {
     /// Opens the first library that has every function, and adds a line for each place tried.
     pub fn find(tried: &mut Vec<String>) -> Option<Self> {
-        if let Some(library) = already_loaded().and_then(|it| Self::bind(it).ok()) {
+        if let Some(library) = already_loaded().and_then(|loaded| Self::bind(loaded).ok()) {
             tried.push(format!("{}: already in this process", library.path.display()));
             return Some(library);
         }
@@ -97,7 +101,7 @@ impl Library {
             let is_known = self.api.hsa_status_string(status, &mut text) == HSA_STATUS_SUCCESS;
             (is_known && !text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
         };
-        let text = text.as_deref().map_or("an unknown status", |it| it.trim_end_matches('.'));
+        let text = text.as_deref().map_or("an unknown status", |text| text.trim_end_matches('.'));
         Err(Error::new(kind, format!("{function} returned {status:#x}, {text}")))
     }
 }

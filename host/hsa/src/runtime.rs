@@ -89,14 +89,16 @@ impl Runtime {
     }
 
     fn gpu(&self, agent: hsa_agent_t) -> Result<Option<Gpu<'_>>> {
-        let (library, mut kind) = (&self.library, HSA_DEVICE_TYPE_CPU);
+        let library = &self.library;
+        let mut kind = HSA_DEVICE_TYPE_CPU;
         let into = (&raw mut kind).cast();
         // SAFETY: the agent is the runtime's, and this attribute is an `hsa_device_type_t`.
         unsafe { call!(library, hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, into)) }?;
         if kind != HSA_DEVICE_TYPE_GPU {
             return Ok(None);
         }
-        let (mut name, mut isas) = ([0_u8; 64], Vec::<hsa_isa_t>::new());
+        let mut name = [0_u8; 64];
+        let mut isas = Vec::<hsa_isa_t>::new();
         // SAFETY: a product name is 64 bytes, and the callback gets the list that it expects.
         unsafe {
             let into = name.as_mut_ptr().cast();
@@ -148,6 +150,6 @@ impl Gpu<'_> {
     /// What to ask a loader for: its own target, and then the generic one that covers it.
     pub(super) fn wanted_targets(&self) -> Result<Vec<String>> {
         let own = Target::parse(self.target())?;
-        Ok([own].into_iter().chain(own.generic()).map(|it| it.to_string()).collect())
+        Ok([own].into_iter().chain(own.generic()).map(|target| target.to_string()).collect())
     }
 }

@@ -17,7 +17,8 @@ use super::{Code, Gpu};
 /// ```no_run
 /// use kpack_host::hsa::{Runtime, SplitBinary};
 ///
-/// let (binary, runtime) = (SplitBinary::open("out/librocrand.so.1")?, Runtime::start()?);
+/// let binary = SplitBinary::open("out/librocrand.so.1")?;
+/// let runtime = Runtime::start()?;
 /// for gpu in runtime.gpus()? {
 ///     for index in binary.indices() {
 ///         let code = binary.code(index, &gpu)?;
