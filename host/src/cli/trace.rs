@@ -62,43 +62,12 @@ fn run(_: &Path, _: Vec<OsString>) -> Result<()> {
 /// Standard output and the exit status are the command's.
 #[cfg(target_os = "linux")]
 fn run(output: &Path, words: Vec<OsString>) -> Result<()> {
-    use std::os::unix::net::UnixDatagram;
-
-    use kpack_base::InFile;
-    use kpack_trace::capture::Session;
-    use kpack_trace::sys::{kfd, signals};
-
-    let mut session = Session::new(output)?;
-    session.warnings.drain(..).for_each(terminal::note);
-    let mut command = std::process::Command::new(&words[0]);
-    command.args(&words[1..]).env(kpack_base::ranges::LOG_VARIABLE, &session.recording.log);
-
-    // The driver reports only the process that asked, and `exec` keeps its ID. So the child asks.
-    let ((ours, childs), gpu_ids) = (UnixDatagram::pair()?, session.gpu_ids.clone());
-    let ask = move || {
-        for &gpu_id in &gpu_ids {
-            let _ =
-                kfd::send(&childs, kfd::Driver::open().and_then(|driver| driver.events(gpu_id)));
-        }
-    };
-    let relay = signals::Relay::new();
-    // SAFETY: `ask` makes system calls only, and allocates nothing.
-    let started = unsafe { relay.spawn(&mut command, ask) };
-    let mut child = started.in_file(&words[0]).inspect_err(|_| {
-        // Nothing was recorded, so the folder stays free for the next try.
-        let _ = std::fs::remove_file(&session.recording.log);
-    })?;
-    let copier = session.record(child.id(), words.into_iter(), |_| kfd::receive(&ours));
-    session.warnings.iter().for_each(terminal::note);
-    let status = relay.wait(&mut child)?;
-
-    let recording = &session.recording;
-    let copied = copier.and_then(|mut copier| copier.finish().in_file(&recording.log));
-    drop(relay);
-    match copied.and_then(|()| convert(&recording.log, &recording.topology, output)) {
+    let kpack_trace::Finished { status, recording } =
+        kpack_trace::run_command(output, words, &mut |text| terminal::note(text))?;
+    match recording.and_then(|recording| convert(&recording.log, &recording.topology, output)) {
         Ok(report) => terminal::note(report),
         Err(error) if status.success() => return Err(error),
         Err(error) => terminal::complain("error", error),
     }
-    signals::exit_like(status)
+    kpack_trace::exit_like(status)
 }

@@ -29,7 +29,7 @@ pub struct Recording {
 
 /// A log that is open, and the GPUs whose events belong in it.
 #[derive(Debug)]
-pub struct Session {
+pub(crate) struct Session {
     pub recording: Recording,
     pub gpu_ids: Vec<u32>,
     pub warnings: Vec<String>,
@@ -50,7 +50,8 @@ impl Session {
             }
             _ => error.into(),
         });
-        let (log, mut warnings) = (log.in_file(&recording.log)?, Vec::new());
+        let log = log.in_file(&recording.log)?;
+        let mut warnings = Vec::new();
         let topology = probe(&mut warnings).unwrap_or_else(|cause| {
             warnings.push(format!("{cause}; only code-object loads are recorded"));
             Topology::default()
@@ -74,7 +75,7 @@ impl Session {
         let mut sources = Vec::new();
         for &id in &self.gpu_ids {
             match events(id).and_then(|file| kfd::never_block(&file).map(|()| file)) {
-                Ok(file) => sources.push(Source { file, tail: Vec::new() }),
+                Ok(file) => sources.push(EventStream { file, tail: Vec::new() }),
                 Err(error) => {
                     self.warnings.push(format!("the GPU with ID {id} gives no events: {error}"))
                 }
@@ -111,13 +112,13 @@ fn probe(warnings: &mut Vec<String>) -> Result<Topology, String> {
     Ok(topology)
 }
 
-struct Source {
+struct EventStream {
     file: File,
     /// The start of a line whose end has not come. Only whole lines go to the shared log.
     tail: Vec<u8>,
 }
 
-impl Source {
+impl EventStream {
     /// Copies what one read gives: `Some` of its size, or `None` if the descriptor is dead.
     fn copy_once(&mut self, log: &mut File) -> io::Result<Option<usize>> {
         let mut bytes = [0; READ_SIZE];
@@ -135,14 +136,16 @@ impl Source {
         };
         self.tail.extend_from_slice(&bytes[..len]);
         let whole = self.tail.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-        log.write_all(self.tail.drain(..whole).as_slice()).map(|()| Some(len))
+        log.write_all(self.tail.drain(..whole).as_slice())?;
+        Ok(Some(len))
     }
 }
 
 /// The driver silently drops what does not fit its small queue, so this does nothing but copy.
-fn copy(mut sources: Vec<Source>, stopped: &PipeReader, mut log: File) -> io::Result<()> {
+fn copy(mut sources: Vec<EventStream>, stopped: &PipeReader, mut log: File) -> io::Result<()> {
     loop {
-        let ready = kfd::wait(sources.iter().map(|it| it.file.as_fd()).chain([stopped.as_fd()]))?;
+        let ready =
+            kfd::wait(sources.iter().map(|source| source.file.as_fd()).chain([stopped.as_fd()]))?;
         if ready[sources.len()] {
             break;
         }
@@ -166,7 +169,7 @@ fn copy(mut sources: Vec<Source>, stopped: &PipeReader, mut log: File) -> io::Re
 
 /// The thread that copies. Dropping it stops it.
 #[derive(Debug)]
-pub struct Copier {
+pub(crate) struct Copier {
     thread: Option<JoinHandle<io::Result<()>>>,
     stop: PipeWriter,
     owner: u32,

@@ -17,8 +17,9 @@
 //! ```
 
 #[cfg(target_os = "linux")]
-#[doc(hidden)]
-pub mod capture;
+mod capture;
+#[cfg(target_os = "linux")]
+mod command;
 mod log;
 mod pairing;
 mod perfetto;
@@ -27,36 +28,47 @@ mod record;
 mod rocpd;
 mod summary;
 #[cfg(target_os = "linux")]
-#[doc(hidden)]
-pub mod sys;
+mod sys;
 
 use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
-pub use capture::Capture;
+pub use capture::{Capture, Recording};
 #[cfg(target_os = "linux")]
-pub use capture::Recording;
+#[doc(hidden)]
+pub use command::{Finished, run_command};
 use kpack_base::output::write_file;
 use kpack_base::topology::Topology;
 use kpack_base::{InFile, Progress, Result};
-use log::{Entry, Log};
+use log::{Log, LogLine};
 use pairing::Pairing;
 use perfetto::Perfetto;
 use record::Record;
 use rocpd::Rocpd;
+use serde::{Serialize, Serializer};
 use summary::Tally;
 pub use summary::{Anomalies, HotRange, Summary};
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use sys::signals::exit_like;
 
 /// What [`convert`] wrote.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Trace {
     /// `perfetto-trace-<pid>.proto`
+    #[serde(serialize_with = "lossy_text")]
     pub perfetto: PathBuf,
     /// `rocpd-<pid>.db`
+    #[serde(serialize_with = "lossy_text")]
     pub database: PathBuf,
     /// Also written as `unified_memory-<pid>.txt` and `.json`.
     pub summary: Summary,
+}
+
+/// Serde would refuse a path that is not UTF-8.
+fn lossy_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 /// Turns a log of KFD lines into a Perfetto trace and a ROCpd database in `output`.
@@ -68,6 +80,7 @@ pub fn convert(log: &Path, topology: &Path, output: &Path) -> Result<Trace> {
 }
 
 /// Like [`convert`], and tells `progress` how much of the log is done.
+#[doc(hidden)]
 pub fn convert_showing(
     log: &Path,
     topology: &Path,
@@ -79,18 +92,20 @@ pub fn convert_showing(
     let origin = log.origin()?;
     let named =
         |stem: &str, extension: &str| output.join(format!("{stem}-{}.{extension}", origin.pid));
-    let (perfetto_path, database) = (named("perfetto-trace", "proto"), named("rocpd", "db"));
+    let perfetto_path = named("perfetto-trace", "proto");
+    let database = named("rocpd", "db");
     let mut perfetto = Perfetto::create(&perfetto_path, &origin)?;
     let mut rocpd = Rocpd::create(&database, &origin, &topology)?;
-    let (mut pairing, mut tally) = (Pairing::new(&topology), Tally::default());
+    let mut pairing = Pairing::new(&topology);
+    let mut tally = Tally::default();
     rocpd.fill(|rows| {
         log.for_each(progress, |number, entry| {
             let anomalies = &mut tally.summary.anomalies;
             let record = match entry {
-                Entry::Kfd(Ok(kpack_core::kfd::Line::Timed { ns, pid, event })) => {
+                LogLine::Kfd(Ok(kpack_core::kfd::Line::Timed { ns, pid, event })) => {
                     pairing.feed(ns, pid, event, anomalies)
                 }
-                Entry::Range(range) => Some(Record::of_load(range)),
+                LogLine::Range(range) => Some(Record::of_load(range)),
                 other => {
                     tally.count_line(number, &other);
                     None
@@ -111,4 +126,19 @@ pub fn convert_showing(
     let json = serde_json::to_vec_pretty(&summary).map_err(std::io::Error::from)?;
     write_file(&named("unified_memory", "json"), &json)?;
     Ok(Trace { perfetto: perfetto_path, database, summary })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trace_serializes_paths_that_are_not_utf8() {
+        let perfetto = kpack_base::sys::path_from_bytes(b"a\xff.proto");
+        let trace = Trace { perfetto, database: "a.db".into(), summary: Summary::default() };
+        let json = serde_json::to_value(trace).unwrap();
+        assert_eq!(json["perfetto"], "a\u{fffd}.proto");
+        assert_eq!(json["database"], "a.db");
+        assert_eq!(json["summary"]["faults"], 0);
+    }
 }

@@ -19,7 +19,7 @@ const ORIGIN_WITHIN_LINES: u64 = 10_000;
 
 /// The process that a log is about.
 #[derive(Debug, Default)]
-pub(super) struct Origin {
+pub(super) struct TracedProcess {
     pub pid: u32,
     pub host: String,
     pub command: String,
@@ -40,25 +40,27 @@ pub(super) struct LoadRange {
     pub text: String,
 }
 
-pub(super) enum Entry<'a> {
+pub(super) enum LogLine<'a> {
     Kfd(Result<Line<'a>, kfd::Error>),
     Range(LoadRange),
-    Process(Origin),
+    Process(TracedProcess),
     /// Blank, a note, or a tag of a later release.
     Comment,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LogLine<'a> {
     fn parse(line: &'a [u8]) -> Self {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         if !line.is_empty() && !line.starts_with(b"#") {
             return Self::Kfd(Line::parse(line));
         }
         let text = String::from_utf8_lossy(line);
-        let ours = match (text.strip_prefix(LOG_TAG), text.strip_prefix(PROCESS_TAG)) {
-            (Some(fields), _) => Self::range(fields),
-            (_, Some(fields)) => Self::process(fields),
-            _ => Some(Self::Comment),
+        let ours = if let Some(fields) = text.strip_prefix(LOG_TAG) {
+            Self::range(fields)
+        } else if let Some(fields) = text.strip_prefix(PROCESS_TAG) {
+            Self::process(fields)
+        } else {
+            Some(Self::Comment)
         };
         ours.unwrap_or(Self::Kfd(Err(kfd::Error::Malformed)))
     }
@@ -67,21 +69,23 @@ impl<'a> Entry<'a> {
         let [start, end, pid, thread, text] = fields.splitn(5, ' ').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let (start, end): (u64, u64) = (start.parse().ok()?, end.parse().ok()?);
-        let (pid, thread, text) = (pid.parse().ok()?, thread.parse().ok()?, one_line(text));
-        (start <= end && end < i64::MAX.cast_unsigned()).then_some(Self::Range(LoadRange {
-            time: start..end,
-            pid,
-            thread,
-            text,
-        }))
+        let start: u64 = start.parse().ok()?;
+        let end: u64 = end.parse().ok()?;
+        let pid = pid.parse().ok()?;
+        let thread = thread.parse().ok()?;
+        let text = one_line(text);
+        if start > end || end >= i64::MAX.cast_unsigned() {
+            return None;
+        }
+        Some(Self::Range(LoadRange { time: start..end, pid, thread, text }))
     }
 
     fn process(fields: &str) -> Option<Self> {
         let mut fields = fields.splitn(3, ' ');
         let pid = fields.next()?.parse().ok()?;
-        let [host, command] = [(); 2].map(|()| one_line(fields.next().unwrap_or_default()));
-        Some(Self::Process(Origin { pid, host, command, hash: 0 }))
+        let host = one_line(fields.next().unwrap_or_default());
+        let command = one_line(fields.next().unwrap_or_default());
+        Some(Self::Process(TracedProcess { pid, host, command, hash: 0 }))
     }
 }
 
@@ -99,14 +103,16 @@ impl Log {
     }
 
     /// The process that the log names, or else that of its first event.
-    pub fn origin(&mut self) -> Result<Origin> {
+    pub fn origin(&mut self) -> Result<TracedProcess> {
         let start = self.reader.fill_buf().in_file(&self.path)?;
         let hash = u64::from(kpack_core::archive::checksum(start)) << 32 ^ self.len;
-        let (mut named, mut first_pid) = (None, None);
+        let mut named = None;
+        let mut first_pid = None;
         self.walk(|number, _, entry| {
             match entry {
-                Entry::Process(origin) => named = Some(origin),
-                Entry::Kfd(Ok(Line::Timed { pid, .. })) | Entry::Range(LoadRange { pid, .. }) => {
+                LogLine::Process(origin) => named = Some(origin),
+                LogLine::Kfd(Ok(Line::Timed { pid, .. }))
+                | LogLine::Range(LoadRange { pid, .. }) => {
                     first_pid.get_or_insert(pid);
                 }
                 _ => {}
@@ -114,15 +120,15 @@ impl Log {
             let is_done = named.is_some() || (first_pid.is_some() && number > ORIGIN_WITHIN_LINES);
             Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        let unnamed = || Origin { pid: first_pid.unwrap_or(0), ..Origin::default() };
-        Ok(Origin { hash, ..named.unwrap_or_else(unnamed) })
+        let unnamed = || TracedProcess { pid: first_pid.unwrap_or(0), ..TracedProcess::default() };
+        Ok(TracedProcess { hash, ..named.unwrap_or_else(unnamed) })
     }
 
     /// Visits each line, with its number.
     pub fn for_each(
         &mut self,
         progress: &Progress,
-        mut visit: impl FnMut(u64, Entry<'_>) -> Result<()>,
+        mut visit: impl FnMut(u64, LogLine<'_>) -> Result<()>,
     ) -> Result<()> {
         let len = self.len;
         self.walk(|number, position, entry| {
@@ -135,19 +141,20 @@ impl Log {
 
     fn walk(
         &mut self,
-        mut visit: impl FnMut(u64, u64, Entry<'_>) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(u64, u64, LogLine<'_>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         self.reader.rewind().in_file(&self.path)?;
-        let (mut line, mut position) = (Vec::new(), 0);
+        let mut line = Vec::new();
+        let mut position = 0;
         for number in 1.. {
             line.clear();
             let read = (&mut self.reader).take(LINE_LIMIT).read_until(b'\n', &mut line);
             position += read.in_file(&self.path)? as u64;
             let entry = if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
                 position += self.reader.skip_until(b'\n').in_file(&self.path)? as u64;
-                Entry::Kfd(Err(kfd::Error::Malformed))
+                LogLine::Kfd(Err(kfd::Error::Malformed))
             } else {
-                Entry::parse(&line)
+                LogLine::parse(&line)
             };
             if line.is_empty() || visit(number, position, entry)?.is_break() {
                 break;

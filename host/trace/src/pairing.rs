@@ -7,13 +7,20 @@ use kpack_base::topology::Topology;
 use kpack_core::kfd::{Event, UNDEFINED_LOCATION};
 
 use super::Anomalies;
-use super::record::{Agent, Migration, Record, What};
+use super::record::{Agent, Migration, Record, RecordKind};
 
 /// A start is given up as lone once between one and two times this many later ones are waiting.
 const GENERATION: usize = 100_000;
 
 #[derive(PartialEq, Eq, Hash)]
-enum Key {
+struct SpanKey {
+    pid: u32,
+    subject: Subject,
+}
+
+/// What a start and its end have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Subject {
     Fault { address: u64, gpu: u32 },
     Migration { range: Range<u64>, from: u32, to: u32 },
     Eviction { gpu: u32 },
@@ -31,8 +38,8 @@ struct Start {
 
 pub(super) struct Pairing<'t> {
     topology: &'t Topology,
-    recent: HashMap<(u32, Key), Start>,
-    older: HashMap<(u32, Key), Start>,
+    recent: HashMap<SpanKey, Start>,
+    older: HashMap<SpanKey, Start>,
 }
 
 impl<'t> Pairing<'t> {
@@ -51,86 +58,101 @@ impl<'t> Pairing<'t> {
         ns: u64,
         pid: u32,
         event: Event,
-        odd: &mut Anomalies,
+        anomalies: &mut Anomalies,
     ) -> Option<Record<'t>> {
+        let key = |subject| SpanKey { pid, subject };
         let start = Start { ns, ..Start::default() };
-        let (since, id, what) = match event {
+        match event {
             Event::FaultStart { address, gpu, is_write } => {
-                return self.open(
-                    (pid, Key::Fault { address, gpu }),
+                self.open(
+                    key(Subject::Fault { address, gpu }),
                     Start { is_write, ..start },
-                    odd,
+                    anomalies,
                 );
+                None
             }
             Event::MigrateStart { range, from, to, prefetch, preferred, trigger } => {
                 let start = Start { trigger, prefetch, preferred, ..start };
-                return self.open((pid, Key::Migration { range, from, to }), start, odd);
+                self.open(key(Subject::Migration { range, from, to }), start, anomalies);
+                None
             }
             Event::QueueEviction { gpu, trigger } => {
-                return self.open((pid, Key::Eviction { gpu }), Start { trigger, ..start }, odd);
+                self.open(key(Subject::Eviction { gpu }), Start { trigger, ..start }, anomalies);
+                None
             }
             Event::FaultEnd { address, gpu, migrated } => {
-                let start = self.close((pid, Key::Fault { address, gpu }), ns, odd)?;
-                (start.ns, Some(gpu), What::Fault { address, is_write: start.is_write, migrated })
+                let start = self.close(key(Subject::Fault { address, gpu }), ns, anomalies)?;
+                let kind = RecordKind::Fault { address, is_write: start.is_write, migrated };
+                Some(Record { pid, time: start.ns..ns, agent: self.agent(gpu, anomalies), kind })
             }
             Event::MigrateEnd { range, from, to, error, .. } => {
-                let start =
-                    self.close((pid, Key::Migration { range: range.clone(), from, to }), ns, odd)?;
-                let [to, prefetch, preferred] =
-                    [to, start.prefetch, start.preferred].map(|id| self.agent(id, odd));
-                let (trigger, error) = (start.trigger, error.unwrap_or(0));
-                (
-                    start.ns,
-                    Some(from),
-                    What::Migration(Migration { range, to, prefetch, preferred, trigger, error }),
-                )
+                let subject = Subject::Migration { range: range.clone(), from, to };
+                let start = self.close(key(subject), ns, anomalies)?;
+                let kind = RecordKind::Migration(Migration {
+                    range,
+                    to: self.agent(to, anomalies),
+                    prefetch: self.agent(start.prefetch, anomalies),
+                    preferred: self.agent(start.preferred, anomalies),
+                    trigger: start.trigger,
+                    error: error.unwrap_or(0),
+                });
+                Some(Record { pid, time: start.ns..ns, agent: self.agent(from, anomalies), kind })
             }
             Event::QueueRestore { gpu, rescheduled: false } => {
-                let start = self.close((pid, Key::Eviction { gpu }), ns, odd)?;
-                (start.ns, Some(gpu), What::Eviction { trigger: start.trigger })
+                let start = self.close(key(Subject::Eviction { gpu }), ns, anomalies)?;
+                let kind = RecordKind::Eviction { trigger: start.trigger };
+                Some(Record { pid, time: start.ns..ns, agent: self.agent(gpu, anomalies), kind })
             }
-            Event::QueueRestore { gpu, .. } => (ns, Some(gpu), What::Rescheduled),
-            Event::Unmap { range, gpu, trigger } => (ns, Some(gpu), What::Unmap { range, trigger }),
-            Event::Dropped { count } => (ns, None, What::Dropped { count }),
+            Event::QueueRestore { gpu, .. } => {
+                let kind = RecordKind::Rescheduled;
+                Some(Record { pid, time: ns..ns, agent: self.agent(gpu, anomalies), kind })
+            }
+            Event::Unmap { range, gpu, trigger } => {
+                let kind = RecordKind::Unmap { range, trigger };
+                Some(Record { pid, time: ns..ns, agent: self.agent(gpu, anomalies), kind })
+            }
+            Event::Dropped { count } => {
+                Some(Record { pid, time: ns..ns, agent: None, kind: RecordKind::Dropped { count } })
+            }
             _ => {
-                odd.unknown_events += 1;
-                return None;
+                anomalies.unknown_events += 1;
+                None
             }
-        };
-        Some(Record { pid, time: since..ns, agent: id.and_then(|id| self.agent(id, odd)), what })
+        }
     }
 
     /// The first start of a key counts: a GPU repeats a fault until it is served.
-    fn open(&mut self, key: (u32, Key), start: Start, odd: &mut Anomalies) -> Option<Record<'t>> {
+    fn open(&mut self, key: SpanKey, start: Start, anomalies: &mut Anomalies) {
         if self.recent.contains_key(&key) || self.older.contains_key(&key) {
-            odd.repeated_starts += 1;
-            return None;
+            anomalies.repeated_starts += 1;
+            return;
         }
         if self.recent.len() == GENERATION {
-            odd.lone_starts += self.older.len() as u64;
+            anomalies.lone_starts += self.older.len() as u64;
             self.older.clear();
             std::mem::swap(&mut self.recent, &mut self.older);
         }
         self.recent.insert(key, start);
+    }
+
+    fn close(&mut self, key: SpanKey, ns: u64, anomalies: &mut Anomalies) -> Option<Start> {
+        match self.recent.remove(&key).or_else(|| self.older.remove(&key)) {
+            Some(start) if start.ns <= ns => return Some(start),
+            // An end before its start belongs to some other span.
+            Some(_) => anomalies.lone_starts += 1,
+            None => {}
+        }
+        anomalies.lone_ends += 1;
         None
     }
 
-    fn close(&mut self, key: (u32, Key), ns: u64, odd: &mut Anomalies) -> Option<Start> {
-        let start = self.recent.remove(&key).or_else(|| self.older.remove(&key));
-        // An end before its start belongs to some other span.
-        let paired = start.filter(|start| start.ns <= ns);
-        odd.lone_starts += u64::from(start.is_some() && paired.is_none());
-        odd.lone_ends += u64::from(paired.is_none());
-        paired
-    }
-
     /// System memory has the ID of every CPU, and stands for the first.
-    fn agent(&self, id: u32, odd: &mut Anomalies) -> Agent<'t> {
+    fn agent(&self, id: u32, anomalies: &mut Anomalies) -> Agent<'t> {
         let node = self.topology.nodes.iter().find(|node| node.gpu_id == id);
         match node {
             Some(_) => {}
-            None if id == UNDEFINED_LOCATION => odd.undefined_nodes += 1,
-            None => odd.unknown_nodes += 1,
+            None if id == UNDEFINED_LOCATION => anomalies.undefined_nodes += 1,
+            None => anomalies.unknown_nodes += 1,
         }
         node
     }

@@ -9,9 +9,9 @@ use hashbrown::HashMap;
 use kpack_base::output::Output;
 use kpack_base::{InFile, Result};
 
-use super::log::Origin;
+use super::log::TracedProcess;
 use super::perfetto_proto::*;
-use super::record::{Description, Record, TrackKey, What};
+use super::record::{Agent, Description, Record, RecordKind, TrackKey};
 
 /// Past this many overlapping spans, a further one gets a lane that is never used again.
 const REUSED_LANES: usize = 4096;
@@ -22,8 +22,27 @@ enum Counter {
     Throughput,
 }
 
-/// When a lane is free again, and its UUID. The earliest comes first.
-type Lanes = BinaryHeap<Reverse<(u64, u64)>>;
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CounterKey {
+    pid: u32,
+    device: u32,
+    counter: Counter,
+}
+
+#[derive(Clone, Copy)]
+struct CounterTrack {
+    uuid: u64,
+    value: f64,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Lane {
+    free_at: u64,
+    uuid: u64,
+}
+
+/// The lane that is free earliest comes first.
+type Lanes = BinaryHeap<Reverse<Lane>>;
 
 pub(super) struct Perfetto {
     output: Output,
@@ -33,12 +52,11 @@ pub(super) struct Perfetto {
     /// Perfetto swaps the ends of spans that overlap on one track, so each of ours is as many
     /// tracks of one name as that takes.
     lanes: HashMap<TrackKey, Lanes>,
-    /// By process and device: the track, and its running total.
-    counters: HashMap<(u32, u32, Counter), (u64, f64)>,
+    counters: HashMap<CounterKey, CounterTrack>,
 }
 
 impl Perfetto {
-    pub fn create(path: &Path, origin: &Origin) -> Result<Self> {
+    pub fn create(path: &Path, origin: &TracedProcess) -> Result<Self> {
         let mut trace = Self {
             output: Output::create(path)?,
             encoded: Vec::new(),
@@ -56,14 +74,15 @@ impl Perfetto {
     }
 
     pub fn add(&mut self, record: &Record<'_>, description: &Description<'_>) -> io::Result<()> {
-        let (track_uuid, time) = (self.lane(record)?, &record.time);
+        let track_uuid = self.lane(record)?;
+        let time = &record.time;
         let times = [("begin_ns", time.start), ("end_ns", time.end)].map(|(name, ns)| {
             DebugAnnotation { name: name.into(), uint_value: Some(ns), string_value: None }
         });
-        let arguments = description.arguments.iter().map(|it| DebugAnnotation {
-            name: it.name.into(),
+        let arguments = description.arguments.iter().map(|argument| DebugAnnotation {
+            name: argument.name.into(),
             uint_value: None,
-            string_value: Some(it.value.clone()),
+            string_value: Some(argument.value.clone()),
         });
         let begin = TrackEvent {
             debug_annotations: times.into_iter().chain(arguments).collect(),
@@ -82,56 +101,70 @@ impl Perfetto {
 
     /// Samples the record's counter, if it has one, at its end.
     fn sample(&mut self, record: &Record<'_>) -> io::Result<()> {
-        let (counter, gpu, amount) = match &record.what {
-            What::Fault { .. } => (Counter::Faults, record.agent, 1.0),
-            What::Migration(moved) if !record.time.is_empty() && moved.error == 0 => {
-                let gpu = [record.agent, moved.to].into_iter().flatten().find(|node| node.is_gpu());
-                (
-                    Counter::Throughput,
-                    gpu,
-                    moved.bytes() as f64 / (record.time.end - record.time.start) as f64,
-                )
+        let time = &record.time;
+        match &record.kind {
+            RecordKind::Fault { .. } => {
+                self.update_counter(record, Counter::Faults, record.agent, |total| total + 1.0)
             }
-            _ => return Ok(()),
-        };
-        let Some(device) = gpu.map(|node| node.index) else { return Ok(()) };
-        let key = (record.pid, device, counter);
-        let (track_uuid, before) = match self.counters.get(&key) {
+            RecordKind::Migration(migration) if !time.is_empty() && migration.error == 0 => {
+                let gpu =
+                    [record.agent, migration.to].into_iter().flatten().find(|node| node.is_gpu());
+                let throughput = migration.bytes() as f64 / (time.end - time.start) as f64;
+                self.update_counter(record, Counter::Throughput, gpu, |_| throughput)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `update` turns the counter's last value into its next.
+    fn update_counter(
+        &mut self,
+        record: &Record<'_>,
+        counter: Counter,
+        gpu: Agent<'_>,
+        update: impl FnOnce(f64) -> f64,
+    ) -> io::Result<()> {
+        let Some(gpu) = gpu else { return Ok(()) };
+        let key = CounterKey { pid: record.pid, device: gpu.index, counter };
+        let mut track = match self.counters.get(&key) {
             Some(&known) => known,
-            None => {
-                let (name, unit) = match counter {
-                    Counter::Faults => ("Page Faults", "faults"),
-                    Counter::Throughput => ("Migration Throughput", "GB/s"),
-                };
-                let name = format!("Unified Memory {name} [Device {device}]");
-                (
-                    self.track(
-                        record.pid,
-                        name,
-                        Some(CounterDescriptor { unit_name: unit.into() }),
-                    )?,
-                    0.0,
-                )
-            }
+            None => self.counter_track(key)?,
         };
-        let value = if counter == Counter::Faults { before + amount } else { amount };
-        self.counters.insert(key, (track_uuid, value));
-        let double_counter_value = Some(value);
-        self.event(
-            record.time.end,
-            TrackEvent { kind: COUNTER, track_uuid, double_counter_value, ..Default::default() },
-        )
+        track.value = update(track.value);
+        self.counters.insert(key, track);
+        let sample = TrackEvent {
+            kind: COUNTER,
+            track_uuid: track.uuid,
+            double_counter_value: Some(track.value),
+            ..Default::default()
+        };
+        self.event(record.time.end, sample)
+    }
+
+    fn counter_track(&mut self, key: CounterKey) -> io::Result<CounterTrack> {
+        let (name, unit) = match key.counter {
+            Counter::Faults => ("Page Faults", "faults"),
+            Counter::Throughput => ("Migration Throughput", "GB/s"),
+        };
+        let name = format!("Unified Memory {name} [Device {}]", key.device);
+        let uuid = self.track(key.pid, name, Some(CounterDescriptor { unit_name: unit.into() }))?;
+        Ok(CounterTrack { uuid, value: 0.0 })
     }
 
     fn lane(&mut self, record: &Record<'_>) -> io::Result<u64> {
         let lanes = self.lanes.entry(record.track_key()).or_default();
-        if let Some(mut lane) = lanes.peek_mut().filter(|lane| lane.0.0 <= record.time.start) {
-            lane.0.0 = record.time.end;
-            return Ok(lane.0.1);
+        if let Some(mut earliest) = lanes.peek_mut()
+            && earliest.0.free_at <= record.time.start
+        {
+            let Reverse(lane) = &mut *earliest;
+            lane.free_at = record.time.end;
+            return Ok(lane.uuid);
         }
         let uuid = self.track(record.pid, record.track_name(), None)?;
         let lanes = self.lanes.entry(record.track_key()).or_default();
-        lanes.extend((lanes.len() < REUSED_LANES).then_some(Reverse((record.time.end, uuid))));
+        if lanes.len() < REUSED_LANES {
+            lanes.push(Reverse(Lane { free_at: record.time.end, uuid }));
+        }
         Ok(uuid)
     }
 
@@ -159,7 +192,8 @@ impl Perfetto {
     fn describe(&mut self, track: TrackDescriptor) -> io::Result<u64> {
         self.last_uuid += 1;
         let track_descriptor = Some(TrackDescriptor { uuid: self.last_uuid, ..track });
-        self.write(TracePacket { track_descriptor, ..Default::default() }).map(|()| self.last_uuid)
+        self.write(TracePacket { track_descriptor, ..Default::default() })?;
+        Ok(self.last_uuid)
     }
 
     fn event(&mut self, ns: u64, event: TrackEvent) -> io::Result<()> {

@@ -68,10 +68,10 @@ pub(super) struct Record<'t> {
     pub time: Range<u64>,
     /// The GPU concerned, or where a migration starts.
     pub agent: Agent<'t>,
-    pub what: What<'t>,
+    pub kind: RecordKind<'t>,
 }
 
-pub(super) enum What<'t> {
+pub(super) enum RecordKind<'t> {
     Fault { address: u64, is_write: bool, migrated: bool },
     Migration(Migration<'t>),
     Eviction { trigger: u32 },
@@ -135,7 +135,7 @@ fn agent(name: &'static str, agent: Agent<'_>) -> Argument {
     Argument {
         name,
         kind: "string",
-        value: agent.map_or("null".into(), |it| it.number.to_string()),
+        value: agent.map_or("null".into(), |node| node.number.to_string()),
     }
 }
 
@@ -163,29 +163,29 @@ impl Record<'_> {
     pub fn of_load(LoadRange { time, pid, thread, text }: LoadRange) -> Self {
         // AMD's readers reject a marker that takes no time.
         let time = time.start..time.end.max(time.start + 1);
-        Self { pid, time, agent: None, what: What::Load { thread, text } }
+        Self { pid, time, agent: None, kind: RecordKind::Load { thread, text } }
     }
 
     pub fn category(&self) -> Category {
-        match self.what {
-            What::Fault { .. } => Category::PageFault,
-            What::Migration(_) => Category::PageMigrate,
-            What::Eviction { .. } => Category::Queue,
-            What::Rescheduled => Category::EventQueue,
-            What::Unmap { .. } => Category::Unmap,
-            What::Dropped { .. } => Category::Dropped,
-            What::Load { .. } => Category::Marker,
+        match self.kind {
+            RecordKind::Fault { .. } => Category::PageFault,
+            RecordKind::Migration(_) => Category::PageMigrate,
+            RecordKind::Eviction { .. } => Category::Queue,
+            RecordKind::Rescheduled => Category::EventQueue,
+            RecordKind::Unmap { .. } => Category::Unmap,
+            RecordKind::Dropped { .. } => Category::Dropped,
+            RecordKind::Load { .. } => Category::Marker,
         }
     }
 
     /// The driver's events belong to the process's first thread.
     pub fn thread(&self) -> u32 {
-        if let What::Load { thread, .. } = self.what { thread } else { self.pid }
+        if let RecordKind::Load { thread, .. } = self.kind { thread } else { self.pid }
     }
 
     pub fn track_key(&self) -> TrackKey {
-        let second = match &self.what {
-            What::Migration(migration) => migration.to.map(|node| node.number),
+        let second = match &self.kind {
+            RecordKind::Migration(migration) => migration.to.map(|node| node.number),
             _ => Some(self.thread()),
         };
         let agents = [self.agent.map(|node| node.number), second];
@@ -194,59 +194,69 @@ impl Record<'_> {
 
     pub fn track_name(&self) -> String {
         let agent = Label(self.agent);
-        match &self.what {
-            What::Fault { .. } => format!("KFD Page Fault [{agent}]"),
-            What::Migration(migration) => {
+        match &self.kind {
+            RecordKind::Fault { .. } => format!("KFD Page Fault [{agent}]"),
+            RecordKind::Migration(migration) => {
                 format!("KFD Page Migrate [{agent}->{}]", Label(migration.to))
             }
-            What::Eviction { .. } => format!("KFD Queue [{agent}]"),
-            What::Rescheduled => format!("KFD Event Queue [{agent}]"),
-            What::Unmap { .. } => format!("KFD Unmap from GPU [{agent}]"),
-            What::Dropped { .. } => "KFD Dropped Events".to_owned(),
-            What::Load { thread, .. } => format!("kpack [Thread {thread}]"),
+            RecordKind::Eviction { .. } => format!("KFD Queue [{agent}]"),
+            RecordKind::Rescheduled => format!("KFD Event Queue [{agent}]"),
+            RecordKind::Unmap { .. } => format!("KFD Unmap from GPU [{agent}]"),
+            RecordKind::Dropped { .. } => "KFD Dropped Events".to_owned(),
+            RecordKind::Load { thread, .. } => format!("kpack [Thread {thread}]"),
         }
     }
 
     pub fn describe(&self) -> Description<'_> {
         let own_agent = || agent("agent", self.agent);
-        let (name, arguments, value) = match &self.what {
-            &What::Fault { address: at, is_write, migrated } => {
+        match &self.kind {
+            &RecordKind::Fault { address: at, is_write, migrated } => {
                 let name = match (is_write, migrated) {
                     (false, true) => "PAGE_FAULT_READ_FAULT_MIGRATED",
                     (false, false) => "PAGE_FAULT_READ_FAULT_UPDATED",
                     (true, true) => "PAGE_FAULT_WRITE_FAULT_MIGRATED",
                     (true, false) => "PAGE_FAULT_WRITE_FAULT_UPDATED",
                 };
-                (name.into(), vec![address("address", at), own_agent()], at)
+                Description {
+                    name: name.into(),
+                    arguments: vec![address("address", at), own_agent()],
+                    value: at as f64,
+                }
             }
-            What::Migration(migration) => return migration.describe(self.agent),
-            &What::Eviction { trigger } => {
-                (triggered("QUEUE_EVICT_", EVICT_TRIGGERS, trigger), vec![own_agent()], 1)
-            }
-            What::Rescheduled => ("QUEUE_RESTORE_RESCHEDULED_EVENT".into(), vec![own_agent()], 1),
-            What::Unmap { range, trigger } => {
-                let arguments = vec![
+            RecordKind::Migration(migration) => migration.describe(self.agent),
+            &RecordKind::Eviction { trigger } => Description {
+                name: triggered("QUEUE_EVICT_", EVICT_TRIGGERS, trigger),
+                arguments: vec![own_agent()],
+                value: 1.0,
+            },
+            RecordKind::Rescheduled => Description {
+                name: "QUEUE_RESTORE_RESCHEDULED_EVENT".into(),
+                arguments: vec![own_agent()],
+                value: 1.0,
+            },
+            RecordKind::Unmap { range, trigger } => Description {
+                name: triggered("UNMAP_FROM_GPU_", UNMAP_TRIGGERS, *trigger),
+                arguments: vec![
                     own_agent(),
                     address("start_address", range.start),
                     address("end_address", range.end),
-                ];
-                (
-                    triggered("UNMAP_FROM_GPU_", UNMAP_TRIGGERS, *trigger),
-                    arguments,
-                    range.end - range.start,
-                )
-            }
-            &What::Dropped { count } => {
-                let argument =
-                    Argument { name: "count", kind: "uint64_t", value: count.to_string() };
-                ("DROPPED_EVENTS".into(), vec![argument], count)
-            }
-            What::Load { text, .. } => (
-                text.into(),
-                vec![Argument { name: "message", kind: "string", value: text.clone() }],
-                0,
-            ),
-        };
-        Description { name, arguments, value: value as f64 }
+                ],
+                value: (range.end - range.start) as f64,
+            },
+            &RecordKind::Dropped { count } => Description {
+                name: "DROPPED_EVENTS".into(),
+                arguments: vec![Argument {
+                    name: "count",
+                    kind: "uint64_t",
+                    value: count.to_string(),
+                }],
+                value: count as f64,
+            },
+            RecordKind::Load { text, .. } => Description {
+                name: text.into(),
+                arguments: vec![Argument { name: "message", kind: "string", value: text.clone() }],
+                value: 0.0,
+            },
+        }
     }
 }

@@ -9,8 +9,8 @@ use hashbrown::HashMap;
 use kpack_core::kfd::{self, Line, Notice};
 use serde::Serialize;
 
-use super::log::Entry;
-use super::record::{Migration, Record, What};
+use super::log::LogLine;
+use super::record::{Migration, Record, RecordKind};
 
 /// The driver's usual unit of migration, to which ranges are rounded.
 const BLOCK: u64 = 2 << 20;
@@ -96,77 +96,89 @@ pub struct Anomalies {
     pub first_malformed_line: Option<u64>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct RangeKey {
+    pid: u32,
+    start: u64,
+    end: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Tally {
     pub summary: Summary,
-    ranges: HashMap<(u32, u64, u64), HotRange>,
+    ranges: HashMap<RangeKey, HotRange>,
 }
 
-fn grow(total: &mut u64, by: u64) {
+fn add_saturating(total: &mut u64, by: u64) {
     *total = total.saturating_add(by);
 }
 
 impl Tally {
     /// Counts a line that leads to no record.
-    pub fn count_line(&mut self, number: u64, entry: &Entry<'_>) {
+    pub fn count_line(&mut self, number: u64, entry: &LogLine<'_>) {
         let Summary { anomalies, notices, .. } = &mut self.summary;
         match entry {
-            Entry::Kfd(Ok(Line::Notice(notice))) => {
+            LogLine::Kfd(Ok(Line::Notice(notice))) => {
                 *notices.entry(kind_of(notice)).or_default() += 1
             }
-            Entry::Kfd(Err(kfd::Error::Malformed)) => {
+            LogLine::Kfd(Err(kfd::Error::Malformed)) => {
                 anomalies.malformed_lines += 1;
                 anomalies.first_malformed_line.get_or_insert(number);
             }
-            Entry::Kfd(_) => anomalies.unknown_events += 1,
+            LogLine::Kfd(_) => anomalies.unknown_events += 1,
             _ => {}
         }
     }
 
     pub fn add(&mut self, record: &Record<'_>) {
-        let (summary, ns) = (&mut self.summary, record.time.end - record.time.start);
-        match &record.what {
-            &What::Fault { address, .. } => {
+        let summary = &mut self.summary;
+        let ns = record.time.end - record.time.start;
+        match &record.kind {
+            &RecordKind::Fault { address, .. } => {
                 summary.faults += 1;
-                grow(&mut summary.fault_ns, ns);
+                add_saturating(&mut summary.fault_ns, ns);
                 self.range(record.pid, address..address + 1).faults += 1;
             }
-            What::Migration(migration) => self.add_migration(record.pid, migration),
-            What::Eviction { .. } => {
+            RecordKind::Migration(migration) => self.add_migration(record.pid, migration),
+            RecordKind::Eviction { .. } => {
                 summary.evictions += 1;
-                grow(&mut summary.eviction_ns, ns);
+                add_saturating(&mut summary.eviction_ns, ns);
             }
-            What::Rescheduled => summary.rescheduled_restores += 1,
-            What::Unmap { .. } => summary.unmaps += 1,
-            &What::Dropped { count } => grow(&mut summary.dropped_events, count),
-            What::Load { .. } => summary.load_ranges += 1,
+            RecordKind::Rescheduled => summary.rescheduled_restores += 1,
+            RecordKind::Unmap { .. } => summary.unmaps += 1,
+            &RecordKind::Dropped { count } => add_saturating(&mut summary.dropped_events, count),
+            RecordKind::Load { .. } => summary.load_ranges += 1,
         }
     }
 
     fn add_migration(&mut self, pid: u32, migration: &Migration<'_>) {
-        let (summary, bytes) =
-            (&mut self.summary, if migration.error == 0 { migration.bytes() } else { 0 });
+        let summary = &mut self.summary;
+        let bytes = if migration.error == 0 { migration.bytes() } else { 0 };
         summary.migrations += 1;
-        summary.failed_migrations += u64::from(migration.error != 0);
+        if migration.error != 0 {
+            summary.failed_migrations += 1;
+        }
         let total = match migration.to {
             Some(node) if node.is_gpu() => &mut summary.bytes_to_gpu,
             Some(_) => &mut summary.bytes_to_cpu,
             None => &mut summary.bytes_to_unknown,
         };
-        grow(total, bytes);
+        add_saturating(total, bytes);
         let range = self.range(pid, migration.range.clone());
         range.migrations += 1;
-        grow(&mut range.bytes, bytes);
+        add_saturating(&mut range.bytes, bytes);
     }
 
     fn range(&mut self, pid: u32, range: Range<u64>) -> &mut HotRange {
         if self.ranges.len() == TRACKED_RANGES {
-            let kept = self.hottest(TRACKED_RANGES / 2);
-            self.ranges.extend(kept.into_iter().map(|it| ((it.pid, it.start, it.end), it)));
+            for kept in self.hottest(TRACKED_RANGES / 2) {
+                self.ranges
+                    .insert(RangeKey { pid: kept.pid, start: kept.start, end: kept.end }, kept);
+            }
         }
-        let (start, end) =
-            (range.start / BLOCK * BLOCK, range.end.div_ceil(BLOCK).saturating_mul(BLOCK));
-        self.ranges.entry((pid, start, end)).or_insert(HotRange {
+        let start = range.start / BLOCK * BLOCK;
+        let end = range.end.div_ceil(BLOCK).saturating_mul(BLOCK);
+        self.ranges.entry(RangeKey { pid, start, end }).or_insert(HotRange {
             pid,
             start,
             end,
@@ -177,8 +189,13 @@ impl Tally {
     /// Takes every range out, and returns the hottest.
     fn hottest(&mut self, count: usize) -> Vec<HotRange> {
         let mut ranges: Vec<_> = self.ranges.drain().map(|(_, range)| range).collect();
-        ranges.sort_unstable_by_key(|it| {
-            (Reverse((it.faults + it.migrations, it.bytes)), it.pid, it.start, it.end)
+        ranges.sort_unstable_by_key(|range| {
+            (
+                Reverse((range.faults + range.migrations, range.bytes)),
+                range.pid,
+                range.start,
+                range.end,
+            )
         });
         ranges.truncate(count);
         ranges
@@ -203,7 +220,8 @@ fn kind_of(notice: &Notice<'_>) -> &'static str {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (ms, mib) = (|ns: u64| ns as f64 / 1e6, |bytes: u64| bytes as f64 / f64::from(1 << 20));
+        let ms = |ns: u64| ns as f64 / 1e6;
+        let mib = |bytes: u64| bytes as f64 / f64::from(1 << 20);
         writeln!(f, "Page faults:      {} ({:.3} ms)", self.faults, ms(self.fault_ns))?;
         writeln!(f, "Migrations:       {} ({} failed)", self.migrations, self.failed_migrations)?;
         writeln!(
@@ -221,19 +239,19 @@ impl fmt::Display for Summary {
         writeln!(f, "Queue evictions:  {} ({:.3} ms)", self.evictions, ms(self.eviction_ns))?;
         writeln!(f, "Unmaps:           {}", self.unmaps)?;
         write!(f, "Load ranges:      {}", self.load_ranges)?;
-        let odd = &self.anomalies;
+        let anomalies = &self.anomalies;
         let rarer = [
             ("bytes to an unknown node", self.bytes_to_unknown),
             ("rescheduled restores", self.rescheduled_restores),
             ("dropped events", self.dropped_events),
-            ("lone starts", odd.lone_starts),
-            ("lone ends", odd.lone_ends),
-            ("repeated starts", odd.repeated_starts),
-            ("undefined nodes", odd.undefined_nodes),
-            ("unknown nodes", odd.unknown_nodes),
-            ("unknown events", odd.unknown_events),
-            ("malformed lines", odd.malformed_lines),
-            ("first malformed line", odd.first_malformed_line.unwrap_or(0)),
+            ("lone starts", anomalies.lone_starts),
+            ("lone ends", anomalies.lone_ends),
+            ("repeated starts", anomalies.repeated_starts),
+            ("undefined nodes", anomalies.undefined_nodes),
+            ("unknown nodes", anomalies.unknown_nodes),
+            ("unknown events", anomalies.unknown_events),
+            ("malformed lines", anomalies.malformed_lines),
+            ("first malformed line", anomalies.first_malformed_line.unwrap_or(0)),
         ];
         let counted = self.notices.iter().map(|(&name, &count)| (name, count)).chain(rarer);
         for (name, count) in counted.filter(|&(_, count)| count > 0) {

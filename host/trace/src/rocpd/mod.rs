@@ -2,6 +2,7 @@
 
 mod rows;
 mod schema;
+mod tables;
 
 use std::path::Path;
 
@@ -9,9 +10,10 @@ use kpack_base::output::Output;
 use kpack_base::topology::Topology;
 use kpack_base::{Error, ErrorKind, InFile, Result};
 pub(super) use rows::Rows;
-use rusqlite::{Connection, Statement};
+use rusqlite::Connection;
+use tables::Tables;
 
-use super::log::Origin;
+use super::log::TracedProcess;
 
 /// The file is not the database until it is renamed, so nothing needs to survive a crash.
 const SETTINGS: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; \
@@ -25,39 +27,12 @@ pub(super) fn failure_in(path: &Path) -> impl Fn(rusqlite::Error) -> Error {
 pub(super) struct Rocpd<'a> {
     tables: Tables,
     output: Output,
-    origin: &'a Origin,
+    origin: &'a TracedProcess,
     topology: &'a Topology,
 }
 
-struct Tables {
-    connection: Connection,
-    guid: String,
-}
-
-impl Tables {
-    /// Prepares the insertion of `columns`, which are separated by spaces.
-    fn inserter(&self, table: &str, columns: &str) -> rusqlite::Result<Statement<'_>> {
-        let names: Vec<_> = columns.split(' ').map(|name| format!("\"{name}\"")).collect();
-        let (places, names) = (vec!["?"; names.len()].join(", "), names.join(", "));
-        self.connection.prepare(&format!(
-            "INSERT INTO rocpd_{table}_{} ({names}) VALUES ({places})",
-            self.guid
-        ))
-    }
-
-    /// Inserts a row of a small table, and returns its ID.
-    fn insert(
-        &self,
-        table: &str,
-        columns: &str,
-        values: impl rusqlite::Params,
-    ) -> rusqlite::Result<i64> {
-        self.inserter(table, columns)?.insert(values)
-    }
-}
-
 impl<'a> Rocpd<'a> {
-    pub fn create(path: &Path, origin: &'a Origin, topology: &'a Topology) -> Result<Self> {
+    pub fn create(path: &Path, origin: &'a TracedProcess, topology: &'a Topology) -> Result<Self> {
         let output = Output::create(path)?;
         let guid = format!("{:016x}{:016x}", origin.hash, origin.pid);
         // An absolute path cannot be taken for a URI.

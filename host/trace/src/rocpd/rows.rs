@@ -4,8 +4,8 @@ use hashbrown::HashMap;
 use kpack_base::topology::{Node, Topology};
 use rusqlite::{Result, Statement, params};
 
-use super::Tables;
-use crate::log::Origin;
+use super::tables::Tables;
+use crate::log::TracedProcess;
 use crate::record::{Category, Description, Record, TrackKey};
 
 /// The one machine's row.
@@ -15,12 +15,24 @@ const REMEMBERED_STRINGS: usize = 50_000;
 
 /// The rows that all records of one track share.
 #[derive(Clone, Copy)]
-struct Track {
+struct TrackRows {
     id: i64,
     process: i64,
     thread: i64,
     category: i64,
     counter: Option<i64>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ThreadKey {
+    pid: u32,
+    thread: u32,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PmcKey {
+    category: Category,
+    node_number: Option<u32>,
 }
 
 pub(crate) struct Rows<'a> {
@@ -30,10 +42,9 @@ pub(crate) struct Rows<'a> {
     main_process: i64,
     strings: HashMap<String, i64>,
     processes: HashMap<u32, i64>,
-    threads: HashMap<(u32, u32), i64>,
-    /// By category and node number.
-    counters: HashMap<(Category, Option<u32>), i64>,
-    tracks: HashMap<TrackKey, Track>,
+    threads: HashMap<ThreadKey, i64>,
+    counters: HashMap<PmcKey, i64>,
+    tracks: HashMap<TrackKey, TrackRows>,
     event: Statement<'a>,
     region: Statement<'a>,
     argument: Statement<'a>,
@@ -46,7 +57,11 @@ fn agent_id(node: &Node) -> i64 {
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(tables: &'a Tables, origin: &Origin, topology: &'a Topology) -> Result<Self> {
+    pub(super) fn new(
+        tables: &'a Tables,
+        origin: &TracedProcess,
+        topology: &'a Topology,
+    ) -> Result<Self> {
         let mut rows = Self {
             tables,
             topology,
@@ -68,8 +83,9 @@ impl<'a> Rows<'a> {
     }
 
     /// Categories and counters are written whether they are used or not, as readers expect.
-    fn describe_machine(&mut self, origin: &Origin) -> Result<()> {
-        let (tables, guid) = (self.tables, &*self.tables.guid);
+    fn describe_machine(&mut self, origin: &TracedProcess) -> Result<()> {
+        let tables = self.tables;
+        let guid = &*self.tables.guid;
         for tag in [["schema_version", "3"], ["uuid", &format!("_{guid}")], ["guid", guid]] {
             tables.insert("metadata", "tag value", tag)?;
         }
@@ -78,9 +94,11 @@ impl<'a> Rows<'a> {
         self.main_process = self.process(origin.pid, &origin.command)?;
         for node in &self.topology.nodes {
             let columns = "id nid pid type absolute_index logical_index type_index uuid name model_name product_name";
-            let (number, name) =
-                (node.number, node.processor().unwrap_or_else(|| node.name().to_owned()));
-            let (id, process, model) = (agent_id(node), self.main_process, node.name());
+            let number = node.number;
+            let name = node.processor().unwrap_or_else(|| node.name().to_owned());
+            let id = agent_id(node);
+            let process = self.main_process;
+            let model = node.name();
             let agent = params![
                 id,
                 NODE,
@@ -102,7 +120,7 @@ impl<'a> Rows<'a> {
                 .topology
                 .nodes
                 .iter()
-                .filter(|it| it.is_gpu() || category == Category::PageMigrate);
+                .filter(|node| node.is_gpu() || category == Category::PageMigrate);
             for node in nodes.take(if category == Category::Dropped { 1 } else { usize::MAX }) {
                 self.counter(category, Some(node))?;
             }
@@ -111,8 +129,10 @@ impl<'a> Rows<'a> {
     }
 
     pub fn add(&mut self, record: &Record<'_>, description: &Description<'_>) -> Result<()> {
-        let (track, name) = (self.track(record)?, self.string(&description.name)?);
-        let (start, end) = (record.time.start.cast_signed(), record.time.end.cast_signed());
+        let track = self.track(record)?;
+        let name = self.string(&description.name)?;
+        let start = record.time.start.cast_signed();
+        let end = record.time.end.cast_signed();
         let event = self.event.insert([track.category, 0, 0, 0])?;
         self.region.execute([NODE, track.process, track.thread, start, end, name, event])?;
         for (argument, position) in description.arguments.iter().zip(0_i64..) {
@@ -131,13 +151,14 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    fn track(&mut self, record: &Record<'_>) -> Result<Track> {
+    fn track(&mut self, record: &Record<'_>) -> Result<TrackRows> {
         if let Some(&track) = self.tracks.get(&record.track_key()) {
             return Ok(track);
         }
-        let (process, thread) =
-            (self.process(record.pid, "")?, self.thread(record.pid, record.thread())?);
-        let (category, name) = (record.category(), self.string(&record.track_name())?);
+        let process = self.process(record.pid, "")?;
+        let thread = self.thread(record.pid, record.thread())?;
+        let category = record.category();
+        let name = self.string(&record.track_name())?;
         let counter = match category {
             Category::Marker => None,
             Category::Dropped => Some(self.counter(category, self.topology.gpus().next())?),
@@ -145,7 +166,8 @@ impl<'a> Rows<'a> {
         };
         let id =
             self.tables.insert("track", "nid pid tid name_id", [NODE, process, thread, name])?;
-        let track = Track { id, process, thread, category: self.string(category.name())?, counter };
+        let track =
+            TrackRows { id, process, thread, category: self.string(category.name())?, counter };
         Ok(*self.tracks.entry(record.track_key()).or_insert(track))
     }
 
@@ -174,21 +196,24 @@ impl<'a> Rows<'a> {
     }
 
     fn thread(&mut self, pid: u32, thread: u32) -> Result<i64> {
-        let (tables, row) =
-            (self.tables, (NODE, self.process(pid, "")?, thread, format!("Thread {thread}")));
-        remembered(&mut self.threads, (pid, thread), || {
+        let tables = self.tables;
+        let row = (NODE, self.process(pid, "")?, thread, format!("Thread {thread}"));
+        remembered(&mut self.threads, ThreadKey { pid, thread }, || {
             tables.insert("info_thread", "nid pid tid name", row)
         })
     }
 
     /// A node that is not known gets a counter of no agent, so that its values are kept.
     fn counter(&mut self, category: Category, node: Option<&Node>) -> Result<i64> {
-        let (tables, process) = (self.tables, self.main_process);
-        remembered(&mut self.counters, (category, node.map(|it| it.number)), || {
+        let tables = self.tables;
+        let process = self.main_process;
+        let key = PmcKey { category, node_number: node.map(|node| node.number) };
+        remembered(&mut self.counters, key, || {
             let columns = "nid pid agent_id target_arch event_code instance_id name symbol description \
                            component units value_type block is_constant is_derived";
-            let (agent, kind, symbol) =
-                (node.map(agent_id), node.map(Node::kind), category.symbol());
+            let agent = node.map(agent_id);
+            let kind = node.map(Node::kind);
+            let symbol = category.symbol();
             let units = if category == Category::Dropped { "count" } else { "events" };
             let name = category.name();
             let row = params![

@@ -80,8 +80,8 @@ pub fn send(socket: impl AsFd, events: io::Result<File>) -> io::Result<()> {
 
 /// Takes what [`send`] has sent already.
 pub fn receive(socket: impl AsFd) -> io::Result<File> {
-    let (mut code, mut space) =
-        ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut code = [0; 4];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
     rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut code)], &mut control, flags)?;
@@ -95,9 +95,9 @@ pub fn receive(socket: impl AsFd) -> io::Result<File> {
 /// Waits until some descriptor can be read, and tells of each whether it can.
 pub fn wait<'a>(descriptors: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<Vec<bool>> {
     let mut polled: Vec<_> =
-        descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
     rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))?;
-    Ok(polled.iter().map(|it| !it.revents().is_empty()).collect())
+    Ok(polled.iter().map(|descriptor| !descriptor.revents().is_empty()).collect())
 }
 
 /// The driver's reads never block; this makes sure of it.
