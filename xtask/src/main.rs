@@ -25,8 +25,8 @@ enum Task {
     Test(test::Options),
     /// Install each kind of package outside the checkout, and use it
     TestPackages(test_packages::Options),
-    /// Check formatting, lints, documentation, licences and duplicate crates
-    Lint,
+    /// Check structure, formatting, lints, documentation, licences and duplicate crates
+    Lint(lint::Options),
     /// Fill a prefix with the command, the C library and what goes with them
     Dist(dist::Options),
     /// Write the fixtures in test_assets
@@ -51,7 +51,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(options) => test::run(&options),
         Task::TestPackages(options) => test_packages::test(&options),
         Task::Dist(options) => dist::run(&options),
-        Task::Lint => lint::run(),
+        Task::Lint(options) => lint::run(&options),
         Task::GenTestData(options) => gen_test_data::run(&options),
         Task::Expected => expected::run(),
         Task::Bindings(options) => bindings::run(&options),

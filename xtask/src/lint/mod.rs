@@ -1,6 +1,12 @@
 //! `cargo xtask lint`
 
+mod crates;
+mod cycles;
+mod graph;
+mod modules;
+
 use anyhow::Result;
+pub use crates::published_crates;
 use kpack_tests::catalog::{CARGO_DENY, CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
@@ -15,6 +21,7 @@ const WORKSPACES: &[(&str, Option<(&str, &str)>)] =
 /// Each is checked alone, because a workspace build unifies features and hides a missing `cfg`.
 const FEATURE_SETS: &[(&str, &[&str])] = &[
     ("kpack-core", &["", "safe-decode", "alloc", "zstd"]),
+    ("kpack-load", &["", "roctx"]),
     ("kpack-host", &["", "pack", "roctx", "trace", "hsa", "cli"]),
     ("kpack-client", &["", "safe-decode", "alloc", "zstd"]),
     ("kpack-client", &["host", "pack", "roctx", "trace", "hsa", "hsa,pack", "cli", "host-default"]),
@@ -22,7 +29,18 @@ const FEATURE_SETS: &[(&str, &[&str])] = &[
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Check only the structure: the crate graph, import cycles, printing and allowed dead code
+    #[arg(long)]
+    graph: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    graph::check()?;
+    if options.graph {
+        return Ok(());
+    }
     // libFuzzer is C++, and mypy reads the types of the packages that the scripts import.
     install::ensure_present(&[CARGO_DENY, CXX, CORTEX_M, PYTHON_LINTERS, PYTHON_ORACLE])?;
     rust()?;
@@ -51,7 +69,15 @@ fn rust() -> Result<()> {
             shell::run(cargo().arg("clippy").args(features).args(DENY_WARNINGS))?;
         }
     }
-    shell::run(cargo().args(["doc", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "-D warnings"))
+    let mut doc = cargo();
+    doc.args(["doc", "--no-deps", "--lib", "--workspace"]);
+    doc.args([
+        "--exclude=kpack-tests",
+        "--exclude=kpack-client",
+        "--exclude=kpack-hip",
+        "--exclude=xtask",
+    ]);
+    shell::run(doc.env("RUSTDOCFLAGS", "-D warnings"))
 }
 
 fn python() -> Result<()> {
