@@ -10,7 +10,10 @@ pub fn exercise(magic: &[u8], bytes: &[u8]) {
     let path = env::temp_dir().join(format!("kpack-fuzz-{}", process::id()));
     let rewrite = |bytes: &[u8]| {
         fs::write(&path, bytes).expect("the temporary folder is writable");
-        kpack_host::rewrite_binary(&path).map_err(|error| error.to_string()).ok().flatten()
+        kpack_binary::fuzzing::rewrite_binary(&path)
+            .map_err(|error| error.to_string())
+            .ok()
+            .flatten()
     };
     if let Some(split) = rewrite(bytes) {
         rewrite(&split);

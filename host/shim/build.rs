@@ -10,10 +10,11 @@ const PREBUILT: &str = "KPACK_HIP_SHIM";
 
 /// The shim's profile. It is given here, since a published crate has no workspace to hold it.
 /// Whatever the command's own profile is, the shim sits in every launch, so it is optimized.
-const PROFILE: [&str; 7] = [
+const PROFILE: [&str; 8] = [
     "inherits='release'",
     "opt-level='s'",
     "lto='fat'",
+    "codegen-units=1",
     "panic='unwind'",
     "strip=true",
     "build-override.opt-level=0",

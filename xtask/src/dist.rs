@@ -3,11 +3,12 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap_complete::Shell;
 use kpack_tests::catalog::{WINDOWS_TARGET, WINE};
-use kpack_tests::product::{cargo, root, target_dir};
+use kpack_tests::product::{asset, cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
 use crate::library::Library;
@@ -70,21 +71,47 @@ pub fn make(prefix: &Path, for_windows: bool) -> Result<()> {
     prefix.write("share/doc/kpack/THIRD-PARTY", notices)
 }
 
-/// Builds one package alone, so that the command's features stay out of the library.
-fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
+/// Cargo's folder for the `dist` profile. In the usual one, it would build into the default prefix.
+pub fn build_dir() -> PathBuf {
+    target_dir().join("shipped")
+}
+
+/// Builds one package alone, so that the command's features stay out of the library. Returns the
+/// folder of what it built.
+pub fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
     let mut build = cargo();
-    build.args(["build", "--release", "--locked", "--package", package]);
-    shell::run(build.args(target.map(|it| format!("--target={it}"))))?;
-    Ok(target_dir().join(target.unwrap_or_default()).join("release"))
+    build.args(["build", "--profile=dist", "--locked", "--package", package]);
+    build.arg("--target-dir").arg(build_dir());
+    shell::run(build.args(target.map(|triple| format!("--target={triple}"))))?;
+    Ok(build_dir().join(target.unwrap_or_default()).join("dist"))
 }
 
 fn linux_binaries(prefix: &Prefix<'_>) -> Result<()> {
     prefix.strip("strip", &build("kpack-host", None)?.join("kpack"), "bin/kpack")?;
-    let (library, shared) = (Library::build()?, format!("librocm_kpack.so.{VERSION}"));
+    write_shim(prefix)?;
+    let library = Library::build()?;
+    let shared = format!("librocm_kpack.so.{VERSION}");
     prefix.strip("strip", &library.shared, &format!("lib/{shared}"))?;
     symlink(shared, prefix.place("lib/librocm_kpack.so.0")?)?;
     symlink("librocm_kpack.so.0", prefix.place("lib/librocm_kpack.so")?)?;
     shell::run(tool("ar").arg("rcsD").arg(prefix.place("lib/librocm_kpack.a")?).arg(library.object))
+}
+
+/// Ships the shim that the command embeds, by having the command write it out.
+fn write_shim(prefix: &Prefix<'_>) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let mut split = Command::new(prefix.0.join("bin/kpack"));
+    split.args(["split", "--any-hip"]).arg(asset("hip/libfat.so")).arg("-o").arg(scratch.path());
+    shell::read(&mut split)?;
+    fs::copy(shim_in(scratch.path())?, prefix.place("lib/libkpack_hip.so")?)?;
+    Ok(())
+}
+
+/// The shim that `kpack split --any-hip` has put in this output folder.
+pub fn shim_in(output: &Path) -> Result<PathBuf> {
+    let files = shell::files_in(&output.join(".kpack"))?;
+    let shim = files.into_iter().find(|file| file.extension().is_some_and(|end| end == "so"));
+    shim.with_context(|| format!("there is no shim in {}", output.display()))
 }
 
 fn windows_binaries(prefix: &Prefix<'_>) -> Result<()> {
@@ -102,7 +129,8 @@ fn development_files(prefix: &Prefix<'_>) -> Result<()> {
         prefix.copy(&header, &format!("include/rocm_kpack/{}", name_of(&header)))?;
     }
     for template in shell::files_in(&root().join("ffi/package"))? {
-        let (name, text) = (name_of(&template), fs::read_to_string(&template)?);
+        let name = name_of(&template);
+        let text = fs::read_to_string(&template)?;
         let folder = if name.ends_with(".pc") { "pkgconfig" } else { "cmake/rocm-kpack" };
         prefix.write(&format!("lib/{folder}/{name}"), text.replace("@VERSION@", VERSION))?;
     }

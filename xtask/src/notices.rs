@@ -14,7 +14,9 @@ use crate::shell;
 /// `target` is a triple, or `host-tuple`.
 pub fn third_party(target: &str) -> Result<String> {
     let mut tree = cargo();
-    tree.args(["tree", "--locked", "--package=kpack-host", "--edges=normal,no-proc-macro"]);
+    // The command brings in the shim's crates too, through `kpack-shim`.
+    tree.args(["tree", "--locked", "--package=kpack-host", "--package=kpack-ffi"]);
+    tree.arg("--edges=normal,no-proc-macro");
     let linked = shell::read(tree.args(["--prefix=none", "--no-dedupe", "--target", target]))?;
     let linked: BTreeSet<_> = linked.lines().collect();
 
@@ -32,7 +34,7 @@ pub fn third_party(target: &str) -> Result<String> {
         for file in shell::files_in(&Path::new(field("manifest_path")).with_file_name(""))? {
             let name = file.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
             if file.is_file()
-                && ["LICEN", "COPYING", "NOTICE"].iter().any(|it| name.starts_with(it))
+                && ["LICEN", "COPYING", "NOTICE"].iter().any(|start| name.starts_with(start))
             {
                 writeln!(notices, "{}", String::from_utf8_lossy(&fs::read(file)?))?;
             }

@@ -1,5 +1,6 @@
 //! `cargo xtask test-packages`: each way of installing kpack, used from outside the checkout.
 
+use std::fmt::Write as _;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -12,8 +13,8 @@ use kpack_tests::product::{asset, cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
 use crate::dist::{self, VERSION};
-use crate::install;
 use crate::shell::{files_in, read, run};
+use crate::{install, lint};
 
 const LARGEST_LIBRARY: u64 = 600_000;
 const C_RUNTIME: [&str; 5] = ["libc.", "libm.", "libdl.", "libpthread.", "ld-linux"];
@@ -40,7 +41,8 @@ pub fn test(options: &Options) -> Result<()> {
     let all = Package::value_variants();
     for package in if options.packages.is_empty() { all } else { &options.packages } {
         let scratch = tempfile::tempdir()?;
-        let (dir, prefix) = (scratch.path(), &scratch.path().join("installed"));
+        let dir = scratch.path();
+        let prefix = &scratch.path().join("installed");
         match package {
             Package::Prefix => install_prefix(dir, prefix),
             Package::Git => install_from_git(dir, prefix),
@@ -50,6 +52,7 @@ pub fn test(options: &Options) -> Result<()> {
         let object = split(dir, &prefix.join("bin/kpack"))?;
         if matches!(package, Package::Prefix) {
             check_libraries(prefix)?;
+            check_shim(dir, prefix)?;
             check_manuals(prefix)?;
             load_from_c(dir, prefix, &object)?;
             run_c_suites(dir, prefix)?;
@@ -77,23 +80,27 @@ fn install_from_git(dir: &Path, prefix: &Path) -> Result<()> {
 }
 
 fn install_from_crates(dir: &Path, prefix: &Path) -> Result<()> {
-    let names = ["kpack-core", "kpack-host", "kpack-ffi"];
+    let names = lint::published_crates()?;
     let mut package = cargo();
     package.args(["package", "--no-verify", "--allow-dirty"]);
-    run(package.args(names.map(|name| format!("--package={name}"))))?;
-    for name in names {
+    run(package.args(names.iter().map(|name| format!("--package={name}"))))?;
+    // These stand in for a registry that has the crates. They go in a file above the crates, so that
+    // the Cargo which builds the shim sees them too.
+    let mut config = String::from("[patch.crates-io]\n");
+    for name in &names {
         let file = target_dir().join(format!("package/{name}-{VERSION}.crate"));
         // The files' dates are fixed, which would pass off an earlier build as fresh.
         run(tool("tar").arg("--touch").arg("-xf").arg(file).current_dir(dir))?;
         fs::rename(dir.join(format!("{name}-{VERSION}")), dir.join(name))?;
         ensure!(dir.join(name).join("LICENSE").exists(), "{name} has no licence");
+        writeln!(config, "{name} = {{ path = \"{name}\" }}")?;
     }
-    // These stand in for a registry that has the crates.
-    let patch = |name| format!("--config=patch.crates-io.{name}.path=\"{name}\"");
-    run(cargo_install(dir, prefix).args(["--path", "kpack-host"]).arg(patch("kpack-core")))?;
+    fs::create_dir(dir.join(".cargo"))?;
+    fs::write(dir.join(".cargo/config.toml"), config)?;
+    run(cargo_install(dir, prefix).args(["--path", "kpack-host"]))?;
     let mut library = cargo();
     library.current_dir(dir).args(["build", "--manifest-path", "kpack-ffi/Cargo.toml"]);
-    library.args([patch("kpack-core"), patch("kpack-host")]);
+
     run(library.arg("--target-dir").arg(target_dir().join("packages")))
 }
 
@@ -117,10 +124,20 @@ fn split(dir: &Path, kpack: &Path) -> Result<Vec<u8>> {
         |line: &str| run(Command::new(kpack).env_clear().args(line.split(' ')).current_dir(dir));
     command("split libfat.so -o out")?;
     command("check out")?;
+    command("split libfat.so --any-hip -o any-hip")?;
+    command("check any-hip")?;
+    dist::shim_in(&dir.join("any-hip"))?;
     command("extract libfat.so -o before")?;
     command("extract out/libfat.so -o after")?;
     run(tool("diff").args(["-r", "before", "after"]).current_dir(dir))?;
     Ok(fs::read(dir.join("before/libfat.so#0.gfx1100.hsaco"))?)
+}
+
+fn check_shim(dir: &Path, prefix: &Path) -> Result<()> {
+    let shipped = fs::read(prefix.join("lib/libkpack_hip.so"))?;
+    let embedded = fs::read(dist::shim_in(&dir.join("any-hip"))?)?;
+    ensure!(shipped == embedded, "lib/libkpack_hip.so is not the shim that the command embeds");
+    Ok(())
 }
 
 fn check_libraries(prefix: &Path) -> Result<()> {
@@ -130,7 +147,7 @@ fn check_libraries(prefix: &Path) -> Result<()> {
     ensure!(size < LARGEST_LIBRARY, "the shared library has grown to {size} bytes");
     let dynamic = read(tool("readelf").arg("--dynamic").arg(&shared))?;
     for line in dynamic.lines().filter(|line| line.contains("(NEEDED)")) {
-        ensure!(C_RUNTIME.iter().any(|it| line.contains(it)), "not the C runtime: {line}");
+        ensure!(C_RUNTIME.iter().any(|name| line.contains(name)), "not the C runtime: {line}");
     }
     let names = ["--extern-only", "--defined-only", "--format=just-symbols"];
     let exported = read(tool("nm").args(names).arg("--dynamic").arg(&shared))?;

@@ -103,7 +103,7 @@ impl Bench {
 
 /// The optimized command.
 fn kpack() -> Command {
-    Command::new(target_dir().join("release/kpack"))
+    Command::new(crate::dist::build_dir().join("dist/kpack"))
 }
 
 /// Where [`Bench::split`] puts a target's archive.
@@ -114,15 +114,16 @@ fn archive_in(out: &Path, target: &str) -> PathBuf {
 pub fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) {
         // The baselines run in this program, so it must be optimized like the product.
-        let again = ["run", "--release", "--package", "xtask", "--"];
+        let again = ["run", "--profile=dist", "--package", "xtask"];
         let mut release = cargo();
-        return shell::run(release.current_dir(".").args(again).args(env::args_os().skip(1)));
+        release.current_dir(".").args(again).arg("--target-dir").arg(crate::dist::build_dir());
+        return shell::run(release.arg("--").args(env::args_os().skip(1)));
     }
     let peer = options.peer.clone().map(Peer);
     if let Some(library) = peer.as_ref().map(Peer::library) {
         ensure!(library.exists(), "{} is missing; build the peer first", library.display());
     }
-    shell::run(cargo().args(["build", "--release", "--package", "kpack-host"]))?;
+    crate::dist::build("kpack-host", None)?;
     let library = Library::build()?;
 
     let scratch = tempfile::tempdir_in(target_dir())?;
