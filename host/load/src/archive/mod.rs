@@ -136,3 +136,25 @@ impl Archive {
             .map_err(|error| error.about(format_args!("{key} for {target}")).in_file(self.path()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_codec_fills_an_uninitialized_buffer_of_the_exact_size() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test_assets/archives");
+        for name in ["test_noop.kpack", "test_zstd.kpack", "firmware_lz4.kpack"] {
+            let archive = Archive::open(folder.join(name)).unwrap();
+            let Entry { key, target, .. } = archive.index().entries().next().unwrap();
+            let expected = archive.fetch(key, target).unwrap();
+            let mut buffer = Box::new_uninit_slice(expected.len());
+            let too_small = archive.fetch_into_uninit(key, target, &mut buffer[1..]);
+            assert_eq!(too_small.unwrap_err().kind(), ErrorKind::InvalidArgument, "{name}");
+            let size = archive.fetch_into_uninit(key, target, &mut buffer).unwrap();
+            assert_eq!(size, expected.len(), "{name}");
+            // SAFETY: the call, which stands for the C API's, has written the whole buffer.
+            assert!(*unsafe { buffer.assume_init() } == *expected, "{name}");
+        }
+    }
+}
