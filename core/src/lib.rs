@@ -32,6 +32,8 @@ pub mod marker;
 mod msgpack;
 pub mod processor;
 pub mod search;
+#[doc(hidden)]
+pub mod stamp;
 pub mod target;
 #[doc(hidden)]
 pub mod wrapper;

@@ -1,10 +1,11 @@
 //! The marker that a split binary carries in place of its GPU code.
 
 #[cfg(feature = "alloc")]
-use alloc::vec::Vec;
+use alloc::{string::ToString, vec::Vec};
 
 use crate::limits::MARKER_BYTES;
 use crate::msgpack::{self, List, Parsed, Reader, required};
+use crate::stamp::{self, Stamp, TargetStamps};
 use crate::{Error, Malformed, Result};
 
 /// A binary's name in its archives, and where to look for those.
@@ -21,6 +22,7 @@ use crate::{Error, Malformed, Result};
 pub struct Marker<'a> {
     kernel_name: &'a str,
     search_paths: List<'a, Option<&'a str>>,
+    stamps: TargetStamps<'a>,
 }
 
 /// Paths that are not strings are skipped.
@@ -48,16 +50,20 @@ impl<'a> Marker<'a> {
     }
 
     fn parse_map(mut reader: Reader<'a>) -> Parsed<Self> {
-        let (mut kernel_name, mut search_paths) = (None, List::default());
+        let mut kernel_name = None;
+        let mut search_paths = List::default();
+        let mut stamps = List::default();
         reader.fields(1, |field, reader| {
             match field {
                 "kernel_name" => kernel_name = Some(reader.str()?),
                 "kpack_search_paths" => search_paths = reader.list(search_path)?,
+                "build_stamps" => stamps = stamp::by_target(reader)?,
                 _ => return Ok(false),
             }
             Ok(true)
         })?;
-        let marker = Self { kernel_name: required(kernel_name, "kernel_name")?, search_paths };
+        let marker =
+            Self { kernel_name: required(kernel_name, "kernel_name")?, search_paths, stamps };
         required(marker.search_paths().next(), "kpack_search_paths")?;
         Ok(marker)
     }
@@ -71,14 +77,37 @@ impl<'a> Marker<'a> {
     pub fn search_paths(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.search_paths.clone().flatten()
     }
+
+    /// Each target that the binary was built for, with its stamp. An unstamped marker has none.
+    #[doc(hidden)]
+    pub fn stamps(&self) -> impl Iterator<Item = (&'a str, Stamp)> + use<'a> {
+        self.stamps.clone()
+    }
+
+    /// The stamp for exactly this target. Of duplicates the last counts.
+    #[doc(hidden)]
+    pub fn stamp(&self, target: &str) -> Option<Stamp> {
+        self.stamps().filter(|&(listed, _)| listed == target).last().map(|(_, stamp)| stamp)
+    }
 }
 
 /// Encodes a marker as AMD's tools do: the paths first, and each length in its shortest form.
 #[cfg(feature = "alloc")]
 #[doc(hidden)]
 pub fn encode(kernel_name: &str, search_paths: &[impl AsRef<str>]) -> Vec<u8> {
-    const MAP_OF_TWO: u8 = 0x82;
-    let mut marker = Vec::from([MAP_OF_TWO]);
+    encode_stamped(kernel_name, search_paths, &[] as &[(&str, Stamp)])
+}
+
+/// Like [`encode`], and adds each target's stamp under a key that AMD's readers skip.
+#[cfg(feature = "alloc")]
+#[doc(hidden)]
+pub fn encode_stamped(
+    kernel_name: &str,
+    search_paths: &[impl AsRef<str>],
+    stamps: &[(impl AsRef<str>, Stamp)],
+) -> Vec<u8> {
+    let mut marker = Vec::new();
+    write_map_len(&mut marker, if stamps.is_empty() { 2 } else { 3 });
     write_str(&mut marker, "kpack_search_paths");
     write_array_len(&mut marker, search_paths.len());
     for path in search_paths {
@@ -86,6 +115,14 @@ pub fn encode(kernel_name: &str, search_paths: &[impl AsRef<str>]) -> Vec<u8> {
     }
     write_str(&mut marker, "kernel_name");
     write_str(&mut marker, kernel_name);
+    if !stamps.is_empty() {
+        write_str(&mut marker, "build_stamps");
+        write_map_len(&mut marker, stamps.len());
+        for (target, stamp) in stamps {
+            write_str(&mut marker, target.as_ref());
+            write_str(&mut marker, &stamp.to_string());
+        }
+    }
     marker
 }
 
@@ -104,6 +141,14 @@ fn write_array_len(output: &mut Vec<u8>, len: usize) {
     match len {
         0..16 => output.push(0x90 | len as u8),
         _ => write_long_len(output, 0xdc, len),
+    }
+}
+
+#[cfg(feature = "alloc")]
+fn write_map_len(output: &mut Vec<u8>, len: usize) {
+    match len {
+        0..16 => output.push(0x80 | len as u8),
+        _ => write_long_len(output, 0xde, len),
     }
 }
 

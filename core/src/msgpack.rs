@@ -42,6 +42,9 @@ pub enum Malformed {
     /// Bytes follow the document.
     #[error("bytes follow its end")]
     TrailingBytes,
+    /// Other text stands where a build stamp belongs.
+    #[error("expected a build stamp of 16 lower-case hex digits")]
+    NotAStamp,
 }
 
 pub(crate) type Parsed<T> = Result<T, Malformed>;

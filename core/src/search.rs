@@ -66,6 +66,8 @@ pub enum Miss<E> {
     NoTarget,
     /// An archive declares a candidate, but lacks the key.
     NoKey,
+    /// An archive's code for a candidate is from another build of the binary.
+    OtherBuild,
     /// Memory or descriptors ran out while opening an archive, which may hold the object.
     Exhausted(E),
     /// An archive has the entry, and fetching it failed.
@@ -85,8 +87,9 @@ impl<E> Miss<E> {
             Self::NoArchive => 0,
             Self::NoTarget => 1,
             Self::NoKey => 2,
-            Self::Exhausted(_) => 3,
-            Self::Damaged(_) => 4,
+            Self::OtherBuild => 3,
+            Self::Exhausted(_) => 4,
+            Self::Damaged(_) => 5,
         }
     }
 }

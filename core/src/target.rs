@@ -73,6 +73,15 @@ impl<'a> Target<'a> {
         Some(Self { processor: Processor::by_name(self.processor)?.generic()?.name(), ..*self })
     }
 
+    /// The generic target that HIP asks for after this one. HIP has a table of its own, which
+    /// lacks some GPUs that LLVM's [generic](Self::generic) targets cover.
+    #[doc(hidden)]
+    pub fn generic_in_hip(&self) -> Option<Self> {
+        const NOT_IN_HIP: [&str; 6] =
+            ["gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1251", "gfx1310"];
+        self.generic().filter(|_| !NOT_IN_HIP.contains(&self.processor))
+    }
+
     /// The targets to try for this GPU, best first: every subset of its features, keeping the
     /// earlier ones longest. The [generic](Self::generic) target is not among them.
     pub fn candidates(&self) -> impl Iterator<Item = Self> + Clone + use<'a> {

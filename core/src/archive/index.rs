@@ -8,6 +8,7 @@ use core::ops::Range;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::{Chain, Entry, Header, Scheme, Source, Stored, Toc};
+use crate::stamp::{BinaryStamps, Stamp};
 use crate::{Error, Result};
 
 /// A table of contents with look-ups in constant time. Building one never aborts for memory.
@@ -59,6 +60,14 @@ struct Slot {
     frame: Option<Range<u64>>,
 }
 
+/// The stamp of one binary's code for one target.
+#[derive(Debug)]
+struct StampSlot {
+    kernel_name: Span,
+    target: Span,
+    stamp: Stamp,
+}
+
 #[derive(Debug, Default)]
 struct Table {
     text: String,
@@ -66,6 +75,9 @@ struct Table {
     slots: Vec<Slot>,
     /// Each slot's hash and position.
     positions: HashTable<(u64, usize)>,
+    stamps: Vec<StampSlot>,
+    /// Each stamp's hash and position.
+    stamp_positions: HashTable<(u64, usize)>,
     hasher: DefaultHashBuilder,
 }
 
@@ -122,6 +134,36 @@ impl Table {
         Ok(())
     }
 
+    fn stamp_position(&self, hash: u64, kernel_name: &str, target: &str) -> Option<usize> {
+        let matches = |slot: &StampSlot| {
+            self.text(slot.target) == target && self.text(slot.kernel_name) == kernel_name
+        };
+        let is_at = |&(_, at): &(u64, usize)| self.stamps.get(at).is_some_and(matches);
+        self.stamp_positions.find(hash, is_at).map(|&(_, position)| position)
+    }
+
+    fn insert_stamps(&mut self, stamps: BinaryStamps<'_>) -> Result<()> {
+        for (name, targets) in stamps {
+            let kernel_name = self.keep(name)?;
+            let name_hash = self.hasher.hash_one(name);
+            for (target, stamp) in targets {
+                let hash = self.hasher.hash_one((name_hash, target));
+                let duplicate = self.stamp_position(hash, name, target);
+                if let Some(earlier) = duplicate.and_then(|at| self.stamps.get_mut(at)) {
+                    earlier.stamp = stamp;
+                    continue;
+                }
+                let target = self.keep(target)?;
+                self.stamps.try_reserve(1).map_err(out_of_memory)?;
+                let positions = &mut self.stamp_positions;
+                positions.try_reserve(1, |&(hash, _)| hash).map_err(out_of_memory)?;
+                positions.insert_unique(hash, (hash, self.stamps.len()), |&(hash, _)| hash);
+                self.stamps.push(StampSlot { kernel_name, target, stamp });
+            }
+        }
+        Ok(())
+    }
+
     fn entry(&self, slot: &Slot) -> Entry<'_> {
         Entry {
             key: self.text(slot.key),
@@ -160,6 +202,7 @@ impl Index {
             };
             table.insert(key, hash, entry)
         })?;
+        table.insert_stamps(toc.stamps.clone())?;
         Ok(Self {
             header: *header,
             scheme: toc.scheme(),
@@ -207,6 +250,22 @@ impl Index {
         let table = &self.table;
         let hash = table.hasher.hash_one((table.hasher.hash_one(key), target));
         table.slots.get(table.position(hash, key, target)?).map(|slot| table.entry(slot))
+    }
+
+    /// The build stamp of a binary's code for exactly this target.
+    #[doc(hidden)]
+    pub fn stamp(&self, kernel_name: &str, target: &str) -> Option<Stamp> {
+        let table = &self.table;
+        let hash = table.hasher.hash_one((table.hasher.hash_one(kernel_name), target));
+        table.stamps.get(table.stamp_position(hash, kernel_name, target)?).map(|slot| slot.stamp)
+    }
+
+    /// Each build stamp behind its kernel name and target, in file order.
+    #[doc(hidden)]
+    pub fn stamps(&self) -> impl Iterator<Item = (&str, &str, Stamp)> {
+        let table = &self.table;
+        let slots = table.stamps.iter();
+        slots.map(|slot| (table.text(slot.kernel_name), table.text(slot.target), slot.stamp))
     }
 
     /// Starts a walk over the frames of a compressed archive.

@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::entry::{Entries, span};
 use super::{Chain, Entry, Header, Scheme, Source, Stored};
 use crate::msgpack::{List, Parsed, Reader, required};
+use crate::stamp::{self, BinaryStamps, Stamp};
 use crate::{Error, Malformed, Name, Result, limits};
 
 /// A checked table of contents. Look-ups scan it; with an allocator, an `Index` hashes it.
@@ -16,6 +17,7 @@ pub struct Toc<'a> {
     scheme: Scheme,
     targets: List<'a, &'a str>,
     entries: Entries<'a>,
+    pub(super) stamps: BinaryStamps<'a>,
     pub(super) blobs: List<'a, Range<u64>>,
     pub(super) region: Range<u64>,
 }
@@ -94,6 +96,7 @@ impl<'a> Toc<'a> {
         let (mut targets, mut blobs) = (List::default(), List::default());
         let (mut entries, mut region_offset, mut region_size) = (None, None, None);
         let (mut version, mut needs) = (Header::VERSION.into(), Needs::default());
+        let mut stamps = List::default();
         reader.fields(1, |field, reader| {
             match field {
                 "format_version" => version = reader.uint()?,
@@ -104,6 +107,7 @@ impl<'a> Toc<'a> {
                     entries = Some(check_entries(reader, &mut needs, &mut visit)?);
                 }
                 "compression_scheme" => scheme_name = reader.str()?,
+                "build_stamps" => stamps = stamp::by_binary(reader)?,
                 "blobs" => blobs = reader.list(blob)?,
                 "zstd_offset" => region_offset = Some(reader.uint()?),
                 "zstd_size" => region_size = Some(reader.uint()?),
@@ -128,7 +132,7 @@ impl<'a> Toc<'a> {
             required(region_size, "zstd_size")?;
         }
         let region = span(region_offset.unwrap_or(0), region_size.unwrap_or(0));
-        Ok(Self { header: *header, group, family, scheme, targets, entries, blobs, region })
+        Ok(Self { header: *header, group, family, scheme, targets, entries, stamps, blobs, region })
     }
 
     /// The name of the set of binaries that the archive serves.
@@ -154,6 +158,14 @@ impl<'a> Toc<'a> {
     /// Every entry, in file order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         self.entries.clone()
+    }
+
+    /// Each build stamp behind its kernel name and target, in file order.
+    #[doc(hidden)]
+    pub fn stamps(&self) -> impl Iterator<Item = (&'a str, &'a str, Stamp)> + use<'a> {
+        self.stamps.clone().flat_map(|(kernel_name, stamps)| {
+            stamps.map(move |(target, stamp)| (kernel_name, target, stamp))
+        })
     }
 
     /// The entry with exactly this key and target. Of duplicates the last counts, as for AMD.

@@ -8,4 +8,5 @@ mod manifest;
 mod marker;
 mod objects;
 mod reader;
+mod stamps;
 mod targets;

@@ -71,3 +71,14 @@ fn the_more_serious_miss_wins_in_either_order() {
         assert_eq!(miss, rising[first.max(second)]);
     }
 }
+
+#[test]
+fn hip_knows_fewer_generic_targets_than_llvm() {
+    let in_hip = |text| Target::parse(text).unwrap().generic_in_hip().map(|id| id.to_string());
+    assert_eq!(in_hip("gfx942:xnack-").unwrap(), "gfx9-4-generic:xnack-");
+    assert_eq!(in_hip("gfx1153").unwrap(), "gfx11-generic");
+    assert_eq!(in_hip("gfx1250").unwrap(), "gfx12-5-generic");
+    for gpu in ["gfx90a", "gfx1154", "gfx1170", "gfx1251", "gfx1310"] {
+        assert_eq!(in_hip(gpu), None, "{gpu}");
+    }
+}

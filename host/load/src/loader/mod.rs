@@ -1,5 +1,6 @@
 //! Following a split binary's marker to a code object, as HIP asks for it.
 
+mod build;
 mod options;
 pub mod paths;
 mod plan;
@@ -45,6 +46,8 @@ pub struct Resolution {
     pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
     /// A line for each path that was tried.
     pub tried: Vec<String>,
+    /// The archives that are left out of `steps` because their code is from another build.
+    pub other_builds: Vec<path::PathBuf>,
 }
 
 /// A code object, and the entry that it came from.
@@ -72,7 +75,8 @@ type Finish<T> = fn(Vec<u8>, FoundEntry<'_>) -> T;
 /// Why one step of a plan gave nothing.
 enum StepFailure {
     Unopened(Error),
-    NoKey,
+    /// The archive lacks the key, or is from another build.
+    NoEntry,
     Damaged(Error),
 }
 
@@ -160,7 +164,7 @@ impl Loader {
         if let Some(plan) = self.plans.get(request) {
             let key = key_of(&plan.kernel_name, index);
             if let Some(object) =
-                plan.steps.iter().find_map(|step| self.attempt(&key, step, finish).ok())
+                plan.steps.iter().find_map(|step| self.attempt(&plan, &key, step, finish).ok())
             {
                 return Ok(object);
             }
@@ -175,12 +179,22 @@ impl Loader {
     pub fn resolve(&self, marker: &[u8], binary: &Path, targets: &[&str]) -> Result<Resolution> {
         let request = Request { marker, binary: binary.as_os_str(), targets };
         let (plan, search_log) = Plan::resolve(request, &self.options, &self.pool)?;
-        let step = |Step { target, archive }| {
-            let path = self.pool.path(archive);
-            self.pool.refresh(&path).map(|known| (target, path, known.catalog))
-        };
-        let steps = plan.steps.into_iter().map(step).collect::<Result<_>>()?;
-        Ok(Resolution { steps, tried: search_log.tried })
+        let mut resolution =
+            Resolution { steps: Vec::new(), tried: search_log.tried, other_builds: Vec::new() };
+        let first_key = key_of(&plan.kernel_name, 0);
+        for step in &plan.steps {
+            let path = self.pool.path(step.archive);
+            let catalog = self.pool.catalog(step.archive);
+            if step.admits(&plan.kernel_name, &catalog) {
+                resolution.steps.push((step.target.clone(), path, catalog));
+            } else if let Some(line) = self.other_build(&plan, &first_key, step) {
+                resolution.tried.push(line);
+                if !resolution.other_builds.contains(&path) {
+                    resolution.other_builds.push(path);
+                }
+            }
+        }
+        Ok(resolution)
     }
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.
@@ -195,12 +209,12 @@ impl Loader {
         }
         let mut object = None;
         for step in &plan.steps {
-            match self.attempt(&key, step, finish) {
+            match self.attempt(&plan, &key, step, finish) {
                 Ok(found) => {
                     object = Some(found);
                     break;
                 }
-                Err(failure) => self.note(failure, &key, step, &mut search_log),
+                Err(failure) => self.note(failure, &plan, &key, step, &mut search_log),
             }
         }
         if !plan.incomplete {
@@ -211,13 +225,17 @@ impl Loader {
 
     fn attempt<T>(
         &self,
+        plan: &Plan,
         key: &str,
-        Step { target, archive }: &Step,
+        step: &Step,
         finish: Finish<T>,
     ) -> Result<T, StepFailure> {
-        let has_entry = |catalog: &Catalog| catalog.index.find(key, target).is_some();
+        let Step { target, archive, .. } = step;
+        let has_entry = |catalog: &Catalog| {
+            step.admits(&plan.kernel_name, catalog) && catalog.index.find(key, target).is_some()
+        };
         let archive = self.pool.archive_if(*archive, has_entry).map_err(StepFailure::Unopened)?;
-        let archive = archive.ok_or(StepFailure::NoKey)?;
+        let archive = archive.ok_or(StepFailure::NoEntry)?;
         let object = archive.fetch(key, target).map_err(StepFailure::Damaged)?;
         let size = object.len();
         let from = archive.path().display();
@@ -228,18 +246,28 @@ impl Loader {
     fn note(
         &self,
         failure: StepFailure,
+        plan: &Plan,
         key: &str,
-        Step { target, archive }: &Step,
+        step: &Step,
         search_log: &mut SearchLog,
     ) {
         match failure {
             StepFailure::Unopened(error) => search_log.note_unopened(error),
-            StepFailure::NoKey => {
-                let path = self.pool.path(*archive);
-                search_log.tried.push(format!("{}: has no {key} for {target}", path.display()));
-                search_log.miss.note(Miss::NoKey);
+            StepFailure::NoEntry => {
+                if let Some(line) = self.other_build(plan, key, step) {
+                    self.log(format_args!("{line}"));
+                    search_log.tried.push(line);
+                    search_log.miss.note(Miss::OtherBuild);
+                } else {
+                    let path = self.pool.path(step.archive);
+                    let line = format!("{}: has no {key} for {}", path.display(), step.target);
+                    search_log.tried.push(line);
+                    search_log.miss.note(Miss::NoKey);
+                }
             }
             StepFailure::Damaged(error) => {
+                // An archive has the key, so some shard was built for this target.
+                search_log.only_for = None;
                 self.log(format_args!("{error}"));
                 search_log.tried.push(error.to_string());
                 search_log.miss.note(match error.kind() {
@@ -248,6 +276,15 @@ impl Loader {
                 });
             }
         }
+    }
+
+    /// The line that says why a step's archive is from another build, if it is.
+    fn other_build(&self, plan: &Plan, key: &str, step: &Step) -> Option<String> {
+        let Step { target, archive, expected, .. } = step;
+        let name = &plan.kernel_name;
+        let reason = expected.objection(&self.pool.catalog(*archive).index, name, key, target)?;
+        let path = self.pool.path(*archive);
+        Some(format!("{}: its {name} for {target} is from another build: {reason}", path.display()))
     }
 
     fn log(&self, message: fmt::Arguments<'_>) {
@@ -260,6 +297,13 @@ impl Loader {
 fn explain(key: &str, targets: &[&str], search_log: SearchLog) -> Error {
     let (kind, summary) = match &search_log.miss {
         Miss::NoArchive => (ErrorKind::ArchiveNotFound, "no archive was found"),
+        Miss::NoTarget | Miss::NoKey if search_log.only_for.is_some() => {
+            (ErrorKind::TargetNotFound, "the binary was not built for that target")
+        }
+        Miss::OtherBuild => (
+            ErrorKind::KernelNotFound,
+            "the archive is from another build; install the binary and its archives from one build",
+        ),
         Miss::NoTarget => (ErrorKind::TargetNotFound, "no archive is for that target"),
         Miss::Exhausted(error) => (error.kind(), "an archive could not be opened"),
         Miss::Damaged(error) => (error.kind(), "its entry could not be fetched"),
@@ -268,6 +312,9 @@ fn explain(key: &str, targets: &[&str], search_log: SearchLog) -> Error {
     let mut text = format!("cannot load {key} for {}: {summary}", targets.join(", "));
     for line in &search_log.tried {
         let _ = write!(text, "\n  tried {line}");
+    }
+    if let Some(targets) = &search_log.only_for {
+        let _ = write!(text, "\n  built for: {targets}");
     }
     let mut installed = search_log.declared;
     installed.extend(search_log.paths.installed_targets());

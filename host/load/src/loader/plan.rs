@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use kpack_base::sys::ForkSafeMutex;
@@ -13,14 +13,34 @@ use kpack_core::search::{self, Miss};
 use kpack_core::target::Target;
 
 use super::LoaderOptions;
+use super::build::{Build, Expected};
 use super::paths::SearchPaths;
-use super::pool::{ArchiveId, Pool};
+use super::pool::{ArchiveId, KnownArchive, Pool};
+use crate::archive::Catalog;
 
 /// A candidate target, and an archive that declares it.
 #[derive(Debug)]
 pub(super) struct Step {
     pub target: String,
     pub archive: ArchiveId,
+    pub expected: Expected,
+    /// The table of contents that the plan saw, if that was of the binary's own build.
+    admitted: Weak<Catalog>,
+}
+
+impl Step {
+    fn new(kernel_name: &str, target: &str, expected: Expected, archive: &KnownArchive) -> Self {
+        let is_admitted = expected.admits(&archive.catalog.index, kernel_name, target);
+        let admitted = if is_admitted { Arc::downgrade(&archive.catalog) } else { Weak::new() };
+        Self { target: target.to_owned(), archive: archive.id, expected, admitted }
+    }
+
+    /// Whether the binary may load from the archive as it is now. Stamps are compared again only
+    /// if the file has changed since the plan was made.
+    pub fn admits(&self, kernel_name: &str, catalog: &Catalog) -> bool {
+        std::ptr::eq(self.admitted.as_ptr(), catalog)
+            || self.expected.admits(&catalog.index, kernel_name, &self.target)
+    }
 }
 
 /// What a load asks, but for the index. It is known by content: a marker's address may be reused.
@@ -49,6 +69,8 @@ pub(super) struct SearchLog {
     pub tried: Vec<String>,
     pub paths: SearchPaths,
     pub declared: BTreeSet<String>,
+    /// The targets that the binary was built for, if none of them is among the candidates.
+    pub only_for: Option<String>,
 }
 
 impl SearchLog {
@@ -80,6 +102,7 @@ impl Plan {
     ) -> Result<(Self, SearchLog)> {
         let marker = Marker::parse(request.marker)?;
         let candidates = candidates(request.targets)?;
+        let build = Build::new(&marker, &candidates);
         let paths = SearchPaths::new(options, &marker, Path::new(request.binary));
         let files = paths.archives(&candidates);
         let mut log = SearchLog {
@@ -87,6 +110,7 @@ impl Plan {
             tried: Vec::new(),
             paths,
             declared: BTreeSet::new(),
+            only_for: build.only_for(),
         };
         let mut opened = Vec::new();
         for file in files {
@@ -104,7 +128,14 @@ impl Plan {
         }
         let steps = candidates.iter().flat_map(|candidate| {
             let declaring = opened.iter().filter(|archive| archive.catalog.declares(candidate));
-            declaring.map(|archive| Step { target: candidate.clone(), archive: archive.id })
+            // What `ROCM_KPACK_PATH` names is the user's choice, whichever build it is from.
+            let expected = if options.path.is_empty() {
+                build.expected(candidate)
+            } else {
+                Expected::Anything
+            };
+            let kernel_name = marker.kernel_name();
+            declaring.map(move |archive| Step::new(kernel_name, candidate, expected, archive))
         });
         let plan = Self {
             marker: request.marker.to_owned(),

@@ -120,6 +120,11 @@ impl Pool {
         self.state.with(|state| state.slots[id.0].path.clone())
     }
 
+    /// The archive's table of contents, as it was last seen.
+    pub fn catalog(&self, id: ArchiveId) -> Arc<Catalog> {
+        self.state.with(|state| state.slots[id.0].catalog.clone())
+    }
+
     fn known(&self, path: &Path, version: FileVersion) -> Option<KnownArchive> {
         self.state.with(|state| {
             let id = *state.ids.get(path)?;
