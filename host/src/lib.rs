@@ -4,14 +4,14 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `pack` | Writing archives, scanning trees and splitting binaries |
+//! | `pack` | Every operation of the command, in `ops`, and writing archives |
 //! | `roctx` | Sending ranges to AMD's profilers |
 //! | `trace` | Capturing KFD events, and converting them for Perfetto and ROCpd |
 //! | `hsa` | Loading onto GPUs through the HSA runtime, which is opened at run time |
 //! | `cli` (default) | The `kpack` command |
 
 pub use kpack_base::sys::binary_containing;
-pub use kpack_base::{Error, ErrorKind, Result};
+pub use kpack_base::{Error, ErrorKind, Refusal, Result};
 pub use kpack_core as core;
 #[cfg(feature = "hsa")]
 #[doc(inline)]
@@ -28,7 +28,7 @@ pub use {
     kpack_base::Progress,
     kpack_pack::{
         ArchiveWriter, SplitOptions, SplitReport, WriteOptions, WrittenArchive, normalize_target,
-        scan, split, write_manifest,
+        ops, scan, split, write_manifest,
     },
 };
 

@@ -39,3 +39,36 @@ pub fn kpack_in(dir: &Path, line: &str) -> Command {
     command.current_dir(dir).args(line.split_whitespace());
     command
 }
+
+/// The report of `kpack check --json` with the words of `line`. The status must agree with `ok`.
+#[track_caller]
+pub fn checked(dir: &Path, line: &str) -> serde_json::Value {
+    let output = kpack_in(dir, &format!("check --json {line}")).output().unwrap();
+    let report: serde_json::Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    assert_eq!(output.status.code(), Some(i32::from(report["ok"] != true)), "{report:#}");
+    report
+}
+
+/// The distinct causes of that report's problems, sorted.
+#[track_caller]
+pub fn causes(dir: &Path, line: &str) -> Vec<String> {
+    let report = checked(dir, line);
+    let problems = report["problems"].as_array().unwrap().iter();
+    let causes = std::collections::BTreeSet::from_iter(
+        problems.map(|problem| problem["cause"].as_str().unwrap().to_owned()),
+    );
+    Vec::from_iter(causes)
+}
+
+/// Loads a bundle of a split ELF binary as HIP would, by its real path and its own marker.
+pub fn load(binary: &Path, index: u32, gpu: &str) -> kpack_host::Result<Vec<u8>> {
+    let bytes = std::fs::read(binary).unwrap();
+    let marker = &bytes[crate::elf::structure::section(&bytes, ".rocm_kpack_ref")];
+    kpack_host::Loader::new(Default::default()).load(
+        marker,
+        &binary.canonicalize().unwrap(),
+        index,
+        &[gpu],
+    )
+}

@@ -56,3 +56,25 @@ pub fn objects_of_libfat(name: &str) -> Files {
     }
     files
 }
+
+/// `libfat.so` as another build of it: the same names and kernels, with other instructions.
+/// Build 0 is the fixture itself.
+pub fn build_of_libfat(build: u8) -> Vec<u8> {
+    let mut bytes = fs::read(libfat()).unwrap();
+    for unit in units() {
+        for code in unit.objects.values() {
+            let start =
+                bytes[unit.bundle.clone()].windows(code.len()).position(|window| window == code);
+            bytes[unit.bundle.start + start.unwrap() + section(code, ".text").start] ^= build;
+        }
+    }
+    bytes
+}
+
+/// The code object that such a build has for a bundle and a target.
+pub fn object_of_build(build: u8, index: usize, target: &str) -> Vec<u8> {
+    let mut code = units().swap_remove(index).objects.remove(target).unwrap();
+    let first_instruction = section(&code, ".text").start;
+    code[first_instruction] ^= build;
+    code
+}

@@ -24,7 +24,7 @@ fn stand_in(name: &str) -> PathBuf {
 
 /// The folder of the shim's sources.
 pub fn shim_sources() -> PathBuf {
-    root().join("host/src/roctx/shim")
+    root().join("host/roctx/src/shim")
 }
 
 /// The steps of the search for roctx, as text.

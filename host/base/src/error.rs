@@ -42,6 +42,51 @@ pub enum ErrorKind {
     TargetNotFound,
     /// The input is well formed, but going on would lose or damage something.
     Refused,
+    /// The caller cancelled the work, through its `Progress`.
+    Cancelled,
+}
+
+/// Why sound input was [refused](ErrorKind::Refused).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// A binary cannot be rewritten safely.
+    Unrewritable,
+    /// A change would break a binary's signature.
+    Signed,
+    /// GPU code would be lost.
+    WouldLoseCode,
+    /// An output would replace an input, or a file that is not known to be an earlier output.
+    WouldOverwrite,
+    /// Files from different builds would be mixed.
+    OtherBuild,
+    /// A name or a link leads outside the output folder, or to something that is not a file.
+    UnsafePath,
+    /// Another process is writing the file, or has just changed it.
+    Busy,
+    /// The input holds nothing that was asked for.
+    NothingToDo,
+    /// The input lacks a part, or has two that contradict each other.
+    Inconsistent,
+    /// The request fits several things.
+    Ambiguous,
+    /// The input is past a limit.
+    PastLimit,
+    /// None of the others.
+    Other,
+}
+
+impl Refusal {
+    /// The error that refuses for this reason.
+    ///
+    /// ```
+    /// use kpack_host::Refusal;
+    ///
+    /// assert_eq!(Refusal::Signed.because("it is signed").refusal(), Some(Refusal::Signed));
+    /// ```
+    pub fn because(self, cause: impl Into<String>) -> Error {
+        Error { refusal: self, ..Error::new(ErrorKind::Refused, cause) }
+    }
 }
 
 /// A failure: its kind, the file concerned and the cause.
@@ -57,6 +102,7 @@ pub struct Error {
     kind: ErrorKind,
     path: Option<PathBuf>,
     cause: String,
+    refusal: Refusal,
     os_code: Option<i32>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -68,7 +114,14 @@ impl RefUnwindSafe for Error {}
 impl Error {
     /// Makes an error that names no file yet.
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
-        Self { kind, path: None, cause: cause.into(), os_code: None, source: None }
+        Self {
+            kind,
+            path: None,
+            cause: cause.into(),
+            refusal: Refusal::Other,
+            os_code: None,
+            source: None,
+        }
     }
 
     /// Makes an error that says what `source` says, and keeps it.
@@ -101,6 +154,11 @@ impl Error {
     /// The cause, without the file's name.
     pub fn cause(&self) -> &str {
         &self.cause
+    }
+
+    /// The reason, if the kind is [`ErrorKind::Refused`].
+    pub fn refusal(&self) -> Option<Refusal> {
+        (self.kind == ErrorKind::Refused).then_some(self.refusal)
     }
 
     /// The operating system's code, such as `ENOSPC`, if a system call failed.

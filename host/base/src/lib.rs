@@ -14,5 +14,5 @@ pub mod sys;
 pub mod text;
 pub mod topology;
 
-pub use error::{Error, ErrorKind, InFile, Result};
+pub use error::{Error, ErrorKind, InFile, Refusal, Result};
 pub use progress::Progress;

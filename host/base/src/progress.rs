@@ -1,23 +1,65 @@
-//! Telling a caller how far long work has come.
+//! Telling a caller how far long work has come, and letting it stop the work.
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Hears how far long work has come. The default hears nothing.
+use crate::{Error, ErrorKind, Result};
+
+/// Hears how far long work has come, and can cancel it. The default hears nothing.
+///
+/// Clones share everything, so one may be kept to cancel from another thread.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// # let output = tempfile::tempdir()?;
+/// let mut options = kpack_host::SplitOptions::default();
+/// options.progress = kpack_host::Progress::new(|done, total| eprintln!("{done} of {total}"));
+/// options.progress.cancel();
+/// let error = kpack_host::split(library.as_ref(), output.path(), &options).unwrap_err();
+/// assert_eq!(error.kind(), kpack_host::ErrorKind::Cancelled);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Default)]
-pub struct Progress(Option<Arc<dyn Fn(u64, u64) + Send + Sync>>);
+pub struct Progress {
+    listener: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    is_cancelled: Arc<AtomicBool>,
+}
 
 impl Progress {
     /// Calls `listener` with the bytes done and the bytes in all.
     pub fn new(listener: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(listener)))
+        Self { listener: Some(Arc::new(listener)), is_cancelled: Arc::default() }
     }
 
+    /// Makes the work stop soon with [`ErrorKind::Cancelled`]. It removes its temporary files, and
+    /// running it again finishes the job.
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// The same, and cancelled once `flag` is set, as a signal handler can do.
+    #[must_use]
+    pub fn cancelled_by(self, flag: Arc<AtomicBool>) -> Self {
+        Self { is_cancelled: flag, ..self }
+    }
+
+    /// Fails if the work has been cancelled.
     #[doc(hidden)]
-    pub fn report(&self, done: u64, total: u64) {
-        if let Some(listener) = &self.0 {
+    pub fn check(&self) -> Result<()> {
+        if self.is_cancelled.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
+        }
+        Ok(())
+    }
+
+    /// Tells the listener, and fails if the work has been cancelled.
+    #[doc(hidden)]
+    pub fn report(&self, done: u64, total: u64) -> Result<()> {
+        if let Some(listener) = &self.listener {
             listener(done, total);
         }
+        self.check()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kpack_base::Result;
 use kpack_base::input::Input;
 
-use super::{GpuCode, Rewrite};
+use super::{FileType, Rewrite};
 use crate::bundle;
 
 /// Padding may rightly be huge, and writing it would pass for a hang.
@@ -28,13 +28,13 @@ pub fn rewrite_binary(path: &Path) -> Result<Option<Vec<u8>>> {
     if let Ok(Some(rewrite)) = super::plan_normalize(&input) {
         write(rewrite)?;
     }
-    match super::inspect(&input)? {
-        Some(GpuCode::Fat(fat)) => {
+    match FileType::of(&input)? {
+        FileType::Fat(fat) => {
             let bundles = bundle::read_all(&input, fat.section.clone())?;
             let starts: Vec<_> = bundles.iter().map(|bundle| bundle.range.start).collect();
             write(fat.plan_split(&input, &starts, &[vec![0x80; 100]], true)?)
         }
-        Some(GpuCode::Split(_)) => write(super::plan_relink(&input, &[0x80; 4100], true)?),
-        None => Ok(None),
+        FileType::Split(_) => write(super::plan_relink(&input, &[0x80; 4100], true)?),
+        _ => Ok(None),
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 
 const COPY_BUFFER: u64 = 256 << 10;
 
@@ -64,7 +64,8 @@ impl Edits {
         let mut done = range.start;
         for (at, replacement) in self.0 {
             if at.start < done || at.end > range.end {
-                return Err(Error::refused(format!("its tables overlap at offset {}", at.start)));
+                return Err(Refusal::Unrewritable
+                    .because(format!("its tables overlap at offset {}", at.start)));
             }
             pieces.push(Piece::Copy(done..at.start));
             pieces.extend(replacement);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Result};
-use kpack_binary::GpuCode;
+use kpack_binary::FileType;
 use kpack_core::marker::Marker;
 use kpack_load::Loader;
 use kpack_load::loader::key_of;
@@ -40,13 +40,13 @@ impl SplitBinary {
     /// Reads the marker and the wrappers, and the `ROCM_KPACK_*` variables.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let Some(GpuCode::Split(split)) = kpack_binary::inspect(&Input::open(path)?)? else {
+        let FileType::Split(split) = FileType::of(&Input::open(path)?)? else {
             return Err(Error::malformed("not a split binary").in_file(path));
         };
         Ok(Self {
             path: path.to_owned(),
-            kernel_name: Marker::parse(&split.marker).in_file(path)?.kernel_name().to_owned(),
-            marker: split.marker,
+            kernel_name: Marker::parse(&split.marker_bytes).in_file(path)?.kernel_name().to_owned(),
+            marker: split.marker_bytes,
             indices: split.indices.into_iter().collect(),
             loader: Loader::from_env(),
         })

@@ -1,22 +1,24 @@
 //! `--any-hip`: which shim binaries are attached to, and where it goes.
 
+use crate::names::ARCHIVE_FOLDER;
+use crate::note::{NoteKind, Notes};
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
 use kpack_base::input::Input;
 use kpack_base::output::Output;
-use kpack_base::{Error, InFile, Result, sys};
+use kpack_base::{InFile, Refusal, Result, sys};
 use kpack_binary::Linkage;
 use kpack_binary::shim::{SHIM_STEM, Shim};
 
 /// Even an unoptimized shim is far smaller.
 const SHIM_LIMIT: u64 = 256 << 20;
 /// A library is executable, and everyone may read it.
-pub const SHIM_MODE: u32 = 0o755;
+pub(crate) const SHIM_MODE: u32 = 0o755;
 
 /// The shim that options ask for: a named file, the built-in one, or none.
-pub fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
+pub(crate) fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
     if let Some(file) = file {
         return read_shim(file).map(Some);
     }
@@ -24,51 +26,66 @@ pub fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
         return Ok(None);
     }
     if kpack_shim::BYTES.is_empty() {
-        return Err(Error::refused("this build of kpack has no shim; name one with --shim"));
+        return Err(
+            Refusal::NothingToDo.because("this build of kpack has no shim; name one with --shim")
+        );
     }
     Shim::parse(Cow::Borrowed(kpack_shim::BYTES)).map(Some)
 }
 
-pub fn read_shim(file: &Path) -> Result<Shim> {
+pub(crate) fn read_shim(file: &Path) -> Result<Shim> {
     Shim::parse(Input::open(file)?.read_start(SHIM_LIMIT)?.into()).in_file(file)
 }
 
 /// The shim's file name. Packages that share a folder each own a copy, named after their group.
-pub fn shim_name(group: Option<&str>) -> String {
+pub(crate) fn shim_name(group: Option<&str>) -> String {
     group.map_or(format!("{SHIM_STEM}.so"), |group| format!("{SHIM_STEM}_{group}.so"))
 }
 
 /// Whether a file has the name of a shim.
-pub fn is_shim(path: &Path) -> bool {
+pub(crate) fn is_shim(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(SHIM_STEM) && name.ends_with(".so")
 }
 
-pub fn write_shim(shim: &Shim, path: &Path) -> Result<()> {
+/// `readers` are those who may read the binaries that need it.
+pub(crate) fn write_shim(shim: &Shim, path: &Path, readers: u32) -> Result<()> {
     let mut output = Output::create(path)?;
     output.file.write_all(&shim.bytes).in_file(path)?;
     sys::set_mode(output.file.get_ref(), SHIM_MODE).in_file(path)?;
+    if let Some(folder) = path.parent().filter(|folder| folder.ends_with(ARCHIVE_FOLDER)) {
+        sys::admit_readers(folder, readers).in_file(folder)?;
+    }
     output.commit()
 }
 
-/// What the user should know about a binary that is attached to the shim.
-pub fn caveats(binary: &Input, shim: &Shim) -> Result<Vec<String>> {
-    let mut caveats = Vec::new();
-    let own = Linkage::read(binary)?.and_then(|linkage| linkage.newest_version("GLIBC_"));
-    if let (Some(own), Some(needed)) = (&own, &shim.glibc)
+/// Notes what the user should know about binaries that are attached to the shim.
+pub(crate) fn add_caveats<'a>(
+    binaries: impl Iterator<Item = &'a Path>,
+    shim: &Shim,
+    notes: &mut Notes,
+) -> Result<()> {
+    let mut most_demanding = None;
+    for path in binaries {
+        let binary = Input::open(path)?;
+        let glibc = Linkage::read(&binary)?.and_then(|linkage| linkage.newest_version("GLIBC_"));
+        most_demanding = most_demanding.max(glibc.map(|glibc| (glibc, path)));
+        if sys::is_set_id(binary.metadata()) {
+            let caveat =
+                "it is set-uid or set-gid, so the dynamic linker will refuse the shim's path";
+            notes.about(path, NoteKind::Compatibility, caveat);
+        }
+    }
+    if let (Some((own, path)), Some(needed)) = (&most_demanding, &shim.glibc)
         && own < needed
     {
         let dotted = |version: &[u32]| Vec::from_iter(version.iter().map(u32::to_string)).join(".");
-        caveats.push(format!(
-            "the shim needs glibc {}, and this binary only {}; for older systems, name a shim that was built on one with --shim",
+        let caveat = format!(
+            "the shim needs glibc {}, and the binaries only {}; for older systems, name a shim that was built on one with --shim",
             dotted(needed),
             dotted(own)
-        ));
-    }
-    if sys::is_set_id(binary.metadata()) {
-        caveats.push(
-            "it is set-uid or set-gid, so the dynamic linker will refuse the shim's path".into(),
         );
+        notes.add(path, NoteKind::Compatibility, caveat);
     }
-    Ok(caveats)
+    Ok(())
 }

@@ -1,16 +1,27 @@
-//! kpack's operations. Programs use `kpack-host`, which re-exports the public part.
+//! kpack's operations, and the steps that they share. Programs use `kpack-host`, which re-exports
+//! the public part.
 
-pub mod any_hip;
-pub mod artifacts;
-pub mod check;
-pub mod hip_runtime;
-pub mod mirror;
+mod any_hip;
+mod guard;
+mod hip_runtime;
+mod json;
+mod key;
+mod mirror;
+mod names;
+mod note;
+pub mod ops;
+mod plan;
+mod pruning;
+mod rewriting;
 pub mod scan;
-pub mod split;
-pub mod targets;
-pub mod wheel;
-pub mod writer;
+mod splitting;
+mod targets;
+mod text_file;
+mod writer;
 
-pub use split::{SplitOptions, SplitReport, WrittenArchive, split};
+pub use hip_runtime::HipRuntime;
+pub use ops::split;
+pub use scan::contents;
+pub use splitting::{SplitOptions, SplitReport, WrittenArchive};
 pub use targets::normalize_target;
 pub use writer::{ArchiveWriter, WriteOptions, write_manifest};

@@ -6,40 +6,23 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use kpack_base::output::{Output, write_link};
-use kpack_base::paths::real_path;
-use kpack_base::{Error, InFile, Result, sys};
+use kpack_base::{Error, InFile, Refusal, Result, sys};
 
+use crate::guard::Content;
 use crate::scan::{Found, Kind};
 
-/// Refuses an output that would change the input.
-pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
-    if real_path(output).starts_with(real_path(input)) {
-        let cause = format!("the output is inside the input {}; choose another", input.display());
-        return Err(Error::refused(cause).in_file(output));
-    }
-    Ok(())
-}
-
-/// Refuses, before anything is written, what a copy could not reproduce.
-pub fn check_copyable(found: &Found) -> Result<()> {
+/// What a copy will be, for the guard. Refuses what a copy could not reproduce.
+pub(crate) fn content_of(found: &Found) -> Result<Content> {
     if found.kind == Kind::Special {
         let cause = "a device, FIFO or socket cannot be copied; remove it from the tree";
-        return Err(Error::refused(cause).in_file(found.path()));
+        return Err(Refusal::UnsafePath.because(cause).in_file(found.path()));
     }
-    Ok(())
-}
-
-/// Files written through a link would land outside the output.
-pub fn check_not_link(folder: &Path) -> Result<()> {
-    if folder.is_symlink() {
-        return Err(Error::refused("a symbolic link stands where a folder goes").in_file(folder));
-    }
-    Ok(())
+    Ok(if found.kind == Kind::Directory { Content::Folder } else { Content::CopyOf(found.path()) })
 }
 
 /// Makes an output folder that is missing. Others get the access that they have to the input's.
-pub fn make_root(input: &Path, output: &Path) -> Result<()> {
-    let model = input.metadata().ok().filter(|it| it.is_dir() && !output.exists());
+pub(crate) fn make_root(input: &Path, output: &Path) -> Result<()> {
+    let model = input.metadata().ok().filter(|input| input.is_dir() && !output.exists());
     fs::create_dir_all(output).in_file(output)?;
     let Some(model) = model else { return Ok(()) };
     fs::set_permissions(output, model.permissions())
@@ -49,7 +32,7 @@ pub fn make_root(input: &Path, output: &Path) -> Result<()> {
 
 /// Copies things into one output tree. Names of one file stay names of one file.
 #[derive(Default)]
-pub struct Mirror {
+pub(crate) struct Mirror {
     first_copies: HashMap<sys::FileId, PathBuf>,
     /// Modes wait for the end, because a read-only folder takes no files.
     folders: Vec<(PathBuf, Permissions)>,
@@ -58,7 +41,6 @@ pub struct Mirror {
 impl Mirror {
     pub fn copy(&mut self, found: &Found, to: &Path) -> Result<()> {
         let from = found.path();
-        check_copyable(found)?;
         match &found.kind {
             Kind::Directory => self.make_folder(&from, to),
             Kind::Symlink(text) => write_link(to, |link| sys::symlink(text, link)),
@@ -87,12 +69,13 @@ impl Mirror {
         let mut output = Output::create(to)?;
         content(&mut output.file).in_file(to)?;
         output.commit_like(original)?;
-        self.first_copies.extend(id.map(|id| (id, to.to_owned())));
+        if let Some(id) = id {
+            self.first_copies.insert(id, to.to_owned());
+        }
         Ok(())
     }
 
     fn make_folder(&mut self, from: &Path, to: &Path) -> Result<()> {
-        check_not_link(to)?;
         fs::create_dir_all(to).and_then(|()| sys::make_writable(to)).in_file(to)?;
         self.folders.push((to.to_owned(), from.metadata().in_file(from)?.permissions()));
         Ok(())

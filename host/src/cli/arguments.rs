@@ -1,12 +1,15 @@
 //! Flags that several commands share.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::PathBuf;
 
-use kpack_base::output::{named_by_user, write_file};
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::Scheme;
 use kpack_pack::WriteOptions;
-use kpack_pack::split::overwrite::check_replaceable;
+use kpack_pack::ops::{Filter, ManifestOptions, NewObject, Reach, Selection, TargetId};
+use serde::Serialize;
+
+use super::terminal;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Codec {
@@ -73,16 +76,16 @@ pub(super) struct AnyHip {
     pub any_hip: bool,
     /// Attach this libkpack_hip.so, such as one for another architecture; implies --any-hip
     #[arg(long, value_name = "FILE")]
-    pub shim: Option<std::path::PathBuf>,
+    pub shim: Option<PathBuf>,
 }
 
 /// Flags of AMD's tools that change nothing here: kpack runs no bundler and unpacks nothing.
 #[derive(clap::Args)]
 pub(super) struct Ignored {
     #[arg(long, hide = true)]
-    clang_offload_bundler: Option<std::path::PathBuf>,
+    clang_offload_bundler: Option<PathBuf>,
     #[arg(long, hide = true)]
-    tmp_dir: Option<std::path::PathBuf>,
+    tmp_dir: Option<PathBuf>,
     #[arg(short, long, hide = true)]
     verbose: bool,
 }
@@ -92,8 +95,76 @@ pub(super) fn usage(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, cause)
 }
 
-/// Writes the file of a `-o` flag, unless that would cost an archive its code.
-pub(super) fn write_named(path: &Path, bytes: &[u8]) -> Result<()> {
-    check_replaceable(path, [])?;
-    write_file(&named_by_user(path)?, bytes)
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Format {
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Format {
+    /// Prints a report as JSON, or has `show` print it as text.
+    pub fn print<R: Serialize>(
+        self,
+        report: &R,
+        show: impl FnOnce(&R) -> Result<()>,
+    ) -> Result<()> {
+        if self.json { terminal::print_json(report) } else { show(report) }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct FilterFlags {
+    /// Only this key, such as lib/libfoo.so#0
+    #[arg(long, value_name = "K")]
+    key: Option<String>,
+    /// Only this target. A bare processor means each of its feature variants
+    #[arg(long, value_name = "T")]
+    target: Vec<String>,
+}
+
+impl FilterFlags {
+    pub fn filter(&self) -> Result<Filter> {
+        let mut filter = Filter::default();
+        filter.key = self.key.clone();
+        filter.targets = Selection::parse(&self.target, Reach::WithVariants)?;
+        Ok(filter)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct ManifestFlags {
+    /// Also write a manifest that lists the archive
+    #[arg(long, value_name = "FILE.kpm", value_parser = manifest_name)]
+    manifest: Option<PathBuf>,
+    /// The install prefix that the manifest states
+    #[arg(long, default_value = "lib", requires = "manifest")]
+    prefix: String,
+}
+
+/// The ending is how a loader knows a manifest.
+fn manifest_name(typed: &str) -> Result<PathBuf, &'static str> {
+    typed.ends_with(".kpm").then(|| typed.into()).ok_or("a manifest's name ends in .kpm")
+}
+
+impl ManifestFlags {
+    pub fn options(&self) -> Option<ManifestOptions> {
+        let mut options = ManifestOptions::new(self.manifest.as_ref()?);
+        options.prefix = self.prefix.clone();
+        Some(options)
+    }
+}
+
+/// Parses words that come as KEY TARGET FILE.
+pub(super) fn new_objects(words: &[OsString]) -> Result<Vec<NewObject>> {
+    let (triples, []) = words.as_chunks() else {
+        return Err(usage("each object takes three words: KEY TARGET FILE"));
+    };
+    let text = |word: &OsString| {
+        word.to_str().map(str::to_owned).ok_or_else(|| usage(format!("{word:?} is not UTF-8")))
+    };
+    let object = |[key, target, file]: &[OsString; 3]| {
+        Ok(NewObject::new(text(key)?, TargetId::parse_typed(&text(target)?)?, file))
+    };
+    triples.iter().map(object).collect()
 }

@@ -1,17 +1,14 @@
 //! `kpack artifacts`
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::artifacts::config::Config;
-use kpack_pack::artifacts::split::Job;
-use kpack_pack::artifacts::{GENERIC, MANIFEST, folders_in, recombine, verify};
+use kpack_pack::ops::{self, ArtifactOptions, RecombineOptions, VerifyOptions};
 use kpack_pack::scan::Handler;
 
-use super::arguments::Ignored;
+use super::arguments::{Format, Ignored};
 use super::split::{SplitFlags, show};
-use super::terminal;
+use super::terminal::{self, count};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -45,7 +42,7 @@ pub(super) struct Split {
     #[arg(long, value_name = "T", num_args = 1..)]
     gpu_targets: Vec<String>,
     /// What the host artifact's name ends with
-    #[arg(long, value_name = "NAME", default_value = GENERIC)]
+    #[arg(long, value_name = "NAME", default_value = "generic")]
     host_artifact_target: String,
     #[command(flatten)]
     flags: SplitFlags,
@@ -68,6 +65,8 @@ pub(super) struct Recombine {
     #[arg(long, value_name = "NAME")]
     component: Option<String>,
     #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
     ignored: Ignored,
 }
 
@@ -76,6 +75,8 @@ pub(super) struct Verify {
     /// The folder that holds the artifacts
     #[arg(long, value_name = "DIR")]
     artifacts_dir: PathBuf,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -91,77 +92,73 @@ impl Command {
 }
 
 impl Split {
-    /// Each artifact to split, with its new name.
-    fn inputs(&self) -> Result<Vec<(String, PathBuf)>> {
-        let Some(parent) = &self.batch_artifact_parent_dir else {
-            return Ok(Vec::from_iter(self.artifact_prefix.clone().zip(self.artifact_dir.clone())));
-        };
-        let mut inputs = Vec::new();
-        for (folder, path) in folders_in(parent)? {
-            match folder.rsplit_once('_') {
-                Some((_, GENERIC)) => {}
-                Some((name, _)) if path.join(MANIFEST).exists() => {
-                    inputs.push((name.to_owned(), path))
-                }
-                _ => terminal::note(format_args!("{}: not an artifact; skipped", path.display())),
-            }
-        }
-        if inputs.is_empty() {
-            return Err(Error::refused("it holds no artifact for a GPU target").in_file(parent));
-        }
-        Ok(inputs)
-    }
-
     fn run(self) -> Result<()> {
-        let (mut names, mut taken) = (BTreeSet::new(), BTreeSet::new());
-        for (name, input) in &self.inputs()? {
-            let (output, host_target) = (&*self.output_dir, &*self.host_artifact_target);
-            let job = Job {
-                input,
-                output,
-                name,
-                host_target,
-                handlers: &self.split_databases,
-                taken: &taken,
-            };
-            let report = self.flags.run(|mut options| {
-                options.targets = self.gpu_targets.clone();
-                job.run(&options)
-            })?;
-            terminal::print(format_args!("{name}, from {}", input.display()))?;
-            show(&report)?;
-            taken.extend(report.archives.into_iter().map(|archive| archive.path));
-            if !names.insert(name.clone()) {
-                terminal::note(format_args!(
-                    "{}: its host files replaced those of an earlier {name}",
-                    input.display()
-                ));
+        let mut options = ArtifactOptions::default();
+        options.databases = self.split_databases;
+        options.host_target = Some(self.host_artifact_target);
+        options.split = self.flags.options();
+        options.split.targets = self.gpu_targets;
+        let plan = match self.batch_artifact_parent_dir {
+            Some(parent) => ops::plan_split_artifacts(&parent, &self.output_dir, &options)?,
+            None => ops::plan_split_artifact(
+                &self.artifact_dir.unwrap_or_default(),
+                &self.artifact_prefix.unwrap_or_default(),
+                &self.output_dir,
+                &options,
+            )?,
+        };
+        self.flags.format.print(&plan.run()?, |report| {
+            for artifact in &report.artifacts {
+                terminal::print(format_args!(
+                    "{}, from {}",
+                    artifact.name,
+                    artifact.input.display()
+                ))?;
+                show(&artifact.split)?;
             }
-        }
-        Ok(())
+            terminal::notes(&report.notes);
+            Ok(())
+        })
     }
 }
 
 impl Recombine {
     fn run(self) -> Result<()> {
-        let (config, mut notes) = (Config::read(&self.config)?, Vec::new());
-        let (input, only) = (&self.input_shards_dir, self.component.as_deref());
-        let written = recombine::recombine(input, &config, &self.output_dir, only, &mut notes)?;
-        notes.iter().for_each(terminal::note);
-        let rows = written.into_iter().map(|it| [it.folder.display().to_string(), it.description]);
-        terminal::print(terminal::table(["artifact", "holds"], rows))
+        let mut options = RecombineOptions::default();
+        options.component = self.component;
+        options.progress = terminal::progress();
+        let report = ops::plan_recombine_artifacts(
+            &self.input_shards_dir,
+            &self.config,
+            &self.output_dir,
+            &options,
+        )?
+        .run()?;
+        self.format.print(&report, |report| {
+            terminal::notes(&report.notes);
+            let rows = report
+                .artifacts
+                .iter()
+                .map(|artifact| [artifact.path.display().to_string(), artifact.holds.clone()]);
+            terminal::print(terminal::table(["artifact", "holds"], rows))
+        })
     }
 }
 
 impl Verify {
     fn run(self) -> Result<()> {
-        let (artifacts, problems) = verify::verify(&self.artifacts_dir)?;
-        problems.iter().try_for_each(terminal::print)?;
-        let artifacts = terminal::count(artifacts, "artifact", "artifacts");
-        if problems.is_empty() {
-            return terminal::print(format_args!("Verified {artifacts}"));
+        let report = ops::verify_artifacts(&self.artifacts_dir, &VerifyOptions::default())?;
+        let artifacts = count(report.artifacts, "artifact", "artifacts");
+        self.format.print(&report, |report| {
+            if report.ok {
+                return terminal::print(format_args!("Verified {artifacts}"));
+            }
+            report.problems.iter().try_for_each(terminal::print)
+        })?;
+        if report.ok {
+            return Ok(());
         }
-        let problems = terminal::count(problems.len(), "problem", "problems");
+        let problems = count(report.problems.len(), "problem", "problems");
         Err(Error::malformed(format!("{problems} in {artifacts}")).in_file(self.artifacts_dir))
     }
 }

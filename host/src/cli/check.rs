@@ -3,58 +3,87 @@
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::check::{self, Problem, Report};
-use kpack_pack::targets;
+use kpack_pack::ops::{self, Cause, CheckOptions, CheckReport, Problem, Reach, Selection};
 
-use super::arguments::{Ignored, Jobs};
+use super::arguments::{Format, Ignored, Jobs};
 use super::terminal::{self, count};
+
+/// How many problems of one cause get a line.
+const LISTED: usize = 10;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A split binary, an archive, or a directory of them
+    /// An install's folder, or one binary or archive
     path: PathBuf,
-    /// A GPU that must work [default: each that is installed]
+    /// A GPU that must work, or `native` for this machine's [default: what each binary was built for]
     #[arg(long, visible_alias = "targets", value_name = "T")]
     target: Vec<String>,
-    /// Print one object with ok, binaries, problems and notes
-    #[arg(long)]
-    json: bool,
+    /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
+    allow: Vec<Cause>,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
     ignored: Ignored,
 }
 
-fn describe(Problem { path, message, hint, tried, .. }: &Problem) -> String {
-    let tried: String = tried.iter().map(|line| format!("\n  tried {line}")).collect();
-    format!("FAIL {path}: {message}{tried}\n  likely cause: {hint}")
+/// Lists problems that have one cause, and tells that once.
+fn describe(group: &[&Problem]) -> String {
+    let mut lines = Vec::new();
+    for (position, Problem { path, message, tried, .. }) in group.iter().take(LISTED).enumerate() {
+        lines.push(format!("FAIL {}: {message}", path.display()));
+        if position == 0 {
+            lines.extend(tried.iter().map(|line| format!("  tried {line}")));
+        }
+    }
+    if group.len() > LISTED {
+        lines.push(format!("  and {} more; --json lists them", group.len() - LISTED));
+    }
+    lines.push(format!("  likely cause: {}", group[0].hint));
+    lines.join("\n")
 }
 
-fn show(report: &Report) -> Result<()> {
-    report.notes.iter().for_each(terminal::note);
+fn show(report: &CheckReport) -> Result<()> {
+    terminal::notes(&report.notes);
     for binary in report.binaries.iter().filter(|binary| !binary.loads_on.is_empty()) {
-        let (wrappers, targets) =
-            (count(binary.wrappers, "wrapper", "wrappers"), binary.loads_on.join(", "));
-        terminal::print(format_args!("ok   {} ({wrappers}) loads on {targets}", binary.path))?;
+        let wrappers = count(binary.wrappers, "wrapper", "wrappers");
+        terminal::print(format_args!(
+            "ok   {} ({wrappers}) loads on {}",
+            binary.path.display(),
+            binary.loads_on.join(", ")
+        ))?;
     }
-    report.problems.iter().map(describe).try_for_each(terminal::print)?;
+    report.grouped_problems().iter().try_for_each(|group| terminal::print(describe(group)))?;
     terminal::print(format_args!(
         "Checked {}, {} and {}",
         count(report.binaries.len(), "split binary", "split binaries"),
         count(report.archives, "archive", "archives"),
-        count(report.objects, "object", "objects"),
+        count(report.objects, "object", "objects")
     ))
 }
 
+fn show_unsplit(report: &CheckReport) -> Result<()> {
+    let binaries = count(report.fat_binaries, "fat binary", "fat binaries");
+    let databases = count(report.databases, "kernel database", "kernel databases");
+    terminal::print(format_args!("Checked the targets of {binaries} and {databases}"))
+}
+
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let targets = targets::parse_list(&arguments.target)?;
-    let report =
-        check::check(&arguments.path, &targets, arguments.jobs.jobs, &terminal::progress())?;
-    if arguments.json {
-        terminal::print_json(&serde_json::to_value(&report).map_err(std::io::Error::from)?)?;
-    } else {
-        show(&report)?;
-    }
+    let mut options = CheckOptions::default();
+    options.targets = Selection::parse(&arguments.target, Reach::Loadable)?;
+    options.allow = arguments.allow;
+    options.threads = arguments.jobs.jobs;
+    options.progress = terminal::progress();
+    let report = ops::check(&arguments.path, &options)?;
+    arguments.format.print(&report, |report| {
+        show(report)?;
+        if !arguments.target.is_empty() && report.fat_binaries + report.databases > 0 {
+            show_unsplit(report)?;
+        }
+        Ok(())
+    })?;
     if report.ok {
         return Ok(());
     }

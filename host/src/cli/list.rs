@@ -1,13 +1,12 @@
 //! `kpack list`
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_load::Archive;
-use serde_json::json;
+use kpack_pack::ops::{self, ListOptions, ListReport};
 
-use super::{contents, terminal};
+use super::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -21,44 +20,36 @@ pub(super) struct Arguments {
     summary: bool,
 }
 
-struct Row {
-    key: String,
-    target: String,
-    size: u64,
-    file: String,
-}
-
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut rows = Vec::new();
-    contents::visit_all(&arguments.path, &mut |object| {
-        let (key, target) = (object.key.to_owned(), object.target.to_owned());
-        rows.push(Row { key, target, size: object.size, file: object.file.display().to_string() });
-        Ok(())
-    })?;
+    let report = ops::list(&arguments.path, &ListOptions::default())?;
+    terminal::notes(&report.notes);
     if arguments.json {
-        let object = |Row { key, target, size, file }| json!({ "key": key, "target": target, "size": size, "file": file });
-        return terminal::print_json(&rows.into_iter().map(object).collect());
+        return terminal::print_json(&report.objects);
     }
     if arguments.summary {
-        return terminal::print(summary(&arguments.path, &rows));
+        return terminal::print(summary(&report));
     }
-    let cells = rows.into_iter().map(|row| [row.key, row.target, row.size.to_string()]);
+    let cells = report
+        .objects
+        .into_iter()
+        .map(|object| [object.key, object.target, object.size.to_string()]);
     terminal::print(terminal::table(["key", "target", ">size"], cells))
 }
 
-fn summary(path: &Path, rows: &[Row]) -> String {
-    let labels = Archive::open(path).map_or(String::new(), |archive| {
-        let index = archive.index();
-        format!("Group:         {}\nArch family:   {}\n", index.group(), index.family())
-    });
-    let keys = rows.iter().map(|row| &row.key).collect::<BTreeSet<_>>().len();
-    let targets =
-        Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| &*row.target))).join(", ");
-    let (kernels, bytes) =
-        (rows.len(), rows.iter().fold(0, |sum, row| row.size.saturating_add(sum)));
+/// `Total kernels` is the line of AMD's tool, which counts objects.
+fn summary(ListReport { group, family, objects, .. }: &ListReport) -> String {
+    let labels = match (group, family) {
+        (Some(group), Some(family)) => format!("Group:         {group}\nArch family:   {family}\n"),
+        _ => String::new(),
+    };
+    let keys = BTreeSet::from_iter(objects.iter().map(|object| &object.key)).len();
+    let targets = Vec::from_iter(BTreeSet::from_iter(objects.iter().map(|object| &*object.target)))
+        .join(", ");
+    let count = objects.len();
+    let bytes = objects.iter().fold(0, |sum, object| object.size.saturating_add(sum));
     format!(
         "{labels}Keys:          {keys}\nTargets:       {targets}\n\
-         Total kernels: {kernels}\nTotal size:    {bytes} bytes ({})",
+         Total kernels: {count}\nTotal size:    {bytes} bytes ({})\nCode objects:  {count}",
         terminal::size(bytes)
     )
 }

@@ -252,7 +252,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     };
     let report = Report { ok: failure.is_none(), runtime: path, start_ms, shut_down_ms, gpus };
     if arguments.json {
-        terminal::print_json(&serde_json::to_value(&report).map_err(std::io::Error::from)?)?;
+        terminal::print_json(&report)?;
     } else {
         show(&report)?;
         for gpu in &report.gpus {

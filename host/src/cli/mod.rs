@@ -3,11 +3,11 @@
 mod arguments;
 mod artifacts;
 mod check;
-mod contents;
 mod create;
 mod doctor;
 mod extract;
-mod inventory;
+mod help;
+mod interrupt;
 mod kernels;
 mod list;
 mod load;
@@ -25,7 +25,7 @@ mod wheel;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use kpack_base::{ErrorKind, Result};
 
@@ -51,11 +51,11 @@ enum Command {
     Update(update::Arguments),
     /// Show what a tree holds and what each target costs
     Scan(scan::Arguments),
-    /// Find out, with no GPU, whether every split binary would load
+    /// Find out, with no GPU, whether an install will run on one
     Check(check::Arguments),
     /// Delete the archives and database files that some GPUs cannot use
     Prune(prune::Arguments),
-    /// Change where a split binary looks for its archives, or pin its moved program headers
+    /// Change where split binaries look for their archives, or attach the shim
     Relink(relink::Arguments),
     /// Split, recombine and verify the artifacts of a sharded ROCm build
     #[command(subcommand)]
@@ -114,7 +114,7 @@ impl Command {
 
 /// Every subcommand and flag, for the manual pages.
 pub fn definition() -> clap::Command {
-    Kpack::command()
+    help::group_commands(Kpack::command())
 }
 
 /// The script that completes `kpack` in a shell.
@@ -126,7 +126,11 @@ pub fn completions(shell: Shell) -> String {
 
 /// Runs the command. The status is 0 for success, 1 for failure and 2 for wrong usage.
 pub fn main() -> ExitCode {
-    let Err(error) = Kpack::parse().command.run() else { return ExitCode::SUCCESS };
+    let kpack =
+        Kpack::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
+    let result = kpack.command.run();
+    interrupt::pass_on();
+    let Err(error) = result else { return ExitCode::SUCCESS };
     terminal::complain("error", &error);
     ExitCode::from(if error.kind() == ErrorKind::InvalidArgument { 2 } else { 1 })
 }

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::split::{FamilyArchive, split_tree};
-use kpack_pack::targets;
+use kpack_pack::ops::{self, Reach, Selection};
 
 use super::arguments::Ignored;
 use super::split::{SplitFlags, show};
@@ -33,8 +32,15 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { input, output, group_name, .. } = &arguments;
-    let declared = &targets::parse_list(&arguments.gfx_arches)?;
-    let single = Some(FamilyArchive { family: &arguments.gfx_arch_family, declared });
-    show(&arguments.flags.run(|options| split_tree(input, output, group_name, single, &options))?)
+    let declared = Selection::parse(&arguments.gfx_arches, Reach::Exactly)?;
+    let mut options = arguments.flags.options();
+    options.group = Some(arguments.group_name);
+    let plan = ops::plan_pack_tree(
+        &arguments.input,
+        &arguments.output,
+        &arguments.gfx_arch_family,
+        declared.targets(),
+        &options,
+    )?;
+    arguments.flags.format.print(&plan.run()?, show)
 }

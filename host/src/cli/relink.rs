@@ -1,15 +1,11 @@
 //! `kpack relink`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use kpack_base::input::Input;
-use kpack_base::output::Output;
-use kpack_base::{Error, ErrorKind, InFile, Result};
-use kpack_binary::{GpuCode, Rewrite};
-use kpack_core::marker::Marker;
-use kpack_pack::scan::{Kind, Scanner};
-use kpack_pack::split::binary::encode_marker;
+use kpack_base::{Refusal, Result};
+use kpack_pack::ops::{self, NormalizeOptions, RelinkOptions};
 
+use super::arguments::{AnyHip, Format};
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
@@ -22,7 +18,7 @@ pub(super) struct Arguments {
           value_parser = clap::builder::NonEmptyStringValueParser::new())]
     search_path: Vec<String>,
     #[command(flatten)]
-    any_hip: super::arguments::AnyHip,
+    any_hip: AnyHip,
     /// Change a signed Windows binary, and drop its signature
     #[arg(long)]
     drop_signature: bool,
@@ -35,93 +31,65 @@ pub(super) struct Arguments {
     /// With --normalize: also name the files that are left alone
     #[arg(short, long)]
     verbose: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    match &arguments.paths[..] {
-        _ if arguments.normalize => normalize(&arguments),
-        [_, _, ..] if !arguments.search_path.is_empty() => {
-            Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary"))
+    if arguments.normalize {
+        return normalize(&arguments);
+    }
+    let mut options = RelinkOptions::default();
+    options.search_paths = arguments.search_path;
+    options.any_hip = arguments.any_hip.any_hip;
+    options.shim = arguments.any_hip.shim;
+    options.drop_signature = arguments.drop_signature;
+    options.progress = terminal::progress();
+    arguments.format.print(&ops::relink(&arguments.paths, &options)?, |report| {
+        terminal::notes(&report.notes);
+        for binary in &report.binaries {
+            let shim = binary
+                .shim
+                .as_ref()
+                .map_or(String::new(), |shim| format!(", and uses the shim {}", shim.display()));
+            terminal::print(format_args!(
+                "{} now searches {}{shim}",
+                binary.path.display(),
+                binary.search_paths.join(", ")
+            ))?;
         }
-        paths => {
-            binaries_in(paths)?.iter().try_for_each(|path| relink(path, &arguments).in_file(path))
-        }
-    }
-}
-
-fn relink(path: &Path, arguments: &Arguments) -> Result<()> {
-    use kpack_pack::any_hip;
-    let input = std::sync::Arc::new(Input::open(path)?);
-    let Some(GpuCode::Split(split)) = kpack_binary::inspect(&input)? else {
-        return Err(Error::refused("it is not a split binary"));
-    };
-    let old = Marker::parse(&split.marker)?;
-    let mut paths = arguments.search_path.clone();
-    if paths.is_empty() {
-        paths.extend(old.search_paths().map(str::to_owned));
-    }
-    let marker = encode_marker(old.kernel_name(), &paths);
-    let mut rewrite = kpack_binary::plan_relink(&input, &marker, arguments.drop_signature)?;
-    if let Some(shim) =
-        any_hip::choose_shim(arguments.any_hip.any_hip, arguments.any_hip.shim.as_deref())?
-    {
-        let relative = Path::new(&paths[0]).with_file_name(any_hip::shim_name(None));
-        let attached = kpack_binary::plan_attach(
-            &rewrite.preview(&input),
-            &shim,
-            &relative.to_string_lossy(),
-        )?;
-        rewrite = rewrite.then(attached);
-        any_hip::write_shim(&shim, &kpack_base::paths::real_path(path).with_file_name(relative))?;
-    }
-    replace(&input, &rewrite)?;
-    terminal::print(format_args!("{} now searches {}", path.display(), paths.join(", ")))
-}
-
-fn normalize(arguments: &Arguments) -> Result<()> {
-    let mut needed = 0;
-    for path in binaries_in(&arguments.paths)? {
-        let (input, name) = (Input::open(&path)?, path.display());
-        let Some(rewrite) = kpack_binary::plan_normalize(&input)? else {
-            if arguments.verbose {
-                terminal::print(format_args!("{name}: nothing to do"))?;
-            }
-            continue;
-        };
-        needed += 1;
-        if arguments.check {
-            terminal::print(format_args!("{name}: needs normalizing"))?;
-        } else {
-            replace(&input, &rewrite)?;
-            let (before, after) = (size(input.len()), size(rewrite.size()));
-            terminal::print(format_args!("{name}: normalized, {before} to {after}"))?;
-        }
-    }
-    if arguments.check && needed > 0 {
-        let files = count(needed, "file needs", "files need");
-        return Err(Error::refused(format!("{files} `kpack relink --normalize`")));
-    }
-    terminal::print(match needed {
-        0 => "No file needs normalizing".into(),
-        _ => format!("Normalized {}", count(needed, "file", "files")),
+        Ok(())
     })
 }
 
-/// Each file that is named, and the split binaries of each tree.
-fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut binaries = Vec::new();
-    for path in paths {
-        let found = Scanner::with_handlers([]).collect(path)?.into_iter();
-        let is_named = !path.is_dir();
-        binaries.extend(found.filter(|it| is_named || it.kind == Kind::Split).map(|it| it.path()));
+fn normalize(arguments: &Arguments) -> Result<()> {
+    let mut options = NormalizeOptions::default();
+    options.dry_run = arguments.check;
+    options.progress = terminal::progress();
+    let report = ops::plan_normalize(&arguments.paths, &options)?.run()?;
+    let needed = report.iter().filter(|binary| binary.needed).count();
+    arguments.format.print(&report, |report| {
+        for binary in report.iter().filter(|binary| binary.needed || arguments.verbose) {
+            let state = match (binary.needed, arguments.check) {
+                (false, _) => "nothing to do".into(),
+                (true, true) => "needs normalizing".into(),
+                (true, false) => format!(
+                    "normalized, {} to {}",
+                    size(binary.bytes_before),
+                    size(binary.bytes_after)
+                ),
+            };
+            terminal::print(format_args!("{}: {state}", binary.path.display()))?;
+        }
+        match needed {
+            0 => terminal::print("No file needs normalizing"),
+            _ if arguments.check => Ok(()),
+            _ => terminal::print(format_args!("Normalized {}", count(needed, "file", "files"))),
+        }
+    })?;
+    if arguments.check && needed > 0 {
+        let files = count(needed, "file needs", "files need");
+        return Err(Refusal::Other.because(format!("{files} `kpack relink --normalize`")));
     }
-    Ok(binaries)
-}
-
-fn replace(input: &Input, rewrite: &Rewrite) -> Result<()> {
-    let (path, mut output) = (input.path(), Output::replacing(input)?);
-    rewrite.write_to(input, &mut output.file).in_file(path)?;
-    output.commit()?;
-    rewrite.notes.iter().for_each(|note| terminal::note(format!("{}: {note}", path.display())));
     Ok(())
 }

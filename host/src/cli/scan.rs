@@ -5,11 +5,9 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::scan::Kind;
-use serde::Serialize;
+use kpack_pack::ops::{self, FileKind, ScanOptions, ScannedFile};
 
 use super::arguments::Jobs;
-use super::inventory::{self, Item};
 use super::terminal::{self, size};
 
 const BAR_WIDTH: f64 = 30.0;
@@ -25,45 +23,15 @@ pub(super) struct Arguments {
     jobs: Jobs,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    path: String,
-    kind: &'static str,
-    targets: Vec<&'a String>,
-    bytes: &'a BTreeMap<String, u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    format: Option<&'a str>,
-}
-
-/// The broad kind, and what more is known.
-fn describe(kind: &Kind) -> (&'static str, Option<&str>) {
-    match kind {
-        Kind::Bundled => ("bundled", None),
-        Kind::Database(database) => ("database", Some(&database.name)),
-        Kind::Symlink(_) => ("symlink", None),
-        Kind::Split => ("opaque", Some("split")),
-        Kind::Archive => ("opaque", Some("archive")),
-        Kind::Bundle => ("opaque", Some("bundle")),
-        Kind::Special => ("opaque", Some("special")),
-        _ => ("opaque", None),
-    }
-}
-
-fn print_json(arguments: &Arguments) -> Result<()> {
-    let (mut text, mut lead) = (String::new(), '[');
-    inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
-        let ((kind, format), bytes) = (describe(item.kind), &item.targets);
-        let path = kpack_pack::split::binary::kernel_name(item.relative);
-        let row = Row { path, kind, targets: bytes.keys().collect(), bytes, format };
-        text.push(std::mem::replace(&mut lead, ','));
-        text += &serde_json::to_string(&row).map_err(io::Error::from)?;
-        if text.len() > 64 << 10 {
-            return terminal::print(std::mem::take(&mut text));
-        }
+/// One file on each line, since a tree may have a million.
+fn print_json(files: &[ScannedFile]) -> Result<()> {
+    let mut text = String::new();
+    for (position, file) in files.iter().enumerate() {
+        text.push(if position == 0 { '[' } else { ',' });
+        text += &terminal::json_line(file)?;
         text.push('\n');
-        Ok(())
-    })?;
-    terminal::print(text + if lead == '[' { "[]" } else { "]" })
+    }
+    terminal::print(text + if files.is_empty() { "[]" } else { "]" })
 }
 
 #[derive(Default)]
@@ -74,18 +42,18 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, item: Item<'_>) {
-        let (name, column) = match item.kind {
-            Kind::Bundled => ("fat binaries", 0),
-            Kind::Bundle => ("bundles", 0),
-            Kind::Split => ("split binaries", 0),
-            Kind::Archive => ("archives", 1),
-            Kind::Database(_) => ("database files", 2),
-            Kind::Symlink(_) => ("links", 0),
+    fn add(&mut self, file: ScannedFile) {
+        let (name, column) = match file.kind {
+            FileKind::Fat => ("fat binaries", 0),
+            FileKind::Bundle => ("bundles", 0),
+            FileKind::Split => ("split binaries", 0),
+            FileKind::Archive => ("archives", 1),
+            FileKind::Database(_) => ("database files", 2),
+            FileKind::Symlink => ("links", 0),
             _ => ("other files", 0),
         };
         *self.files.entry(name).or_default() += 1;
-        for (target, bytes) in item.targets {
+        for (target, bytes) in file.bytes {
             let cost = &mut self.costs.entry(target).or_default()[column];
             *cost = cost.saturating_add(bytes);
         }
@@ -96,7 +64,7 @@ impl Totals {
         let largest = self.costs.values().map(total).max().unwrap_or(0).max(1);
         let rows = self.costs.iter().map(|(target, costs)| {
             let [bundled, packed, databases] =
-                costs.map(|it| if it == 0 { "-".into() } else { size(it) });
+                costs.map(|cost| if cost == 0 { "-".into() } else { size(cost) });
             let width = (BAR_WIDTH * total(costs) as f64 / largest as f64).ceil() as usize;
             let bar = "█".repeat(if with_bars { width } else { 0 });
             [target.clone(), bundled, packed, databases, size(total(costs)), bar]
@@ -109,18 +77,17 @@ impl Totals {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let mut options = ScanOptions::default();
+    options.threads = arguments.jobs.jobs;
+    let report = ops::scan(&arguments.tree, &options)?;
     if arguments.json {
-        return print_json(&arguments);
+        return print_json(&report.files);
     }
     let mut totals = Totals::default();
-    inventory::visit(&arguments.tree, arguments.jobs.jobs, |item| {
-        totals.add(item);
-        Ok(())
-    })?;
-    totals
-        .files
-        .iter()
-        .try_for_each(|(name, count)| terminal::print(format_args!("{name}: {count}")))?;
+    report.files.into_iter().for_each(|file| totals.add(file));
+    for (name, count) in &totals.files {
+        terminal::print(format_args!("{name}: {count}"))?;
+    }
     if totals.costs.is_empty() {
         return terminal::print("There is no GPU code.");
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::{SplitOptions, SplitReport};
 
-use super::arguments::{AnyHip, Compression, Jobs};
+use super::arguments::{AnyHip, Compression, Format, Jobs};
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     /// What archive names start with [default: PATH's file name]
     #[arg(long, value_name = "GROUP")]
     name: Option<String>,
-    /// Keep only code that these GPUs could load
+    /// Keep only code that these GPUs could load; `native` means this machine's
     #[arg(long, value_name = "T,...")]
     targets: Vec<String>,
     #[command(flatten)]
@@ -37,29 +37,33 @@ pub(super) struct SplitFlags {
     /// Split a signed Windows binary, and drop its signature
     #[arg(long)]
     drop_signature: bool,
+    /// Copy a binary that cannot be split as it is, with a note
+    #[arg(long)]
+    keep_going: bool,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 impl SplitFlags {
-    /// Runs `split` with these options and a progress bar, which is gone afterwards.
-    pub fn run<T>(&self, split: impl FnOnce(SplitOptions) -> Result<T>) -> Result<T> {
+    pub fn options(&self) -> SplitOptions {
         let mut options = SplitOptions::default();
         options.write = self.compression.options();
         options.threads = self.jobs.jobs;
         options.drop_signature = self.drop_signature;
+        options.keep_going = self.keep_going;
         options.any_hip = self.any_hip.any_hip;
         options.shim = self.any_hip.shim.clone();
         options.progress = terminal::progress();
-        split(options)
+        options
     }
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let report = arguments.flags.run(|mut options| {
-        options.group = arguments.name;
-        options.targets = arguments.targets;
-        kpack_pack::split(&arguments.path, &arguments.output, &options)
-    })?;
-    show(&report)
+    let mut options = arguments.flags.options();
+    options.group = arguments.name;
+    options.targets = arguments.targets;
+    let report = kpack_pack::split(&arguments.path, &arguments.output, &options)?;
+    arguments.flags.format.print(&report, show)
 }
 
 /// Prints the size before, and what a machine with each GPU needs after.
@@ -69,7 +73,8 @@ pub(super) fn show(report: &SplitReport) -> Result<()> {
         terminal::note(format_args!("dropped the code for {}", report.dropped_targets.join(", ")));
     }
     let binaries = count(report.binaries, "binary", "binaries");
-    let (before, after) = (size(report.bytes_before), size(report.bytes_after));
+    let before = size(report.bytes_before);
+    let after = size(report.bytes_after);
     terminal::print(format_args!("Split {binaries}: {before} before, {after} of host code after"))?;
     if report.archives.is_empty() {
         return Ok(());

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use kpack_base::Result;
 use kpack_trace::{Trace, convert_showing};
 
+use super::arguments::Format;
 use super::terminal;
 
 #[derive(clap::Subcommand)]
@@ -29,6 +30,8 @@ pub(super) enum Command {
         /// The folder for the results
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
+        #[command(flatten)]
+        format: Format,
     },
 }
 
@@ -36,19 +39,17 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Run { output, command } => run(&output, command),
-            Self::Convert { log, topology, output } => {
+            Self::Convert { log, topology, output, format } => {
                 let topology = topology.unwrap_or_else(|| log.with_file_name("topology"));
-                terminal::print(convert(&log, &topology, &output)?)
+                let trace = convert_showing(&log, &topology, &output, &terminal::progress())?;
+                format.print(&trace, |trace| terminal::print(describe(trace)))
             }
         }
     }
 }
 
-/// Returns the report.
-fn convert(log: &Path, topology: &Path, output: &Path) -> Result<String> {
-    let Trace { perfetto, database, summary, .. } =
-        convert_showing(log, topology, output, &terminal::progress())?;
-    Ok(format!("Wrote {} and {}\n{summary}", perfetto.display(), database.display()))
+fn describe(Trace { perfetto, database, summary, .. }: &Trace) -> String {
+    format!("Wrote {} and {}\n{summary}", perfetto.display(), database.display())
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -64,8 +65,10 @@ fn run(_: &Path, _: Vec<OsString>) -> Result<()> {
 fn run(output: &Path, words: Vec<OsString>) -> Result<()> {
     let kpack_trace::Finished { status, recording } =
         kpack_trace::run_command(output, words, &mut |text| terminal::note(text))?;
-    match recording.and_then(|recording| convert(&recording.log, &recording.topology, output)) {
-        Ok(report) => terminal::note(report),
+    match recording.and_then(|recording| {
+        convert_showing(&recording.log, &recording.topology, output, &terminal::progress())
+    }) {
+        Ok(trace) => terminal::note(describe(&trace)),
         Err(error) if status.success() => return Err(error),
         Err(error) => terminal::complain("error", error),
     }

@@ -133,7 +133,7 @@ impl Log {
         let len = self.len;
         self.walk(|number, position, entry| {
             if number.is_multiple_of(1 << 14) {
-                progress.report(position, len);
+                progress.report(position, len)?;
             }
             visit(number, entry).map(ControlFlow::Continue)
         })

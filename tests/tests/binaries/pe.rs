@@ -45,7 +45,8 @@ fn assert_loads_under_wine(dll: &Path, search_path: &str) {
 fn the_code_moves_to_archives_whose_names_have_no_colon() {
     let fat = fat_dll();
     let (dir, split) = split(&fat, &[]);
-    assert_eq!(fat.len() - split.len(), get(&fat, header(&fat, ".hip_fat") + 16) - 4096);
+    // The marker fits in one unit of the file's alignment.
+    assert_eq!(fat.len() - split.len(), get(&fat, header(&fat, ".hip_fat") + 16) - 512);
     assert!(!split.windows(8).any(|bytes| bytes == b"__CLANG_"));
     let archives = dir.path().join("out/.kpack");
     let names = Vec::from_iter(files(&archives).into_keys());

@@ -33,7 +33,12 @@ fn sound_binaries_get_no_note() {
     command("split", &asset("hip"), out.path()).succeeds();
     let ours = ["kpack", "librocm_kpack.so"].map(|name| build_dir().join(name));
     for path in ours.into_iter().chain(["/bin/sh".into(), out.path().into()]) {
-        assert_eq!(kpack().arg("check").arg(path).fails_with(0), "");
+        // What the installed HIP can load says nothing about a binary's structure.
+        let notes = kpack().arg("check").arg(path).fails_with(0);
+        assert_eq!(
+            Vec::from_iter(notes.lines().filter(|note| !note.contains("the HIP at "))),
+            [""; 0]
+        );
     }
 }
 

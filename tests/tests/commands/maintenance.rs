@@ -88,11 +88,12 @@ fn a_copy_that_lost_the_hidden_folder_is_told_so() {
 #[test]
 fn a_missing_device_package_is_named_with_the_installed_ones() {
     let dir = installed();
+    fs::remove_file(dir.path().join("t/.kpack/g_gfx900.kpack")).unwrap();
     assert_fails(
         dir.path(),
-        "t --target gfx1151",
+        "t --target gfx900",
         "device_package_missing",
-        &["g_gfx1151.kpack", "g_gfx11-generic.kpack", "gfx1030, gfx1100"],
+        &["g_gfx900.kpack", "g_gfx9-generic.kpack", "gfx1030, gfx1100"],
     );
     fs::remove_file(dir.path().join("t/.kpack/g_gfx90a:xnack+.kpack")).unwrap();
     assert_fails(
@@ -235,7 +236,9 @@ fn prune_keeps_everything_that_a_kept_gpu_could_load() {
     expected.retain(|path, _| !gone.contains(&path.to_str().unwrap()));
     assert!(files(&tree).keys().eq(expected.keys()));
     assert!(!tree.join("rocblas/library/gfx942").exists());
-    kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack-").succeeds();
+    // Only some of these made-up databases ever had files for gfx90a.
+    kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack- --allow no_database_for_gpu")
+        .succeeds();
 }
 
 #[test]
@@ -300,7 +303,9 @@ fn prune_follows_links_and_is_not_fooled_by_a_family() {
         put(library.join(file), file);
         symlink(file, library.join(link)).unwrap();
     }
-    kpack_in(&tree, "prune . --keep gfx1031 -y").succeeds();
+    // No archive is for gfx1031, and keeping only its database would delete them all.
+    assert_mentions(&kpack_in(&tree, "prune . --keep gfx1031 -y").fails_with(1), &["gfx1031"]);
+    kpack_in(&tree, "prune . --keep gfx1031,gfx1100 -y").succeeds();
     assert_eq!(names(&library), ["T_gfx1030.dat", "T_gfx1031.dat"]);
 }
 

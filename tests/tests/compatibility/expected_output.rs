@@ -24,9 +24,12 @@ fn without_hip_notes_in_text(stderr: &str) -> String {
 fn without_hip_notes_in_json(stdout: &str) -> String {
     if stdout.contains(HIP_NOTE)
         && let Ok(mut report) = serde_json::from_str::<Value>(stdout)
-        && let Some(Value::Array(notes)) = report.get_mut("notes")
     {
-        notes.retain(|note| !note.to_string().contains(HIP_NOTE));
+        for field in ["notes", "note_details"] {
+            if let Some(Value::Array(notes)) = report.get_mut(field) {
+                notes.retain(|note| !note.to_string().contains(HIP_NOTE));
+            }
+        }
         return format!("{report:#}\n");
     }
     stdout.to_owned()

@@ -3,6 +3,7 @@
 mod names;
 mod temporary;
 
+use crate::Refusal;
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -14,7 +15,7 @@ use temporary::{Pending, claim_new};
 use crate::input::Input;
 use crate::paths::real_path;
 use crate::sys::{self, FileVersion};
-use crate::{Error, InFile, Result};
+use crate::{InFile, Result};
 
 /// A file that gets its name only on [`Output::commit`].
 #[derive(Debug)]
@@ -41,7 +42,9 @@ impl Output {
         let output = Self::create(&path)?;
         // From here on our lock keeps other runs out.
         if FileVersion::of(&path.metadata().in_file(&path)?) != FileVersion::of(original) {
-            return Err(Error::refused("it changed while it was read; run again").in_file(path));
+            return Err(Refusal::Busy
+                .because("it changed while it was read; run again")
+                .in_file(path));
         }
         sys::copy_owner(output.file.get_ref(), original);
         sys::copy_mode(output.file.get_ref(), original).in_file(path)?;

@@ -1,15 +1,18 @@
 //! Checking the names that outputs are given, by users and by inputs.
 
+use crate::Refusal;
 use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 
 use crate::paths::real_path;
-use crate::{Error, InFile, Result};
+use crate::{InFile, Result};
 
 /// A rename would replace the device or FIFO itself.
 pub(super) fn check_not_special(file: &Metadata) -> Result<()> {
     if !(file.is_file() || file.is_dir() || file.is_symlink()) {
-        return Err(Error::refused("it is a device, FIFO or socket; name a regular file"));
+        return Err(
+            Refusal::UnsafePath.because("it is a device, FIFO or socket; name a regular file")
+        );
     }
     Ok(())
 }
@@ -25,7 +28,8 @@ pub fn confined(name: &str) -> Result<&Path> {
     let path = Path::new(name);
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     if name.is_empty() || name.contains('\0') || !path.components().all(is_plain) {
-        return Err(Error::refused(format!("the name {name:?} leads outside the output folder")));
+        return Err(Refusal::UnsafePath
+            .because(format!("the name {name:?} leads outside the output folder")));
     }
     Ok(path)
 }
@@ -34,7 +38,9 @@ pub fn confined(name: &str) -> Result<&Path> {
 pub fn join_inside(folder: &Path, name: &str) -> Result<PathBuf> {
     let path = folder.join(confined(name)?);
     if !real_path(path.parent().unwrap_or(folder)).starts_with(real_path(folder)) {
-        return Err(Error::refused("a symbolic link leads outside the output folder").in_file(path));
+        return Err(Refusal::UnsafePath
+            .because("a symbolic link leads outside the output folder")
+            .in_file(path));
     }
     Ok(path)
 }

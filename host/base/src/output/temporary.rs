@@ -3,6 +3,7 @@
 //!
 //! They are our own because `tempfile` picks random names, which no later run could clear away.
 
+use crate::Refusal;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -27,7 +28,7 @@ fn claim(file: File, path: &Path) -> Result<File> {
 }
 
 fn busy() -> Error {
-    Error::refused("another process is writing this file")
+    Refusal::Busy.because("another process is writing this file")
 }
 
 /// Claims what a system call has just made at `path`, unless another process was faster.

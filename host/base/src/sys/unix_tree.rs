@@ -59,3 +59,19 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
 pub fn is_set_id(file: &Metadata) -> bool {
     file.mode() & 0o6000 != 0
 }
+
+/// The permission bits by which a file's group and others may read it.
+pub fn readers(file: &Metadata) -> u32 {
+    file.mode() & 0o044
+}
+
+/// Lets these [`readers`] into a folder, whatever the umask was when it was made.
+pub fn admit_readers(folder: &Path, readers: u32) -> io::Result<()> {
+    let mode = folder.metadata()?.mode();
+    let wanted = mode | readers | readers >> 2;
+    if wanted == mode {
+        Ok(())
+    } else {
+        fs::set_permissions(folder, Permissions::from_mode(wanted))
+    }
+}

@@ -56,3 +56,13 @@ pub fn set_mode(_: &File, _: u32) -> io::Result<()> {
 pub fn is_set_id(_: &Metadata) -> bool {
     false
 }
+
+/// Windows has no permission bits.
+pub fn readers(_: &Metadata) -> u32 {
+    0
+}
+
+/// A new folder takes its access rights from its parent.
+pub fn admit_readers(_: &Path, _: u32) -> io::Result<()> {
+    Ok(())
+}

@@ -12,8 +12,6 @@ use kpack_core::bundle::{
 };
 use stream::Stream;
 
-use crate::GpuCode;
-
 const PAGE: u64 = 4096;
 /// Real entry tables are under 4 KiB.
 const TABLE_LIMIT: u64 = 16 << 20;
@@ -24,37 +22,27 @@ pub struct Bundle {
     /// Its place in the file.
     pub range: Range<u64>,
     compressed: Option<Compressed>,
+    /// Its entries, in table order.
     pub payloads: Vec<Payload>,
 }
 
+/// One entry of a bundle.
 #[derive(Clone, Debug)]
 pub struct Payload {
+    /// Such as `hipv4-amdgcn-amd-amdhsa--gfx1100`.
     pub id: String,
     /// `None` for the host's entry, and for an ID that names no target.
     pub target: Option<String>,
+    /// Whether it is the host's entry.
     pub is_host: bool,
     /// Its place in the plain bundle.
     range: Range<u64>,
 }
 
 impl Payload {
+    /// Its length once decoded.
     pub fn size(&self) -> u64 {
         self.range.end - self.range.start
-    }
-}
-
-/// The bundles of a fat binary or of a file that is a bundle.
-pub fn read_file(input: &Arc<Input>) -> Result<Vec<Bundle>> {
-    match crate::inspect(input)? {
-        Some(GpuCode::Fat(fat)) => read_all(input, fat.section),
-        Some(GpuCode::Split(_)) => {
-            let cause = "it is split and holds no bundles; `kpack extract` follows its marker";
-            Err(Error::refused(cause).in_file(input.path()))
-        }
-        None if format::Bundle::has_magic(&input.read(0..input.len().min(PAGE))?) => {
-            read_all(input, 0..input.len())
-        }
-        None => Err(Error::malformed("it holds no offload bundle").in_file(input.path())),
     }
 }
 
@@ -157,6 +145,7 @@ impl Bundle {
         self.compressed.is_none().then(|| start + payload.range.start..start + payload.range.end)
     }
 
+    /// Starts to read its payloads from the file that it is in.
     pub fn reader<'a>(&'a self, input: &Arc<Input>) -> PayloadReader<'a> {
         PayloadReader { bundle: self, input: input.clone(), stream: None }
     }
@@ -169,7 +158,14 @@ pub struct PayloadReader<'a> {
     stream: Option<Stream>,
 }
 
+impl std::fmt::Debug for PayloadReader<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PayloadReader").field("input", &self.input).finish_non_exhaustive()
+    }
+}
+
 impl PayloadReader<'_> {
+    /// The bytes of one of its payloads.
     pub fn read(&mut self, payload: &Payload) -> Result<Vec<u8>> {
         self.decode(payload).map_err(|error| locate(error, &self.input, self.bundle.range.start))
     }

@@ -6,18 +6,18 @@
 use std::ops::Range;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::elf::{self, Dyn64, DynamicTag, Sym64};
 use object::{I64, LittleEndian as LE, U64, pod};
 
-use super::MARKER_SECTION;
 use super::free_space::FreeSpace;
 use super::headers::{Elf, Section, Segment};
 use super::linkage::Linkage;
 use super::moves::{Block, MOVE_LIMIT, Move, blocks, fill, move_sections, repack};
+use super::sections::MARKER_SECTION;
 use super::tables::update_symbols;
 use super::validate::{Valid, mapping_of};
-use crate::encloses;
+use crate::ranges::encloses;
 use crate::rewrite::{Edits, Piece, Rewrite};
 use crate::shim::{ORIGIN, REGISTER, Shim, name_in_shim, path_to_shim};
 
@@ -29,15 +29,16 @@ const UNVERSIONED: u16 = 1;
 
 /// `path` leads from the binary's folder to the shim. A binary that has one gets the new path.
 pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewrite> {
-    let no_marker = || Error::refused("it has no marker");
+    let no_marker = || Refusal::Unrewritable.because("it has no marker");
     let elf = Elf::read(input)?.ok_or_else(no_marker)?;
     let marker_index = elf.stored(MARKER_SECTION).next().ok_or_else(no_marker)?;
     let file = Valid::new(&elf, marker_index, input)?;
     let linkage = Linkage::of(&elf, input)?.filter(calls_hip).ok_or_else(|| {
-        Error::refused("it does not take HIP from a shared library, so the shim cannot serve it")
+        Refusal::Unrewritable
+            .because("it does not take HIP from a shared library, so the shim cannot serve it")
     })?;
     if linkage.machine != shim.machine {
-        return Err(Error::refused(format!(
+        return Err(Refusal::Unrewritable.because(format!(
             "it is for ELF machine {}, and the shim for {}; name one for its architecture with --shim",
             linkage.machine, shim.machine
         )));
@@ -86,7 +87,9 @@ fn check_tables(file: &Valid, linkage: &Linkage) -> Result<()> {
     let agree = is_at(elf::DT_SYMTAB, &linkage.symbol_section)
         && is_at(elf::DT_STRTAB, &linkage.name_section);
     if !agree || !versions_agree || linkage.names.last() != Some(&0) {
-        return Err(Error::refused("its dynamic tables are not where its sections say"));
+        return Err(
+            Refusal::Unrewritable.because("its dynamic tables are not where its sections say")
+        );
     }
     Ok(())
 }
@@ -155,7 +158,7 @@ fn write_dynamic(
     names_len: u64,
     edits: &mut Edits,
 ) -> Result<()> {
-    let no_room = || Error::refused("its .dynamic has no room for one more entry");
+    let no_room = || Refusal::Unrewritable.because("its .dynamic has no room for one more entry");
     let segment = file.elf.dynamic_segment().ok_or_else(no_room)?;
     let has_tag = |entry: &Dyn64<LE>, tag| entry.d_tag.get(LE) == tag;
     let new_entry = |tag, value| Dyn64 { d_tag: I64::new(LE, tag), d_val: U64::new(LE, value) };
@@ -196,7 +199,8 @@ struct Growth {
 
 impl Growth {
     fn plan(file: &Valid, names: &Section, growth: u64) -> Result<Self> {
-        let no_room = || Error::refused("there is no room for the shim's name in its .dynstr");
+        let no_room =
+            || Refusal::Unrewritable.because("there is no room for the shim's name in its .dynstr");
         let load = &file.elf.segments[mapping_of(file.elf, names)?];
         let all = blocks(file);
         let is_table = |block: &Block| {

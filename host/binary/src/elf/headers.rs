@@ -9,7 +9,8 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, LittleEndian as LE, Pod, U32, U64, pod};
 
-use super::{encloses, span};
+use crate::ranges::encloses;
+use crate::ranges::span;
 
 pub(super) const FILE_HEADER_SIZE: u64 = size_of::<FileHeader64<LE>>() as u64;
 pub(super) const SEGMENT_SIZE: u64 = size_of::<elf::ProgramHeader64<LE>>() as u64;

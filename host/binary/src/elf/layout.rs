@@ -7,11 +7,11 @@ use object::elf;
 
 use super::headers::{SEGMENT_SIZE, Segment};
 use super::moves::Move;
-use super::overlap;
 use super::pointers::Pointers;
 use super::room::Room;
 use super::tables::Dynamic;
 use super::validate::Valid;
+use crate::ranges::overlap;
 
 /// The smallest page of any supported machine.
 const PAGE: u64 = 4096;

@@ -7,8 +7,9 @@ use object::elf;
 
 use super::headers::{Elf, Section, Segment};
 use super::validate::Valid;
+use crate::ranges::encloses;
+use crate::ranges::overlap;
 use crate::rewrite::{Edits, Piece};
-use crate::{encloses, overlap};
 
 /// More blocks than any real file has in the way. It keeps searches through the moves cheap.
 pub(super) const MOVE_LIMIT: usize = 64;

@@ -3,12 +3,12 @@
 //! They tell a program that its table is `e_phoff` bytes after its first byte in memory.
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::{LittleEndian as LE, elf, pod};
 
 use super::headers::{Elf, SEGMENT_SIZE, Segment};
-use super::overlap;
 use super::validate::editable_header;
+use crate::ranges::overlap;
 use crate::rewrite::{Edits, Piece, Rewrite};
 
 /// More padding than this is taken for damage.
@@ -47,7 +47,8 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
     let lowest = top.and_then(|top| top.checked_sub(base)).filter(|_| base % page == 0);
     let offset = lowest.map(|lowest| lowest.max(input.len()).next_multiple_of(page));
     let Some(offset) = offset.filter(|offset| offset - input.len() <= PADDING_LIMIT) else {
-        return Err(Error::refused("its segments leave no place for the program header table"));
+        return Err(Refusal::Unrewritable
+            .because("its segments leave no place for the program header table"));
     };
 
     let (address, size) = (base + offset, (segments.len() as u64 + 1) * SEGMENT_SIZE);

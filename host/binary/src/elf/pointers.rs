@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::elf::{self, DynamicTag, Rela64, RelocationType};
 use object::{LittleEndian as LE, U64};
 
-use super::span;
 use super::tables::{Dynamic, for_each_record, for_each_symbol};
 use super::validate::Valid;
+use crate::ranges::span;
 
 const WORD: u64 = 8;
 const DT_CREL: DynamicTag = DynamicTag(0x4000_0026);
@@ -55,16 +55,14 @@ pub(super) struct Pointers<'a> {
 impl<'a> Pointers<'a> {
     pub fn new(file: &'a Valid, dynamic: &Dynamic) -> Result<Self> {
         if let Some((_, name)) = UNREAD_FORMATS.iter().find(|it| dynamic.get(it.0).is_some()) {
-            return Err(Error::refused(format!(
-                "it has {name} relocations; link with RELA or RELR"
-            )));
+            return Err(Refusal::Unrewritable
+                .because(format!("it has {name} relocations; link with RELA or RELR")));
         }
         let locate = |address, size| match dynamic.table(address, size) {
             None => Ok(0..0),
-            Some(addresses) => file
-                .elf
-                .file_range_of(&addresses)
-                .ok_or_else(|| Error::refused("a relocation table lies outside its segments")),
+            Some(addresses) => file.elf.file_range_of(&addresses).ok_or_else(|| {
+                Refusal::Unrewritable.because("a relocation table lies outside its segments")
+            }),
         };
         let rela =
             vec![locate(elf::DT_RELA, elf::DT_RELASZ)?, locate(elf::DT_JMPREL, elf::DT_PLTRELSZ)?];
@@ -102,7 +100,8 @@ impl<'a> Pointers<'a> {
         let symbol = match entry.r_sym(LE, false) {
             0 => None,
             index => *self.symbols.get(index as usize).ok_or_else(|| {
-                Error::refused(format!("a relocation names symbol {index}, which does not exist"))
+                Refusal::Unrewritable
+                    .because(format!("a relocation names symbol {index}, which does not exist"))
             })?,
         };
         let base = if kind == self.file.machine.relative { Some(0) } else { symbol };
@@ -119,7 +118,7 @@ impl<'a> Pointers<'a> {
                 if entry & 1 == 0 { (entry, 1, 1) } else { (next, entry >> 1, 63) };
             next = start
                 .checked_add(words * WORD)
-                .ok_or_else(|| Error::refused("its RELR table is damaged"))?;
+                .ok_or_else(|| Refusal::Unrewritable.because("its RELR table is damaged"))?;
             (0..words).filter(|n| bitmap >> n & 1 == 1).try_for_each(|n| visit(start + n * WORD))
         })
     }

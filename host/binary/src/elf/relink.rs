@@ -5,11 +5,12 @@ use kpack_base::input::Input;
 use object::elf::FileHeader64;
 use object::{LittleEndian as LE, pod};
 
-use super::MARKER_SECTION;
 use super::headers::{Elf, Section, Segment};
+use super::sections::MARKER_SECTION;
 use super::validate::{editable_header, mapping_of};
 use crate::rewrite::{Edits, Piece, Rewrite};
-use crate::{MARKER_LIMIT, marker_too_long};
+use crate::split_binary::MARKER_LIMIT;
+use crate::split_binary::marker_too_long;
 
 /// `None` if it is not an ELF file with a marker.
 pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite>> {

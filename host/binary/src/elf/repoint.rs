@@ -1,13 +1,16 @@
 //! Pointing the wrappers at the marker, having proved that nothing else needs the bundles.
 
-use kpack_base::{Error, ErrorKind, Result};
+use kpack_base::{Error, ErrorKind, Refusal, Result};
 use object::elf::Rela64;
 use object::{I64, LittleEndian as LE, U64, pod};
 
 use super::headers::Section;
 use super::pointers::{Pointer, Pointers};
+use super::sections::BUNDLE_SECTION;
+use super::sections::read_wrappers;
 use super::validate::{Valid, mapping_of};
-use super::{BUNDLE_SECTION, overlap, read_wrappers, span};
+use crate::ranges::overlap;
+use crate::ranges::span;
 use crate::rewrite::Edits;
 use crate::wrapper::{self, POINTER_OFFSET};
 
@@ -20,8 +23,9 @@ pub(super) fn repoint_wrappers(
 ) -> Result<()> {
     let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
     mapping_of(file.elf, section)?;
-    let stored = wrapper::fat_pointers(&wrappers)
-        .ok_or_else(|| Error::refused("it is partly split: it has bundles and packed wrappers"))?;
+    let stored = wrapper::fat_pointers(&wrappers).ok_or_else(|| {
+        Refusal::Unrewritable.because("it is partly split: it has bundles and packed wrappers")
+    })?;
     let relocations = wrapper_relocations(file, pointers, section, stored.len())?;
 
     let marker = file.section.address;
@@ -45,7 +49,11 @@ pub(super) fn repoint_wrappers(
 
 /// Such a file can still be listed; it is only the rewrite that cannot go on.
 fn refuse_malformed(error: Error) -> Error {
-    if error.kind() == ErrorKind::InvalidFormat { Error::refused(error.cause()) } else { error }
+    if error.kind() == ErrorKind::InvalidFormat {
+        Refusal::Unrewritable.because(error.cause())
+    } else {
+        error
+    }
 }
 
 /// The relocation of each wrapper's pointer. Any other that the split would break is refused.
@@ -63,13 +71,12 @@ fn wrapper_relocations(
             let at = at.filter(|at| at % wrapper::SIZE == POINTER_OFFSET);
             let slot = at.map(|at| &mut found[(at / wrapper::SIZE) as usize]);
             let Some(slot @ None) = slot else {
-                return Err(Error::refused(format!(
-                    "a wrapper has a stray relocation at {place:#x}"
-                )));
+                return Err(Refusal::Unrewritable
+                    .because(format!("a wrapper has a stray relocation at {place:#x}")));
             };
             *slot = Some(pointer);
         } else if pointer.touches(&file.section.addresses()) {
-            return Err(Error::refused(format!(
+            return Err(Refusal::Unrewritable.because(format!(
                 "the pointer at {place:#x} leads into {BUNDLE_SECTION} and is not a wrapper's, \
                  so the program may read its GPU code itself; leave this file unsplit"
             )));
@@ -83,15 +90,16 @@ fn wrapper_relocations(
 fn target_of(file: &Valid, stored: u64, relocation: Option<Pointer>) -> Result<u64> {
     match relocation {
         None if file.is_fixed() => Ok(stored),
-        None => Err(Error::refused("its pointer has no relocation")),
+        None => Err(Refusal::Unrewritable.because("its pointer has no relocation")),
         Some(Pointer { entry: Some((_, kind)), .. })
             if kind != file.machine.relative && kind != file.machine.absolute =>
         {
-            Err(Error::refused(format!("its relocation has the unexpected type {}", kind.0)))
+            Err(Refusal::Unrewritable
+                .because(format!("its relocation has the unexpected type {}", kind.0)))
         }
-        Some(pointer) => {
-            pointer.target.ok_or_else(|| Error::refused("it points into another file"))
-        }
+        Some(pointer) => pointer
+            .target
+            .ok_or_else(|| Refusal::Unrewritable.because("it points into another file")),
     }
 }
 
@@ -103,6 +111,7 @@ fn bundle_at(file: &Valid, bundles: &[u64], address: u64) -> Result<u64> {
         .then(|| section.offset + (address - section.address));
     match offset.map(|offset| bundles.binary_search(&offset)) {
         Some(Ok(index)) => Ok(index as u64),
-        _ => Err(Error::refused(format!("it points at {address:#x}, where no bundle starts"))),
+        _ => Err(Refusal::Unrewritable
+            .because(format!("it points at {address:#x}, where no bundle starts"))),
     }
 }

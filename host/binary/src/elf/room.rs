@@ -8,7 +8,8 @@ use super::headers::{SEGMENT_SIZE, Section};
 use super::moves::{Block, MOVE_LIMIT, Move, blocks, line_up, repack};
 use super::tables::Dynamic;
 use super::validate::Valid;
-use crate::{encloses, overlap};
+use crate::ranges::encloses;
+use crate::ranges::overlap;
 
 /// The bytes that are cleared behind the program header table, and where their contents go.
 #[derive(Debug)]

@@ -5,16 +5,18 @@ use kpack_base::input::Input;
 use object::{LittleEndian as LE, pod};
 
 use super::headers::{Section, Segment};
+use super::inspect::Fat;
 use super::layout::Layout;
 use super::moves::{Move, fill, move_sections};
 use super::pointers::Pointers;
 use super::repoint::repoint_wrappers;
+use super::sections::MARKER_SECTION;
 use super::tables::{Dynamic, update_symbols};
 use super::validate::Valid;
-use super::{Fat, MARKER_SECTION};
-use crate::MARKER_RESERVE;
 use crate::rewrite::{Edits, Piece, Rewrite};
 
+/// The bytes set aside for a marker, so that it can be changed in place.
+const MARKER_RESERVE: u64 = 4 << 10;
 /// The marker section's name with its NUL. Inserting it keeps what follows aligned to as much.
 const NAME_LEN: u64 = MARKER_SECTION.len() as u64 + 1;
 const _: () = assert!(NAME_LEN.is_power_of_two());

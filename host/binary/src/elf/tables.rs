@@ -9,8 +9,8 @@ use object::{LittleEndian as LE, Pod, pod};
 
 use super::headers::Elf;
 use super::moves::Move;
-use super::span;
 use super::validate::Valid;
+use crate::ranges::span;
 use crate::rewrite::Edits;
 
 const RECORDS_PER_READ: usize = 8192;

@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, RelocationType};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Section, Segment};
-use super::{BUNDLE_SECTION, MARKER_SECTION, WRAPPER_SECTION, overlap};
+use super::sections::BUNDLE_SECTION;
+use super::sections::MARKER_SECTION;
+use super::sections::WRAPPER_SECTION;
+use crate::ranges::overlap;
 
 /// Above any address in a process, and low enough that sums of addresses and sizes cannot overflow.
 const ADDRESS_LIMIT: u64 = 1 << 60;
@@ -32,7 +35,7 @@ impl Machine {
             elf::EM_PPC64 => (elf::R_PPC64_RELATIVE, elf::R_PPC64_ADDR64),
             elf::EM_RISCV => (elf::R_RISCV_RELATIVE, elf::R_RISCV_64),
             other => {
-                return Err(Error::refused(format!(
+                return Err(Refusal::Unrewritable.because(format!(
                     "its ELF machine, {}, is none of x86-64, aarch64, ppc64le and riscv64",
                     other.0
                 )));
@@ -100,10 +103,8 @@ impl<'a> Valid<'a> {
             self.section_table(),
         ]);
         if ranges.any(|range| overlap(&range, &self.section.file_range())) {
-            return Err(Error::refused(format!(
-                "{} overlaps a section or header",
-                self.elf.name(self.section)
-            )));
+            return Err(Refusal::Unrewritable
+                .because(format!("{} overlaps a section or header", self.elf.name(self.section))));
         }
         Ok(())
     }
@@ -112,7 +113,9 @@ impl<'a> Valid<'a> {
 /// The file header, if all sections and segments lie in the file and below [`ADDRESS_LIMIT`].
 pub(super) fn editable_header(elf: &Elf, input: &Input) -> Result<FileHeader64<LE>> {
     let Some(header) = elf.header else {
-        return Err(Error::refused("only 64-bit little-endian ELF files can be rewritten"));
+        return Err(
+            Refusal::Unrewritable.because("only 64-bit little-endian ELF files can be rewritten")
+        );
     };
     check_tables(elf, &header)?;
     check_bounds(elf, input.len())?;
@@ -125,18 +128,21 @@ pub(super) fn mapping_of(elf: &Elf, section: &Section) -> Result<usize> {
     elf.load_holding(&range)
         .filter(|&load| elf.segments[load].address_of(range.start) == section.address)
         .filter(|_| section.is_allocated())
-        .ok_or_else(|| Error::refused(format!("no segment maps {}", elf.name(section))))
+        .ok_or_else(|| {
+            Refusal::Unrewritable.because(format!("no segment maps {}", elf.name(section)))
+        })
 }
 
 fn check_tables(elf: &Elf, header: &FileHeader64<LE>) -> Result<()> {
     if u64::from(header.e_phentsize.get(LE)) != SEGMENT_SIZE
         || !(1..SEGMENT_LIMIT).contains(&elf.segments.len())
     {
-        return Err(Error::refused("its program header table is missing or damaged"));
+        return Err(Refusal::Unrewritable.because("its program header table is missing or damaged"));
     }
     // Beyond this, symbols name their sections through a second table.
     if elf.sections.len() >= usize::from(elf::SHN_LORESERVE) {
-        return Err(Error::refused(format!("it has too many sections: {}", elf.sections.len())));
+        return Err(Refusal::Unrewritable
+            .because(format!("it has too many sections: {}", elf.sections.len())));
     }
     Ok(())
 }
@@ -150,7 +156,7 @@ fn check_bounds(elf: &Elf, file_len: u64) -> Result<()> {
             || segment.is_load() && segment.file_size > segment.memory_size
             || !is_alignment(segment.align)
         {
-            return Err(Error::refused(format!("program header {index} is damaged")));
+            return Err(Refusal::Unrewritable.because(format!("program header {index} is damaged")));
         }
     }
     for (index, section) in elf.sections.iter().enumerate() {
@@ -159,7 +165,7 @@ fn check_bounds(elf: &Elf, file_len: u64) -> Result<()> {
             || section.addresses().end > ADDRESS_LIMIT
             || !is_alignment(section.align)
         {
-            return Err(Error::refused(format!("section header {index} is damaged")));
+            return Err(Refusal::Unrewritable.because(format!("section header {index} is damaged")));
         }
     }
     Ok(())
@@ -168,13 +174,16 @@ fn check_bounds(elf: &Elf, file_len: u64) -> Result<()> {
 fn check_names(elf: &Elf) -> Result<()> {
     let names = &elf.sections[elf.names_index];
     if !names.is_stored() || names.is_allocated() || elf.names.last() != Some(&0) {
-        return Err(Error::refused("its table of section names cannot be extended"));
+        return Err(Refusal::Unrewritable.because("its table of section names cannot be extended"));
     }
     if elf.stored(MARKER_SECTION).next().is_some() {
-        return Err(Error::refused("it is partly split: it has both a marker and fat wrappers"));
+        return Err(Refusal::Unrewritable
+            .because("it is partly split: it has both a marker and fat wrappers"));
     }
     match [BUNDLE_SECTION, WRAPPER_SECTION].into_iter().find(|name| elf.stored(name).count() > 1) {
-        Some(name) => Err(Error::refused(format!("it has more than one {name} section"))),
+        Some(name) => {
+            Err(Refusal::Unrewritable.because(format!("it has more than one {name} section")))
+        }
         None => Ok(()),
     }
 }

@@ -5,8 +5,11 @@ use kpack_base::input::Input;
 use object::{LittleEndian as LE, elf, pod};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Segment};
-use super::{normalize, overlap};
-use crate::{Findings, encloses, overlapping};
+use super::normalize;
+use crate::findings::Findings;
+use crate::ranges::encloses;
+use crate::ranges::overlap;
+use crate::ranges::overlapping;
 
 pub(super) const NO_SECTIONS: &str = "its section headers cannot be read: truncated?";
 

@@ -5,7 +5,8 @@ use std::ops::Range;
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
 
-use crate::{encloses, span};
+use crate::ranges::encloses;
+use crate::ranges::span;
 
 /// Where fields are, from the `PE` signature.
 pub(super) mod field {

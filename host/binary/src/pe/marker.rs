@@ -3,14 +3,17 @@
 use std::ops::Range;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::pe::{IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY};
 
 use super::checksum::Checksum;
 use super::headers::{Pe, Section, field, number, section_field};
-use super::{MARKER_SECTION, verify};
+use super::sections::MARKER_SECTION;
+use super::verify;
+use crate::ranges::span;
 use crate::rewrite::{Edits, Piece, Rewrite};
-use crate::{MARKER_LIMIT, marker_too_long, span};
+use crate::split_binary::MARKER_LIMIT;
+use crate::split_binary::marker_too_long;
 
 const DEBUG_ENTRY_SIZE: usize = 28;
 const DEBUG_DATA_SIZE: usize = 16;
@@ -46,17 +49,19 @@ pub(super) struct Editor<'a> {
 impl<'a> Editor<'a> {
     pub fn new(input: &'a Input, pe: &'a Pe, drop_signature: bool) -> Result<Self> {
         if !pe.is_64_bit() {
-            return Err(Error::refused("it is PE32; only 64-bit PE32+ files can be rewritten"));
+            return Err(Refusal::Unrewritable
+                .because("it is PE32; only 64-bit PE32+ files can be rewritten"));
         }
         if let Some(error) = verify::errors(pe, input.len()).first() {
-            return Err(Error::refused(format!("it is damaged: {error}")));
+            return Err(Refusal::Unrewritable.because(format!("it is damaged: {error}")));
         }
         if pe.get(field::FILE_ALIGNMENT) > ALIGNMENT_LIMIT || pe.sections.len() > SECTION_LIMIT {
-            return Err(Error::refused("its FileAlignment or its number of sections is too large"));
+            return Err(Refusal::Unrewritable
+                .because("its FileAlignment or its number of sections is too large"));
         }
         // Windows maps such a file as it is, so nothing in it may move.
         if pe.get(field::SECTION_ALIGNMENT) < 4096 {
-            return Err(Error::refused("its SectionAlignment is less than a page"));
+            return Err(Refusal::Unrewritable.because("its SectionAlignment is less than a page"));
         }
         let (headers, edits) = (pe.bytes.clone(), Edits::default());
         let mut editor = Self { input, pe, headers, edits, resized: Vec::new(), notes: Vec::new() };
@@ -69,7 +74,7 @@ impl<'a> Editor<'a> {
         let entry = self.pe.directory_entry(IMAGE_DIRECTORY_ENTRY_SECURITY);
         let Some(entry) = entry.filter(|_| !certificate.is_empty()) else { return Ok(()) };
         if !is_allowed {
-            return Err(Error::refused(
+            return Err(Refusal::Signed.because(
                 "it is signed, and a change would break the signature; \
                  pass --drop-signature and sign the result",
             ));
@@ -170,6 +175,7 @@ impl<'a> Editor<'a> {
 }
 
 fn encode(value: u64) -> Result<[u8; 4]> {
-    let value = u32::try_from(value).map_err(|_| Error::refused("it would grow past 4 GiB"))?;
+    let value = u32::try_from(value)
+        .map_err(|_| Refusal::Unrewritable.because("it would grow past 4 GiB"))?;
     Ok(value.to_le_bytes())
 }

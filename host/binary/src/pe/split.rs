@@ -3,15 +3,22 @@
 use std::collections::HashSet;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 use object::pe::{
     IMAGE_DIRECTORY_ENTRY_BASERELOC, IMAGE_DIRECTORY_ENTRY_EXPORT, IMAGE_DIRECTORY_ENTRY_SECURITY,
 };
 
 use super::headers::{DIRECTORY_COUNT, Section, field, number};
+use super::inspect::Fat;
 use super::marker::Editor;
-use super::{BUNDLE_SECTION, Fat, MARKER_SECTION, WRAPPER_SECTION, read_wrappers};
-use crate::{Rewrite, overlap, span, wrapper};
+use super::sections::BUNDLE_SECTION;
+use super::sections::MARKER_SECTION;
+use super::sections::WRAPPER_SECTION;
+use super::sections::read_wrappers;
+use crate::ranges::overlap;
+use crate::ranges::span;
+use crate::rewrite::Rewrite;
+use crate::wrapper;
 
 const BLOCK_HEADER_SIZE: usize = 8;
 const RELOCATION_PADDING: u16 = 0;
@@ -31,15 +38,17 @@ impl Fat {
         let mut editor = Editor::new(input, &self.pe, drop_signature)?;
         self.check_names()?;
         let (index, wrappers) = read_wrappers(&self.pe, input)?;
-        let pointers = wrapper::fat_pointers(&wrappers)
-            .ok_or_else(|| Error::refused("it is partly split: some wrappers are packed"))?;
+        let pointers = wrapper::fat_pointers(&wrappers).ok_or_else(|| {
+            Refusal::Unrewritable.because("it is partly split: some wrappers are packed")
+        })?;
         let (home, section) = (&self.pe.sections[index], self.section());
         let marker_address = self.image_base().wrapping_add(section.addresses.start);
         let mut slots = HashSet::new();
         for (n, pointer) in (0..).zip(pointers) {
             let offset = section.raw.start.checked_add(pointer.wrapping_sub(marker_address));
             let Some(ordinal) = offset.and_then(|it| bundles.binary_search(&it).ok()) else {
-                return Err(Error::refused(format!("wrapper {n} points at no bundle's start")));
+                return Err(Refusal::Unrewritable
+                    .because(format!("wrapper {n} points at no bundle's start")));
             };
             let packed = wrapper::packed(marker_address, ordinal as u64);
             editor.edits.overwrite(home.raw.start + n * wrapper::SIZE, &packed);
@@ -60,12 +69,13 @@ impl Fat {
 
     fn check_names(&self) -> Result<()> {
         if self.pe.stored(MARKER_SECTION).next().is_some() {
-            return Err(Error::refused(
-                "it is partly split: it has both a marker and fat wrappers",
-            ));
+            return Err(Refusal::Unrewritable
+                .because("it is partly split: it has both a marker and fat wrappers"));
         }
         match [BUNDLE_SECTION, WRAPPER_SECTION].iter().find(|it| self.pe.stored(it).count() > 1) {
-            Some(name) => Err(Error::refused(format!("it has more than one {name} section"))),
+            Some(name) => {
+                Err(Refusal::Unrewritable.because(format!("it has more than one {name} section")))
+            }
             None => Ok(()),
         }
     }
@@ -77,7 +87,8 @@ impl Fat {
         while rest.len() >= BLOCK_HEADER_SIZE {
             let (page, len) = (number::<4>(rest, 0), number::<4>(rest, 4) as usize);
             let entries = rest.get(BLOCK_HEADER_SIZE..len);
-            let entries = entries.ok_or_else(|| Error::refused("its relocations are damaged"))?;
+            let entries = entries
+                .ok_or_else(|| Refusal::Unrewritable.because("its relocations are damaged"))?;
             for entry in entries.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)) {
                 let address = page + u64::from(entry & 0xfff);
                 match entry >> 12 {
@@ -85,7 +96,8 @@ impl Fat {
                     RELOCATION_64_BIT if slots.contains(&address) => {}
                     RELOCATION_64_BIT => self.check_pointer(input, address)?,
                     other => {
-                        return Err(Error::refused(format!("it has a relocation of type {other}")));
+                        return Err(Refusal::Unrewritable
+                            .because(format!("it has a relocation of type {other}")));
                     }
                 }
             }
@@ -101,7 +113,7 @@ impl Fat {
         }
         let target = u64::from_le_bytes(pointer).wrapping_sub(self.image_base());
         if bundles.contains(&target) || overlap(bundles, &span(address, 8)) {
-            return Err(Error::refused(format!(
+            return Err(Refusal::Unrewritable.because(format!(
                 "the relocation at {address:#x} is no wrapper's, yet leads into {BUNDLE_SECTION}"
             )));
         }
@@ -113,14 +125,17 @@ impl Fat {
         let bundles = &self.section().addresses;
         let mut mapped = (0..DIRECTORY_COUNT).filter(|&it| it != IMAGE_DIRECTORY_ENTRY_SECURITY);
         if let Some(index) = mapped.find(|&it| overlap(&self.pe.directory(it), bundles)) {
-            return Err(Error::refused(format!("data directory {index} is in {BUNDLE_SECTION}")));
+            return Err(Refusal::Unrewritable
+                .because(format!("data directory {index} is in {BUNDLE_SECTION}")));
         }
         let exports = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_EXPORT)?.1;
         let get = |at| number::<4>(&exports, at);
         let table = self.pe.read_mapped(input, &span(get(EXPORT_ADDRESSES), get(EXPORT_COUNT) * 4));
         let table = table.map_err(|error| error.about("the export table"))?.1;
         if table.chunks(4).any(|export| bundles.contains(&number::<4>(export, 0))) {
-            return Err(Error::refused(format!("an export leads into {BUNDLE_SECTION}")));
+            return Err(
+                Refusal::Unrewritable.because(format!("an export leads into {BUNDLE_SECTION}"))
+            );
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use object::pe::{
 };
 
 use super::headers::{Pe, field};
-use crate::{Findings, overlapping};
+use crate::findings::Findings;
+use crate::ranges::overlapping;
 
 /// `None` if it is not a PE file.
 pub(crate) fn verify(input: &Input) -> Result<Option<Findings>> {

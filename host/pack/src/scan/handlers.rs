@@ -1,15 +1,17 @@
 //! The databases of ROCm's libraries, known by their paths.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use kpack_base::{Error, ErrorKind, Result};
 use regex_lite::Regex;
 
-use super::{Artifact, Database, Recognizer, Walk};
+use super::database::{Artifact, Database, Recognizer};
+use super::walk::walk;
+use crate::targets::TargetId;
 
 /// A target as file names spell it.
-const ARCH: &str = r"gfx\d+[a-z]*(?:-strict)?(?:-xnack[+-])?";
+const ARCH: &str = r"gfx\d+[a-z]*(?:(?:-\d+)?-generic|-strict)?(?:-xnack[+-])?";
 /// MIOpen appends a count of compute units, so only a list tells where the processor ends.
 const MIOPEN_ARCH: &str = "gfx(?:900|906|908|90a|940|941|942|950|1010|1030|1100|1101|1102|1150|1151\
     |1200|1201|1250-strict|1250)";
@@ -23,7 +25,7 @@ macro_rules! regex {
 }
 
 /// Every target that a file's name spells.
-pub fn targets_in(name: &str) -> Vec<String> {
+pub(crate) fn targets_in(name: &str) -> Vec<String> {
     regex!("{ARCH}").find_iter(name).map(|found| found.as_str().to_owned()).collect()
 }
 
@@ -88,7 +90,7 @@ fn aotriton(path: &str, _: &str) -> Option<String> {
 fn miopen(path: &str, name: &str) -> Option<String> {
     let library = || captured(regex!(r"^(?:lib)?MIOpenCK\w+_({ARCH})\.(?:so|dll)"), name);
     let has_ending =
-        || [".kdb", ".model", ".db.txt", ".fdb.txt"].iter().any(|it| name.ends_with(it));
+        || [".kdb", ".model", ".db.txt", ".fdb.txt"].iter().any(|ending| name.ends_with(ending));
     name.contains("MIOpenCK").then(library).flatten().or_else(|| {
         (path.contains("miopen/db") && has_ending())
             .then(|| captured(regex!("{MIOPEN_ARCH}"), name))?
@@ -145,6 +147,12 @@ impl Handler {
         self.name
     }
 
+    /// The folder of the database that one of its files is in.
+    pub(crate) fn folder_of(&self, file: &Path) -> PathBuf {
+        let is_own = |folder: &&Path| self.folders.iter().any(|own| text_of(folder).ends_with(own));
+        file.ancestors().find(is_own).or(file.parent()).unwrap_or(file).to_owned()
+    }
+
     /// The target that a file serves, if it belongs to this handler. The path starts at the
     /// install prefix.
     ///
@@ -160,10 +168,24 @@ impl Handler {
     }
 }
 
-/// The target that any built-in database gives a file, or the files of a folder.
-pub fn database_target(relative: &Path, is_folder: bool) -> Option<String> {
+/// Whether a GPU reads the files that a database labels so.
+pub(crate) fn database_serves(name: &str, label: &TargetId, gpu: &TargetId) -> bool {
+    // AOTriton has no images of its own for a strict variant.
+    label.serves(gpu) || (name == "aotriton" && label.serves(&gpu.without_strict()))
+}
+
+/// The built-in database that claims a file, or the files of a folder, and their target.
+pub(crate) fn database_of(relative: &Path, is_folder: bool) -> Option<(Handler, String)> {
     let as_file = if is_folder { relative.join("_") } else { relative.to_owned() };
-    Handler::all().find_map(|handler| handler.target_of(&as_file))
+    if !text_of(&as_file).contains("gfx") {
+        return None;
+    }
+    Handler::all().find_map(|handler| Some((handler, handler.target_of(&as_file)?)))
+}
+
+/// Only the target of [`database_of`].
+pub(crate) fn database_target(relative: &Path, is_folder: bool) -> Option<String> {
+    database_of(relative, is_folder).map(|(_, target)| target)
 }
 
 impl Recognizer for Handler {
@@ -179,9 +201,10 @@ impl Recognizer for Handler {
 
     fn recognize(&self, root: &Path, relative: &Path) -> Result<Option<Database>> {
         let artifact = |path: &Path| Some(Artifact::new(path, self.target_of(path)?));
-        let (place, mut artifacts) = (root.join(relative), Vec::new());
+        let place = root.join(relative);
+        let mut artifacts = Vec::new();
         if place.is_dir() {
-            for listed in Walk::new(&place) {
+            for listed in walk(&place) {
                 let (path, file_type) = listed?;
                 artifacts.extend(artifact(&relative.join(path)).filter(|_| file_type.is_file()));
             }

@@ -1,11 +1,11 @@
 //! Writing `.kpm` manifests.
 
+use crate::names::relative_to;
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::Path;
 
+use kpack_base::Result;
 use kpack_base::output::write_file;
-use kpack_base::paths::real_path;
-use kpack_base::{Error, Result};
 use kpack_core::archive::Header;
 use kpack_load::Archive;
 
@@ -39,17 +39,4 @@ pub fn write_manifest<'a>(
         manifest.str("size").uint(archive.input.len()).str("kernel_count").uint(count as u64);
     }
     write_file(path, &manifest.finish())
-}
-
-/// The way from the folder of a manifest or binary to an archive, with forward slashes.
-pub fn relative_to(manifest: &Path, archive: &Path) -> Result<String> {
-    let folder = |file: &Path| real_path(file.parent().unwrap_or(file));
-    let (from, to) =
-        (folder(manifest), folder(archive).join(archive.file_name().unwrap_or_default()));
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    let steps = up.chain(to.components().skip(shared)).map(|step| step.as_os_str().to_str());
-    let steps = steps.collect::<Option<Vec<_>>>();
-    let refusal = || Error::refused("a manifest can only list a UTF-8 path").in_file(archive);
-    steps.map(|steps| steps.join("/")).ok_or_else(refusal)
 }

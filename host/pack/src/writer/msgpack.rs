@@ -4,7 +4,7 @@ use rmp::encode::{self, ByteBuf};
 
 /// A document under construction. Lengths are bounded by the format's limits, far below 2^32.
 #[derive(Default)]
-pub struct Document(ByteBuf);
+pub(crate) struct Document(ByteBuf);
 
 impl Document {
     pub fn map(&mut self, len: usize) -> &mut Self {

@@ -1,14 +1,15 @@
 //! Collecting entries, and encoding them as a table of contents.
 
-use std::collections::{HashMap, HashSet};
+use kpack_core::stamp::Stamp;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::{Header, Scheme};
 use kpack_core::limits;
 
-use super::WriteOptions;
 use super::msgpack::Document;
+use super::options::WriteOptions;
 
 /// One stored object, which several entries may share.
 #[derive(Debug)]
@@ -46,6 +47,8 @@ pub(super) struct TocBuilder {
     pub group: String,
     pub family: String,
     pub blobs: Vec<Blob>,
+    /// By kernel name and target.
+    pub stamps: BTreeMap<String, BTreeMap<String, Stamp>>,
     keys: Names,
     targets: Names,
     /// The rows of each key.
@@ -75,7 +78,8 @@ impl TocBuilder {
     }
 
     pub fn push(&mut self, key: &str, target: &str, ordinal: usize, metadata: &[u8]) {
-        let (key, target) = (self.keys.number(key), self.targets.number(target));
+        let key = self.keys.number(key);
+        let target = self.targets.number(target);
         self.taken.insert((key, target));
         self.rows.resize_with(self.keys.list.len(), Vec::new);
         self.rows[key].push(Row { target, ordinal, metadata: metadata.to_owned() });
@@ -84,7 +88,8 @@ impl TocBuilder {
     pub fn encode(&self, options: &WriteOptions, payload: Range<u64>) -> Result<Vec<u8>> {
         let compressed = options.scheme != Scheme::None;
         let mut toc = Document::default();
-        toc.map(7 + usize::from(compressed));
+        let is_stamped = !options.plain && !self.stamps.is_empty();
+        toc.map(7 + usize::from(compressed) + usize::from(is_stamped));
         toc.str("format_version").uint(Header::VERSION.into());
         toc.str("group_name").str(&self.group).str("gfx_arch_family").str(&self.family);
         toc.str("gfx_arches").strings(&self.targets.list);
@@ -105,9 +110,22 @@ impl TocBuilder {
                 toc.map(2).str("offset").uint(blob.range.start).str("size").uint(blob.size);
             }
         }
+        if is_stamped {
+            self.encode_stamps(&mut toc);
+        }
         match toc.finish() {
             toc if toc.len() as u64 <= limits::TOC_BYTES => Ok(toc),
             toc => Err(kpack_core::Error::TocTooLarge(toc.len() as u64).into()),
+        }
+    }
+
+    fn encode_stamps(&self, toc: &mut Document) {
+        toc.str("build_stamps").map(self.stamps.len());
+        for (name, stamps) in &self.stamps {
+            toc.str(name).map(stamps.len());
+            for (target, stamp) in stamps {
+                toc.str(target).str(&stamp.to_string());
+            }
         }
     }
 

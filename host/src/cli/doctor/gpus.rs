@@ -5,7 +5,7 @@ use kpack_core::processor::Processor;
 use kpack_hsa::device::{self, KFD};
 use serde_json::{Value, json};
 
-use super::Section;
+use super::section::Section;
 
 pub(super) fn examine() -> Section {
     let mut section = Section::default();

@@ -1,8 +1,8 @@
 //! The HIP runtime that a program would get, and what it can load.
 
-use kpack_pack::hip_runtime::HipRuntime;
+use kpack_pack::HipRuntime;
 
-use super::Section;
+use super::section::Section;
 
 pub(super) fn examine() -> Section {
     let mut section = Section::default();

@@ -9,7 +9,7 @@ use kpack_hsa::library::{INSTALL_HINT, Library};
 use kpack_roctx::{Level, Options, Roctx};
 use serde_json::{Value, json};
 
-use super::Section;
+use super::section::Section;
 
 const START_HINT: &str =
     "it may be older than the GPU, or the kernel may be; HSAKMT_DEBUG_LEVEL=7 makes it say more";

@@ -9,7 +9,7 @@ use kpack_core::search::TARGET_PLACEHOLDER;
 use kpack_load::LoaderOptions;
 use serde_json::json;
 
-use super::Section;
+use super::section::Section;
 
 const PREFIX: &str = "ROCM_KPACK_";
 

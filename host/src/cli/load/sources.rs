@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use kpack_base::{Error, ErrorKind, InFile, Result};
 use kpack_core::target::Target;
 use kpack_hsa::{Code, Gpu, SplitBinary, no_code};
+use kpack_pack::contents::{Object, visit_all};
 use kpack_pack::normalize_target;
 use kpack_pack::scan::{Kind, Scanner};
-
-use crate::cli::contents::{Object, visit_all};
 
 /// One key, for one GPU.
 pub(super) enum Item<'a> {

@@ -1,0 +1,100 @@
+//! What can be done to an executable or shared library, whether it is ELF or PE.
+
+use std::ops::Range;
+
+use kpack_base::input::Input;
+use kpack_base::{InFile, Refusal, Result};
+
+use crate::elf;
+use crate::findings::Findings;
+use crate::pe;
+use crate::rewrite::Rewrite;
+use crate::shim::Shim;
+use crate::split_binary::MARKER_LIMIT;
+
+/// A binary that holds offload bundles.
+#[derive(Debug)]
+pub struct FatBinary {
+    /// The file range of the bundle section.
+    pub section: Range<u64>,
+    pub(crate) format: Format,
+}
+
+#[derive(Debug)]
+pub(crate) enum Format {
+    Elf(elf::Fat),
+    Pe(pe::Fat),
+}
+
+impl FatBinary {
+    /// Whether it gives its bundles to HIP. A host-only program linked with `-fgpu-rdc` does not.
+    pub fn has_wrappers(&self) -> bool {
+        match &self.format {
+            Format::Elf(fat) => fat.has_wrappers(),
+            Format::Pe(fat) => fat.has_wrappers(),
+        }
+    }
+
+    /// Plans the binary's split form, or refuses. Nothing is written.
+    ///
+    /// `bundles` holds each bundle's file offset, ascending; a wrapper's index is the position
+    /// there of the one it points at. Of `markers`, the first that fits is used.
+    pub fn plan_split(
+        &self,
+        input: &Input,
+        bundles: &[u64],
+        markers: &[Vec<u8>],
+        drop_signature: bool,
+    ) -> Result<Rewrite> {
+        let room = (self.section.end - self.section.start).min(MARKER_LIMIT);
+        let Some(choice) = markers.iter().position(|marker| marker.len() as u64 <= room) else {
+            let cause = format!("the marker does not fit in {room} bytes; use a shorter name");
+            return Err(Refusal::Unrewritable.because(cause).in_file(input.path()));
+        };
+        let mut rewrite = match &self.format {
+            Format::Elf(fat) => fat.plan_split(input, bundles, &markers[choice]),
+            Format::Pe(fat) => fat.plan_split(input, bundles, &markers[choice], drop_signature),
+        }
+        .in_file(input.path())?;
+        if choice > 0 {
+            rewrite.notes.push("second search path dropped, so that the marker fits".into());
+        }
+        Ok(rewrite)
+    }
+}
+
+/// Whether it starts as a Windows binary does.
+pub fn is_for_windows(input: &Input) -> Result<bool> {
+    Ok(input.read_start(2)? == b"MZ")
+}
+
+/// Verifies the structure of an ELF or PE file, with GPU code or without. `None` for other files.
+pub fn verify(input: &Input) -> Result<Option<Findings>> {
+    if is_for_windows(input)? { pe::verify(input) } else { elf::verify(input) }
+        .in_file(input.path())
+}
+
+/// Plans to give a split binary another marker, or refuses.
+pub fn plan_relink(input: &Input, marker: &[u8], drop_signature: bool) -> Result<Rewrite> {
+    let plan = if is_for_windows(input)? {
+        pe::plan_relink(input, marker, drop_signature)
+    } else {
+        elf::plan_relink(input, marker)
+    };
+    plan.and_then(|plan| plan.ok_or_else(|| Refusal::Unrewritable.because("it has no marker")))
+        .in_file(input.path())
+}
+
+/// Plans to attach the shim to a split binary, or refuses. `path` leads there from its folder.
+pub fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewrite> {
+    if is_for_windows(input)? {
+        let cause = "it is a Windows binary, and there is no shim for Windows; leave out --any-hip";
+        return Err(Refusal::Unrewritable.because(cause).in_file(input.path()));
+    }
+    elf::plan_attach(input, shim, path).in_file(input.path())
+}
+
+/// Plans to pin a program's moved header table where old kernels look. `None` if it is there.
+pub fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
+    elf::plan_normalize(input).in_file(input.path())
+}

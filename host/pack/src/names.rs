@@ -1,0 +1,58 @@
+//! How files are named in keys, markers and outputs.
+
+use std::fmt::Write as _;
+use std::path::{Component, Path};
+
+use kpack_base::paths::real_path;
+use kpack_base::{Error, ErrorKind, Refusal, Result};
+use kpack_core::search::TARGET_PLACEHOLDER;
+
+/// The folder, at a tree's root, that holds its archives.
+pub(crate) const ARCHIVE_FOLDER: &str = ".kpack";
+
+/// An archive's path from the root of its tree.
+pub(crate) fn archive_path(group: &str, target: &str) -> String {
+    format!("{ARCHIVE_FOLDER}/{group}_{target}.kpack")
+}
+
+/// Refuses a name that cannot be part of a file name and a search path.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.contains(['/', '\\', '\0']) || name.contains(TARGET_PLACEHOLDER) {
+        let cause = format!("{name:?} cannot be part of a file name; choose another name");
+        return Err(Error::new(ErrorKind::InvalidArgument, cause));
+    }
+    Ok(())
+}
+
+/// A relative path as keys spell it: forward slashes, and `%XX` for bytes that are not UTF-8.
+pub(crate) fn kernel_name(relative: &Path) -> String {
+    let mut name = String::new();
+    for part in relative.iter().filter(|&part| part != ".") {
+        name.push_str(if name.is_empty() { "" } else { "/" });
+        for chunk in part.as_encoded_bytes().utf8_chunks() {
+            name.push_str(chunk.valid());
+            for byte in chunk.invalid() {
+                let _ = write!(name, "%{byte:02X}");
+            }
+        }
+    }
+    name
+}
+
+/// `path`, as seen from the folder of the binary at `relative`.
+pub(crate) fn from_binary(relative: &Path, path: &str) -> String {
+    "../".repeat(relative.iter().count().saturating_sub(1)) + path
+}
+
+/// The way from the folder of a manifest or binary to another file, with forward slashes.
+pub(crate) fn relative_to(from: &Path, to: &Path) -> Result<String> {
+    let folder = |file: &Path| real_path(file.parent().unwrap_or(file));
+    let start = folder(from);
+    let end = folder(to).join(to.file_name().unwrap_or_default());
+    let shared = start.components().zip(end.components()).take_while(|(a, b)| a == b).count();
+    let up = start.components().skip(shared).map(|_| Component::ParentDir);
+    let steps = up.chain(end.components().skip(shared)).map(|step| step.as_os_str().to_str());
+    let refusal =
+        || Refusal::UnsafePath.because("a manifest can only list a UTF-8 path").in_file(to);
+    steps.collect::<Option<Vec<_>>>().map(|steps| steps.join("/")).ok_or_else(refusal)
+}

@@ -1,0 +1,67 @@
+//! Moving the kernel databases of an artifact to the artifacts of their targets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use kpack_base::{Progress, Result};
+
+use crate::guard::{Content, Guard};
+use crate::mirror::Mirror;
+use crate::scan::{Found, Kind};
+
+/// The database files for one target's artifact, and the folders above them, by their new paths.
+#[derive(Default)]
+pub(super) struct DatabaseFiles(BTreeMap<PathBuf, Found>);
+
+impl DatabaseFiles {
+    /// `root` is the folder of the file's prefix in the new artifact.
+    pub fn add(&mut self, file: Found, root: &Path) {
+        for folder in file.relative.ancestors().skip(1) {
+            let found = Found {
+                root: file.root.clone(),
+                relative: folder.to_owned(),
+                kind: Kind::Directory,
+            };
+            self.0.entry(root.join(folder)).or_insert(found);
+        }
+        self.0.insert(root.join(&file.relative), file);
+    }
+
+    pub fn declare(&self, guard: &mut Guard) {
+        for (to, from) in &self.0 {
+            let content = if from.kind == Kind::Directory {
+                Content::Folder
+            } else {
+                Content::CopyOf(from.path())
+            };
+            guard.writes(to.clone(), content);
+        }
+    }
+
+    /// Artifacts travel apart, so each has its own mirror, and no hard link joins two of them.
+    pub fn write(&self, progress: &Progress) -> Result<()> {
+        let mut mirror = Mirror::default();
+        for (to, from) in &self.0 {
+            progress.check()?;
+            mirror.copy(from, to)?;
+        }
+        mirror.finish()
+    }
+}
+
+/// Takes the databases out of a tree, and the folders that held nothing else. A library may list
+/// its database's folder to see which GPUs it supports, so those must not stay behind.
+pub(super) fn remove_databases(tree: &mut Vec<Found>) {
+    let files: Vec<_> = tree.iter().flat_map(Found::database_files).map(|(file, _)| file).collect();
+    let mut emptied: BTreeSet<PathBuf> =
+        files.iter().flat_map(|file| file.relative.ancestors().skip(1)).map(Into::into).collect();
+    tree.retain(|found| !matches!(found.kind, Kind::Database(_)));
+    for found in &*tree {
+        if !emptied.contains(&found.relative) {
+            for parent in found.relative.ancestors() {
+                emptied.remove(parent);
+            }
+        }
+    }
+    tree.retain(|found| !emptied.contains(&found.relative));
+}

@@ -1,0 +1,368 @@
+//! The map step: one artifact becomes a host artifact and one for each target.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kpack_base::paths::real_path;
+use kpack_base::{InFile, Refusal, Result};
+use kpack_core::search::TARGET_PLACEHOLDER;
+use serde::Serialize;
+
+use super::databases::{DatabaseFiles, remove_databases};
+use super::layout::{
+    GENERIC, MANIFEST, check_manifest_lists_something, declare_artifact, extend_manifest,
+    folders_in, read_manifest,
+};
+use crate::guard::{Guard, check_apart};
+use crate::names::{ARCHIVE_FOLDER, archive_path, check_name};
+use crate::note::{NoteKind, Notes};
+use crate::plan::Plan;
+use crate::scan::{Found, Handler, Kind, Scanner};
+use crate::splitting::binary::PlannedBinary;
+use crate::splitting::packing::{Destination, Packing};
+use crate::splitting::stale::Others;
+use crate::splitting::tree::{self, HostTree, Mount, TreeLayout};
+use crate::splitting::{Settings, SplitOptions, SplitReport};
+use crate::targets::{Reach, Selection, TargetId};
+use crate::writer::msgpack::Document;
+use crate::{any_hip, json};
+
+/// How to split artifacts.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ArtifactOptions {
+    /// The kernel databases to move.
+    pub databases: Vec<Handler>,
+    /// What the host artifact's name ends with. The default is `generic`.
+    pub host_target: Option<String>,
+    /// How binaries are split. Its targets stand for their processors, and its group is not used.
+    pub split: SplitOptions,
+}
+
+/// One artifact that was split.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SplitArtifact {
+    /// What the new artifacts' names start with.
+    pub name: String,
+    /// The artifact.
+    #[serde(serialize_with = "json::path")]
+    pub input: PathBuf,
+    /// What became of its binaries.
+    #[serde(flatten)]
+    pub split: SplitReport,
+}
+
+/// The artifacts that were split.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ArtifactsReport {
+    /// In the order of their inputs.
+    pub artifacts: Vec<SplitArtifact>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// Plans to split one artifact into `output/NAME_generic` and `output/NAME_<target>`.
+///
+/// ```no_run
+/// use kpack_host::ops::plan_split_artifact;
+///
+/// let plan = plan_split_artifact("blas_lib_gfx110X".as_ref(), "blas_lib", "shard".as_ref(), &Default::default())?;
+/// println!("{} binaries", plan.run()?.artifacts[0].split.binaries);
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn plan_split_artifact(
+    input: &Path,
+    name: &str,
+    output: &Path,
+    options: &ArtifactOptions,
+) -> Result<Plan<ArtifactsReport>> {
+    plan_all(&[(name.to_owned(), input.to_owned())], output, options, Notes::default())
+}
+
+/// Plans to split every artifact in `parent` that is for a GPU target.
+pub fn plan_split_artifacts(
+    parent: &Path,
+    output: &Path,
+    options: &ArtifactOptions,
+) -> Result<Plan<ArtifactsReport>> {
+    let mut inputs = Vec::new();
+    let mut notes = Notes::default();
+    for (folder, path) in folders_in(parent)? {
+        match folder.rsplit_once('_') {
+            Some((_, GENERIC)) => {}
+            Some((name, _)) if path.join(MANIFEST).exists() => inputs.push((name.to_owned(), path)),
+            _ => notes.about(&path, NoteKind::LeftOut, "not an artifact; skipped"),
+        }
+    }
+    if inputs.is_empty() {
+        return Err(Refusal::NothingToDo
+            .because("it holds no artifact for a GPU target")
+            .in_file(parent));
+    }
+    plan_all(&inputs, output, options, notes)
+}
+
+/// `inputs` has each artifact's new name and its folder.
+fn plan_all(
+    inputs: &[(String, PathBuf)],
+    output: &Path,
+    options: &ArtifactOptions,
+    mut notes: Notes,
+) -> Result<Plan<ArtifactsReport>> {
+    let mut settings = Settings::new(&options.split)?;
+    // A GPU's features are not known at build time, so all variants go together.
+    settings.selection =
+        Selection::new(settings.selection.targets().iter().map(TargetId::bare), Reach::Loadable);
+    let mut names = BTreeSet::new();
+    let mut taken = BTreeSet::new();
+    let mut plans = Vec::new();
+    for (name, input) in inputs {
+        let host_target = options.host_target.as_deref().unwrap_or(GENERIC);
+        let job = Job { input, output, name, host_target, settings: &settings };
+        let splitting = job.plan(&options.databases)?;
+        if let Some(path) =
+            splitting.packing.archives().into_keys().find(|path| !taken.insert(path.to_path_buf()))
+        {
+            let cause =
+                format!("{} has code for it too; split them into two shards", input.display());
+            return Err(Refusal::WouldLoseCode.because(cause).in_file(path));
+        }
+        if !names.insert(name) {
+            notes.about(
+                input,
+                NoteKind::Replaced,
+                format_args!("its host files replaced those of an earlier {name}"),
+            );
+        }
+        let mut guard = Guard::inside(output);
+        inputs.iter().for_each(|(_, input)| guard.reads(input));
+        splitting.declare(&mut guard)?;
+        let mut artifact = SplitArtifact {
+            name: name.clone(),
+            input: input.clone(),
+            split: SplitReport::default(),
+        };
+        plans.push(guard.approve(move || {
+            artifact.split = splitting.run()?;
+            Ok(artifact)
+        })?);
+    }
+    Ok(Plan::of_all(plans, |artifacts| ArtifactsReport { artifacts, notes }))
+}
+
+/// One artifact to split.
+struct Job<'a> {
+    input: &'a Path,
+    output: &'a Path,
+    name: &'a str,
+    host_target: &'a str,
+    settings: &'a Settings,
+}
+
+/// What goes into the artifact of one target, besides its archive.
+#[derive(Default)]
+struct DeviceArtifact {
+    prefixes: BTreeSet<String>,
+    databases: DatabaseFiles,
+}
+
+/// The planned split of one artifact.
+struct Splitting {
+    host_artifact: PathBuf,
+    prefixes: Vec<String>,
+    hosts: HostTree,
+    packing: Packing,
+    /// The prefix of each planned binary.
+    prefix_of: Vec<String>,
+    devices: BTreeMap<PathBuf, DeviceArtifact>,
+}
+
+impl Job<'_> {
+    fn artifact(&self, target: &str) -> PathBuf {
+        self.output.join(format!("{}_{target}", self.name))
+    }
+
+    fn plan(&self, handlers: &[Handler]) -> Result<Splitting> {
+        check_name(self.name)?;
+        check_name(self.host_target)?;
+        check_apart(self.input, self.output)?;
+        let host_artifact = self.artifact(self.host_target);
+        let layout = TreeLayout {
+            search_path: archive_path(self.name, TARGET_PLACEHOLDER),
+            also_beside: true,
+            shim_path: format!("{ARCHIVE_FOLDER}/{}", any_hip::shim_name(Some(self.name))),
+        };
+        let mut hosts = HostTree::default();
+        let mut devices = BTreeMap::new();
+        let mut binaries = Vec::new();
+        let mut prefix_of = Vec::new();
+        let mut split_already = None;
+        let prefixes = self.prefixes(&mut hosts.notes)?;
+        for prefix in &prefixes {
+            let mut tree = self.scan(prefix, &prefixes, handlers, &mut hosts.notes)?;
+            split_already = split_already
+                .or(tree.iter().find(|found| found.kind == Kind::Split).map(Found::path));
+            self.share_out_databases(&tree, prefix, &mut devices, &mut hosts.notes);
+            remove_databases(&mut tree);
+            let mount = Mount { output: &host_artifact.join(prefix), prefix: prefix.as_ref() };
+            binaries.extend(hosts.add(tree, &mount, &layout, binaries.len(), self.settings)?);
+            prefix_of.resize(binaries.len(), prefix.clone());
+        }
+        if let (Some(split), Some(fat)) = (split_already, binaries.first()) {
+            let cause = format!(
+                "it is split already, but {} is not; rebuild the artifact",
+                fat.path.display()
+            );
+            return Err(Refusal::Inconsistent.because(cause).in_file(split));
+        }
+        let packing = self.pack(binaries, &prefix_of, &mut devices)?;
+        self.check_one_build(&prefixes, &packing)?;
+        if devices.contains_key(&host_artifact) {
+            let cause = "the host artifact would share its name with a GPU's; name it otherwise";
+            return Err(Refusal::Inconsistent.because(cause).in_file(host_artifact));
+        }
+        Ok(Splitting { host_artifact, prefixes, hosts, packing, prefix_of, devices })
+    }
+
+    /// The prefixes that are there. A build lists some that it then leaves empty.
+    fn prefixes(&self, notes: &mut Notes) -> Result<Vec<String>> {
+        check_manifest_lists_something(self.input)?;
+        let mut prefixes = read_manifest(self.input)?;
+        if prefixes.is_empty() {
+            notes.about(
+                &self.input.join(MANIFEST),
+                NoteKind::NoCode,
+                "it is empty, and so is the artifact",
+            );
+        }
+        prefixes.retain(|prefix| self.input.join(prefix).symlink_metadata().is_ok());
+        Ok(prefixes)
+    }
+
+    fn scan(
+        &self,
+        prefix: &str,
+        all: &[String],
+        handlers: &[Handler],
+        notes: &mut Notes,
+    ) -> Result<Vec<Found>> {
+        let root = self.input.join(prefix);
+        if !root.is_dir() || !real_path(&root).starts_with(real_path(self.input)) {
+            return Err(Refusal::UnsafePath
+                .because("a prefix must be a folder in the artifact")
+                .in_file(root));
+        }
+        // What lies in a prefix within this one belongs to that.
+        let others = all.iter().map(|other| self.input.join(other));
+        let inner: Vec<_> =
+            others.filter(|other| *other != root && other.starts_with(&root)).collect();
+        let manifest = self.input.join(MANIFEST);
+        let mut tree = tree::scan(
+            Scanner::with_handlers(handlers.iter().copied()),
+            &root,
+            self.settings,
+            notes,
+        )?;
+        tree.retain(|found| {
+            found.path() != manifest && !inner.iter().any(|inner| found.path().starts_with(inner))
+        });
+        Ok(tree)
+    }
+
+    fn share_out_databases(
+        &self,
+        tree: &[Found],
+        prefix: &str,
+        devices: &mut BTreeMap<PathBuf, DeviceArtifact>,
+        notes: &mut Notes,
+    ) {
+        let mut dropped = BTreeSet::new();
+        for found in tree {
+            for (file, label) in found.database_files() {
+                let target = TargetId::of_label(label).bare();
+                if !found.database_is_for(&target, &self.settings.selection) {
+                    dropped.insert(target);
+                    continue;
+                }
+                let artifact = self.artifact(target.as_str());
+                let root = artifact.join(prefix);
+                let device = devices.entry(artifact).or_default();
+                device.databases.add(file, &root);
+                device.prefixes.insert(prefix.to_owned());
+            }
+        }
+        for target in dropped {
+            notes.add(
+                &self.input.join(prefix),
+                NoteKind::LeftOut,
+                format_args!("dropped the database files for {target}"),
+            );
+        }
+    }
+
+    /// A target's archive goes into the first prefix that has code for it.
+    fn pack(
+        &self,
+        binaries: Vec<PlannedBinary>,
+        prefix_of: &[String],
+        devices: &mut BTreeMap<PathBuf, DeviceArtifact>,
+    ) -> Result<Packing> {
+        Packing::plan(binaries, self.name, self.settings.clone(), |target, holders| {
+            let prefixes: BTreeSet<_> =
+                holders.iter().map(|&position| prefix_of[position].clone()).collect();
+            let first = prefixes.first().expect("each target has a binary");
+            let path = self.artifact(target).join(first).join(archive_path(self.name, target));
+            devices.entry(self.artifact(target)).or_default().prefixes.extend(prefixes);
+            Destination::of_target(path, target)
+        })
+    }
+
+    /// Refuses to leave an older build's code in any artifact of the output.
+    fn check_one_build(&self, prefixes: &[String], packing: &Packing) -> Result<()> {
+        let artifacts = if self.output.is_dir() { folders_in(self.output)? } else { Vec::new() };
+        for (_, artifact) in artifacts {
+            for prefix in prefixes {
+                let staying = packing.staying_in(&artifact.join(prefix).join(ARCHIVE_FOLDER))?;
+                staying
+                    .iter()
+                    .try_for_each(|path| packing.check_not_stale(path, Others::Shards))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Splitting {
+    fn declare(&self, guard: &mut Guard) -> Result<()> {
+        declare_artifact(&self.host_artifact, guard)?;
+        for (artifact, device) in &self.devices {
+            declare_artifact(artifact, guard)?;
+            device.databases.declare(guard);
+        }
+        self.packing.declare(guard);
+        self.hosts.declare(&self.packing.binaries, guard)
+    }
+
+    fn run(mut self) -> Result<SplitReport> {
+        let mut report = self.packing.write(|position, code| {
+            let mut metadata = Document::default();
+            metadata.map(2).str("target").str(&code.payload.id);
+            metadata.str("source_prefix").str(&self.prefix_of[position]).finish()
+        })?;
+        for (artifact, device) in &self.devices {
+            device.databases.write(&self.packing.settings.options.progress)?;
+            extend_manifest(artifact, &device.prefixes)?;
+        }
+        for root in self.prefixes.iter().map(|prefix| self.host_artifact.join(prefix)) {
+            fs::create_dir_all(&root).in_file(&root)?;
+        }
+        self.hosts.write(&self.packing)?;
+        extend_manifest(&self.host_artifact, &self.prefixes)?;
+        report.add_notes(self.hosts.notes);
+        Ok(report)
+    }
+}

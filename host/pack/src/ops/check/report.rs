@@ -1,0 +1,161 @@
+//! What a check tells its caller.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use kpack_base::{Error, ErrorKind, Result};
+use serde::de::value::StrDeserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::json;
+use crate::note::Notes;
+
+/// The likely cause of a [`Problem`]. It parses from its name in JSON, such as `missing_key`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The hidden `.kpack` folder is not there.
+    LostArchiveFolder,
+    /// No archive for the GPU is installed.
+    DevicePackageMissing,
+    /// A binary was moved away from its archives.
+    MovedLibrary,
+    /// The GPU's archive lacks some of a binary's code.
+    MissingKey,
+    /// A file cannot be read, or is not whole.
+    DamagedFile,
+    /// An object is not code for the GPU that it is filed under.
+    WrongCode,
+    /// A binary needs the shim, and would not find one that serves.
+    MissingShim,
+    /// An archive holds another build's code under a binary's keys.
+    OtherBuild,
+    /// A binary has GPU code, but was not built for the GPU.
+    NotBuiltForGpu,
+    /// A kernel database has files, but none for the GPU.
+    NoDatabaseForGpu,
+    /// A binary is a symbolic link, and its archives are beside the link and not beside the file.
+    LinkedInstall,
+    /// A GPU was named, and there is no GPU code at all.
+    NothingToCheck,
+}
+
+impl FromStr for Cause {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let name = typed.trim().to_ascii_lowercase().replace('-', "_");
+        Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name)).map_err(|error| {
+            Error::new(ErrorKind::InvalidArgument, error.to_string().replace("variant", "cause"))
+        })
+    }
+}
+
+/// One reason why the install would fail.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file or folder concerned.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// The GPU, if it concerns only one.
+    pub target: Option<String>,
+    /// Why, for programs.
+    pub cause: Cause,
+    /// What goes wrong.
+    pub message: String,
+    /// Why, and what to do.
+    pub hint: String,
+    /// Each path that the loader would try, and what is there.
+    pub tried: Vec<String>,
+}
+
+impl Problem {
+    pub(super) fn new(
+        path: &Path,
+        cause: Cause,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        Self {
+            path: path.to_owned(),
+            target: None,
+            cause,
+            message: message.into(),
+            hint: hint.into(),
+            tried: Vec::new(),
+        }
+    }
+
+    pub(super) fn on(self, target: impl ToString) -> Self {
+        Self { target: Some(target.to_string()), ..self }
+    }
+
+    /// Blames a file for an error. Running out of memory or descriptors is not its fault, and
+    /// leaves the question open, so that ends the check.
+    pub(super) fn damaged(path: &Path, error: Error) -> Result<Self> {
+        if error.is_exhaustion() || error.kind() == ErrorKind::Cancelled {
+            return Err(error.in_file(path));
+        }
+        let hint = "the file is damaged or unreadable; install its package again";
+        Ok(Self::new(error.path().unwrap_or(path), Cause::DamagedFile, error.cause(), hint))
+    }
+}
+
+/// A split binary that was checked.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckedBinary {
+    /// Where it is.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// How many wrappers it has.
+    pub wrappers: usize,
+    /// The checked targets on which all of them load.
+    pub loads_on: Vec<String>,
+}
+
+/// What [`check`](super::check) found.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// Whether there is no problem.
+    pub ok: bool,
+    /// Each split binary.
+    pub binaries: Vec<CheckedBinary>,
+    /// How many archives were checked.
+    pub archives: usize,
+    /// How many of their objects were decoded.
+    pub objects: usize,
+    /// One for each file and GPU that fails.
+    pub problems: Vec<Problem>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+    /// How many fat binaries were checked.
+    pub fat_binaries: usize,
+    /// How many kernel databases and folders of loose bundles were checked.
+    pub databases: usize,
+}
+
+impl CheckReport {
+    /// The problems, with those together that have one cause and one cure.
+    pub fn grouped_problems(&self) -> Vec<Vec<&Problem>> {
+        let mut groups = Vec::<Vec<_>>::new();
+        let mut positions = std::collections::HashMap::new();
+        for problem in &self.problems {
+            let position = *positions.entry((problem.cause, &problem.hint)).or_insert(groups.len());
+            if position == groups.len() {
+                groups.push(Vec::new());
+            }
+            groups[position].push(problem);
+        }
+        groups
+    }
+
+    pub(super) fn damaged(&mut self, path: &Path, error: Error) -> Result<()> {
+        self.problems.push(Problem::damaged(path, error)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! The steps of a check, in order.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use kpack_base::paths::real_path;
+use kpack_base::{Error, Progress, Result};
+
+use super::archives::Archives;
+use super::report::{Cause, CheckReport, Problem};
+use super::split_binaries::SplitBinaries;
+use super::survey::Survey;
+use super::{runtime, unsplit};
+use crate::names::ARCHIVE_FOLDER;
+use crate::note::{NoteKind, comma_separated};
+use crate::targets::{Selection, TargetId, TargetKind};
+
+/// How to [`check`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// The GPUs that must work. With none, each binary is held to what it was built for.
+    pub targets: Selection,
+    /// Causes that give a note in place of a problem.
+    pub allow: Vec<Cause>,
+    /// How many threads to use, or 0 for every core.
+    pub threads: usize,
+    /// Hears of the bytes that are decoded, and can cancel.
+    pub progress: Progress,
+}
+
+/// Checks every binary, archive and kernel database at `path`. [The module](super::super) has an
+/// example. What is wrong with the files is in the report; an error means that the check could
+/// not be made.
+pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
+    let gpus = gpus_of(&options.targets);
+    let mut report = CheckReport::default();
+    let mut survey = Survey::of(path, options.threads, &options.progress, &mut report)?;
+    let after_survey = report.problems.len();
+    let binaries = SplitBinaries::read(&survey.split, &mut report)?;
+    survey.archives.extend(binaries.installed_archives());
+    let archives =
+        Archives::verify(&survey.archives, options.threads, &options.progress, &mut report)?;
+    report.problems.splice(after_survey..after_survey, ruined_binaries(path, &survey, &archives)?);
+    binaries.check(&gpus, &archives, &options.progress, &mut report)?;
+    let fat = unsplit::read_fat(&survey.fat, &mut report)?;
+    unsplit::check(&fat, &survey, &gpus, &mut report)?;
+    if survey.split.is_empty() && !survey.archives.is_empty() {
+        check_lone_archives(path, &gpus, &archives, &mut report);
+    }
+    if survey.split.is_empty() && survey.archives.is_empty() {
+        report_nothing_split(path, &gpus, &mut report);
+    }
+    runtime::check(path, &survey, &fat, &mut report);
+    allow(&options.allow, &mut report);
+    report.ok = report.problems.is_empty();
+    Ok(report)
+}
+
+/// A family stands for each of its GPUs.
+fn gpus_of(selection: &Selection) -> Vec<TargetId> {
+    let expand = |target: &TargetId| match target.known_gpus() {
+        gpus if target.kind() == TargetKind::Family && !gpus.is_empty() => gpus,
+        _ => vec![target.clone()],
+    };
+    Selection::new(selection.targets().iter().flat_map(expand), Default::default())
+        .targets()
+        .to_vec()
+}
+
+/// With no binary to ask for its keys, a GPU needs only some code.
+fn check_lone_archives(
+    path: &Path,
+    gpus: &[TargetId],
+    archives: &Archives,
+    report: &mut CheckReport,
+) {
+    let present: BTreeSet<_> =
+        archives.contents.values().flat_map(|contents| &contents.targets).collect();
+    let hint = format!("there is code for {}", comma_separated(&present));
+    for gpu in gpus.iter().filter(|gpu| !present.iter().any(|label| unsplit::hip_takes(label, gpu)))
+    {
+        let message = format!("no archive has code for {gpu}");
+        report
+            .problems
+            .push(Problem::new(path, Cause::DevicePackageMissing, message, &hint).on(gpu));
+    }
+}
+
+fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport) {
+    if !gpus.is_empty() && report.fat_binaries + report.databases == 0 && report.problems.is_empty()
+    {
+        let hint = "name the folder that holds the libraries";
+        report.problems.push(Problem::new(
+            path,
+            Cause::NothingToCheck,
+            "there is no GPU code to check",
+            hint,
+        ));
+    } else if gpus.is_empty() && path.is_dir() {
+        report.notes.about(path, NoteKind::NoCode, "there is no archive and no split binary");
+    }
+}
+
+/// The files that an archive holds code for, but that no longer pass for a binary at all.
+fn ruined_binaries(tree: &Path, survey: &Survey, archives: &Archives) -> Result<Vec<Problem>> {
+    let real_tree = real_path(tree);
+    let mut ruined = BTreeSet::new();
+    for (archive, contents) in &archives.contents {
+        let folder = archive.parent().filter(|folder| folder.ends_with(ARCHIVE_FOLDER));
+        if let Some(root) = folder.and_then(|folder| folder.parent()?.strip_prefix(&real_tree).ok())
+        {
+            ruined.extend(
+                contents
+                    .by_binary
+                    .keys()
+                    .map(|name| root.join(name))
+                    .filter(|file| survey.plain_files.contains(file)),
+            );
+        }
+    }
+    let error = || Error::malformed("archives hold its GPU code, but it is not a split binary");
+    ruined.iter().map(|file| Problem::damaged(&tree.join(file), error())).collect()
+}
+
+fn allow(causes: &[Cause], report: &mut CheckReport) {
+    for problem in report.problems.extract_if(.., |problem| causes.contains(&problem.cause)) {
+        report.notes.about(
+            &problem.path,
+            NoteKind::Allowed,
+            format_args!("{} (allowed)", problem.message),
+        );
+    }
+}

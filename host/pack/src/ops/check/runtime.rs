@@ -1,0 +1,90 @@
+//! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::paths::real_path;
+use kpack_base::{Error, Result};
+use kpack_binary::Linkage;
+use kpack_binary::bundle::Bundle;
+use kpack_binary::shim::{Shim, is_from_shim, path_to_shim};
+
+use super::report::{Cause, CheckReport, Problem};
+use super::survey::Survey;
+use super::unsplit::FatFile;
+use crate::any_hip;
+use crate::hip_runtime::HipRuntime;
+use crate::note::NoteKind;
+
+/// A file that cannot be read is in the report already.
+pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut CheckReport) {
+    let mut shims = Shims::default();
+    let mut without_shim = Vec::new();
+    for binary in &survey.split {
+        let Ok(Some(linkage)) = Input::open(binary).and_then(|input| Linkage::read(&input)) else {
+            continue;
+        };
+        if linkage.imports().any(is_from_shim) {
+            // The dynamic linker starts from the folder of the name that it was given, even a link's.
+            let links = survey.links.get(&real_path(binary)).into_iter().flatten();
+            report.problems.extend(
+                [binary].into_iter().chain(links).find_map(|name| shims.problem_of(name, &linkage)),
+            );
+        } else if linkage.imports().any(|name| name == "__hipRegisterFatBinary") {
+            without_shim.push(binary);
+        }
+    }
+    let beside = || HipRuntime::in_folder(named.parent().filter(|_| !named.is_dir())?);
+    let Some(runtime) = survey.own_runtime.clone().or_else(beside).or_else(HipRuntime::installed)
+    else {
+        return;
+    };
+    if let Some(first) = without_shim.first().filter(|_| !runtime.reads_archives) {
+        let others = match without_shim.len() {
+            1 => String::new(),
+            count => format!(", like {} more split binaries,", count - 1),
+        };
+        let note = format!(
+            "it{others} needs a HIP with kpack support, and {runtime} has none; split with --any-hip, or run `kpack relink --any-hip`"
+        );
+        report.notes.about(first, NoteKind::Compatibility, note);
+    }
+    for binary in fat {
+        let newest = binary.bundles.iter().filter_map(Bundle::compression_version).max();
+        let unread = newest.filter(|version| !runtime.compressed_bundles().contains(version));
+        if let Some(first) = unread.and_then(HipRuntime::first_to_read) {
+            let note =
+                format!("its compressed bundles need HIP {first} or later, and {runtime} is older");
+            report.notes.about(&binary.path, NoteKind::Compatibility, note);
+        }
+    }
+}
+
+/// Each shim that has been read, by its real path.
+#[derive(Default)]
+struct Shims(HashMap<PathBuf, Result<Arc<Shim>>>);
+
+impl Shims {
+    fn problem_of(&mut self, binary: &Path, linkage: &Linkage) -> Option<Problem> {
+        let fault = match linkage.needed().find_map(path_to_shim) {
+            Some(path) => self.check(&binary.with_file_name(path), linkage).err()?.to_string(),
+            None => "it calls the shim, but no longer names it as a library that it needs".into(),
+        };
+        let hint = "a copy skipped the hidden .kpack folder, or the binary was moved; `kpack relink --any-hip` writes the shim again";
+        Some(Problem::new(binary, Cause::MissingShim, format!("it does not start: {fault}"), hint))
+    }
+
+    fn check(&mut self, path: &Path, linkage: &Linkage) -> Result<()> {
+        let read = || any_hip::read_shim(path).map(Arc::new);
+        let shim = self.0.entry(real_path(path)).or_insert_with(read).clone()?;
+        let lacking = linkage.imports().find(|name| is_from_shim(name) && !shim.exports(name));
+        let cause = match lacking {
+            _ if shim.machine != linkage.machine => "it is for another architecture".into(),
+            Some(name) => format!("it is too old to have {name}"),
+            None => return Ok(()),
+        };
+        Err(Error::malformed(cause).in_file(path))
+    }
+}

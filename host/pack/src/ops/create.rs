@@ -1,0 +1,85 @@
+//! Building an archive from files.
+
+use std::path::Path;
+
+use kpack_base::output::named_by_user;
+use kpack_base::{Progress, Result};
+use kpack_load::Archive;
+
+use crate::guard::{Content, Guard};
+use crate::plan::Plan;
+use crate::writer::revision::{Draft, NewEntry};
+use crate::writer::{ArchiveReport, ArchiveWriter, ManifestOptions, NewObject, WriteOptions};
+
+/// How to [`create`] an archive.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CreateOptions {
+    /// The name of the binaries that it serves. The default is its file stem.
+    pub group: Option<String>,
+    /// A label for its GPUs. The default is the first target.
+    pub family: Option<String>,
+    /// Also write a manifest that lists it.
+    pub manifest: Option<ManifestOptions>,
+    /// How objects are stored.
+    pub write: WriteOptions,
+    /// How many threads compress, or 0 for every core.
+    pub threads: usize,
+    /// Hears of the bytes that are done, and can cancel.
+    pub progress: Progress,
+}
+
+/// Builds an archive from files.
+///
+/// ```
+/// use kpack_host::ops::{NewObject, create};
+///
+/// # let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/firmware_gfx1100.hsaco");
+/// # let folder = tempfile::tempdir()?;
+/// let objects = [NewObject::new("gemm", "gfx1100".parse()?, file)];
+/// let report = create(&folder.path().join("blas.kpack"), &objects, &Default::default())?;
+/// assert_eq!(report.objects, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn create(
+    archive: &Path,
+    objects: &[NewObject],
+    options: &CreateOptions,
+) -> Result<ArchiveReport> {
+    plan_create(archive, objects, options)?.run()
+}
+
+/// Plans to [`create`] an archive.
+pub fn plan_create(
+    archive: &Path,
+    objects: &[NewObject],
+    options: &CreateOptions,
+) -> Result<Plan<ArchiveReport>> {
+    let path = named_by_user(archive)?;
+    let mut guard = Guard::default();
+    if let Some(manifest) = &options.manifest {
+        manifest.declare(&path, &mut guard)?;
+    }
+    let entries = objects
+        .iter()
+        .map(|object| NewEntry::of_file(object, &mut guard))
+        .collect::<Result<Vec<_>>>()?;
+    let names = entries.iter().map(|entry| (entry.key.clone(), entry.target.clone()));
+    guard.writes(path.clone(), Content::Archive(names.collect()));
+    let options = options.clone();
+    guard.approve(move || {
+        let group = options
+            .group
+            .unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+        let family =
+            options.family.or_else(|| Some(entries.first()?.target.clone())).unwrap_or_default();
+        let mut writer = ArchiveWriter::create(&path, &group, &family, &options.write)?;
+        let draft = Draft { entries, options: options.write };
+        let report = draft.fill(&mut writer, &path, options.threads, &options.progress)?;
+        writer.commit()?;
+        if let Some(manifest) = &options.manifest {
+            manifest.write(&Archive::open(&path)?)?;
+        }
+        Ok(report)
+    })
+}

@@ -1,0 +1,134 @@
+//! Writing code objects out as files.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use kpack_base::output::{confined, named_by_user, portable, write_file};
+use kpack_base::{InFile, Progress, Refusal, Result};
+use serde::Serialize;
+
+use crate::guard::{Content, Guard, check_apart};
+use crate::json;
+use crate::note::Notes;
+use crate::plan::Plan;
+use crate::scan::contents::{Filter, Object};
+use crate::targets::{Reach, Selection, TargetId};
+
+/// How to [`extract`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExtractOptions {
+    /// Which objects. Selecting none is an error.
+    pub filter: Filter,
+    /// Hears of the bytes that are written, and can cancel.
+    pub progress: Progress,
+}
+
+/// What was extracted.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ExtractReport {
+    /// The files that were written.
+    #[serde(serialize_with = "json::paths")]
+    pub files: Vec<PathBuf>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// Writes the objects of anything that [`list`](super::list) takes to `folder/KEY.TARGET.hsaco`.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// # let folder = tempfile::tempdir()?;
+/// kpack_host::ops::extract(library.as_ref(), folder.path(), &Default::default())?;
+/// assert!(folder.path().join("libfat.so#0.gfx1100.hsaco").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn extract(path: &Path, folder: &Path, options: &ExtractOptions) -> Result<ExtractReport> {
+    plan_extract(path, folder, options)?.run()
+}
+
+fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
+    let name = portable(&format!("{}.{}.hsaco", object.key, object.target));
+    Ok(folder.join(confined(&name).in_file(object.file)?))
+}
+
+/// Plans an [`extract`]. It reads no code yet.
+pub fn plan_extract(
+    path: &Path,
+    folder: &Path,
+    options: &ExtractOptions,
+) -> Result<Plan<ExtractReport>> {
+    if path.is_dir() {
+        check_apart(path, folder)?;
+    }
+    let mut sources = BTreeSet::from([path.to_owned()]);
+    let mut destinations = BTreeSet::new();
+    let mut total = 0_u64;
+    options.filter.visit(path, |object| {
+        total = total.saturating_add(object.size);
+        sources.insert(object.file.to_owned());
+        destinations.insert(destination(folder, &object)?);
+        Ok(())
+    })?;
+    let mut guard = Guard::inside(folder);
+    sources.iter().for_each(|source| guard.reads(source));
+    destinations.into_iter().for_each(|file| guard.writes(file, Content::Named));
+
+    let path = path.to_owned();
+    let folder = folder.to_owned();
+    let options = options.clone();
+    guard.approve(move || {
+        let mut files = Vec::new();
+        let mut written = HashSet::new();
+        let mut done = 0;
+        let notes = options.filter.visit(&path, |object| {
+            let to = destination(&folder, &object)?;
+            let bytes = (object.read)()?;
+            if written.insert(to.clone()) {
+                write_file(&to, &bytes)?;
+                files.push(to);
+            } else if std::fs::read(&to).in_file(&to)? != bytes {
+                let cause =
+                    format!("another object is already {}; extract them apart", to.display());
+                return Err(Refusal::Ambiguous.because(cause).in_file(object.file));
+            }
+            done += object.size;
+            options.progress.report(done, total)
+        })?;
+        Ok(ExtractReport { files, notes })
+    })
+}
+
+/// Plans to write the object with exactly this key and target to `file`.
+pub fn plan_extract_one(
+    path: &Path,
+    key: &str,
+    target: &TargetId,
+    file: &Path,
+) -> Result<Plan<ExtractReport>> {
+    check_apart(path, file)?;
+    let mut guard = Guard::default();
+    guard.reads(path);
+    let mut bytes = None;
+    let filter = Filter {
+        key: Some(key.to_owned()),
+        targets: Selection::new([target.clone()], Reach::WithVariants),
+    };
+    let notes = filter.visit(path, |object| {
+        if bytes.is_none() && TargetId::of_label(object.target) == *target {
+            bytes = Some((object.read)()?);
+        }
+        Ok(())
+    })?;
+    let missing = || {
+        Refusal::Ambiguous.because(format!("{key} is there only for feature variants of {target}"))
+    };
+    let bytes = bytes.ok_or_else(missing).in_file(path)?;
+    let file = named_by_user(file)?;
+    guard.writes(file.clone(), Content::Named);
+    guard.approve(move || {
+        write_file(&file, &bytes).map(|()| ExtractReport { files: vec![file], notes })
+    })
+}

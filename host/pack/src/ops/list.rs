@@ -1,0 +1,76 @@
+//! Listing the code objects of a path.
+
+use std::path::{Path, PathBuf};
+
+use kpack_base::{Progress, Result};
+use kpack_load::Archive;
+use serde::Serialize;
+
+use crate::json;
+use crate::note::Notes;
+use crate::scan::contents;
+
+/// How to [`list`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ListOptions {
+    /// Can cancel the listing.
+    pub progress: Progress,
+}
+
+/// One code object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ListedObject {
+    /// Its key, or the one that it would have in an archive.
+    pub key: String,
+    /// The target that it is filed under.
+    pub target: String,
+    /// Its length once decoded.
+    pub size: u64,
+    /// The file that holds it.
+    #[serde(serialize_with = "json::path")]
+    pub file: PathBuf,
+}
+
+/// What [`list`] found.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ListReport {
+    /// The group, if the path is an archive.
+    pub group: Option<String>,
+    /// The family, if the path is an archive.
+    pub family: Option<String>,
+    /// Each object, once.
+    pub objects: Vec<ListedObject>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// Lists the objects of an archive, a bundle, a fat or split binary, or a folder of them.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// let report = kpack_host::ops::list(library.as_ref(), &Default::default())?;
+/// assert_eq!(report.objects[0].key, "libfat.so#0");
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn list(path: &Path, options: &ListOptions) -> Result<ListReport> {
+    let mut objects = Vec::new();
+    let notes = contents::visit_all(path, &mut |object| {
+        let contents::Object { key, target, size, file, .. } = object;
+        objects.push(ListedObject {
+            key: key.to_owned(),
+            target: target.to_owned(),
+            size,
+            file: file.to_owned(),
+        });
+        options.progress.check()
+    })?;
+    let archive = Archive::open(path).ok();
+    let index = archive.as_ref().map(Archive::index);
+    let group = index.map(|index| index.group().to_owned());
+    let family = index.map(|index| index.family().to_owned());
+    Ok(ListReport { group, family, objects, notes })
+}

@@ -1,0 +1,61 @@
+//! Every operation of the `kpack` command, as a function.
+//!
+//! Each takes options, and gives a report that serializes to what `--json` prints. One that writes
+//! also has a `plan_` form, which makes every check and gives a [`Plan`] without writing anything.
+//! The options hold a `Progress`, which hears how far the work has come and can cancel it.
+//!
+//! ```
+//! use kpack_host::ops::{self, CheckOptions, PruneOptions, Reach, Selection};
+//!
+//! # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+//! # let folder = tempfile::tempdir()?;
+//! # let out = folder.path();
+//! ops::split(library.as_ref(), out, &Default::default())?;
+//!
+//! let keep = Selection::parse(&["gfx1100"], Reach::Loadable)?;
+//! assert_eq!(ops::prune(out, &keep, &PruneOptions::default())?.removals.len(), 4);
+//!
+//! let mut options = CheckOptions::default();
+//! options.targets = keep;
+//! assert!(ops::check(out, &options)?.ok);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod artifacts;
+mod check;
+mod create;
+mod extract;
+mod kernels;
+mod list;
+mod normalize;
+mod place;
+mod prune;
+mod relink;
+mod scan;
+mod split;
+mod unbundle;
+mod update;
+mod wheel;
+
+pub use artifacts::*;
+pub use check::*;
+pub use create::*;
+pub use extract::*;
+pub use kernels::*;
+pub use list::*;
+pub use normalize::*;
+pub use place::*;
+pub use prune::*;
+pub use relink::*;
+pub use scan::*;
+pub use split::*;
+pub use unbundle::*;
+pub use update::*;
+pub use wheel::*;
+
+pub use crate::note::{Note, NoteKind, Notes};
+pub use crate::plan::{Action, Change, Plan};
+pub use crate::pruning::Removal;
+pub use crate::scan::contents::Filter;
+pub use crate::targets::{Reach, Selection, TargetId, TargetKind};
+pub use crate::writer::{ArchiveReport, ManifestOptions, NewObject};

@@ -1,0 +1,194 @@
+//! Changing where split binaries look for their archives, and attaching the shim to them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::paths::real_path;
+use kpack_base::{Error, ErrorKind, InFile, Progress, Result, sys};
+use kpack_binary::shim::{Shim, path_to_shim};
+use kpack_binary::{Linkage, read_split_binary};
+use kpack_core::search::TARGET_PLACEHOLDER;
+use serde::Serialize;
+
+use crate::guard::{Content, Guard};
+use crate::names::relative_to;
+use crate::note::{NoteKind, Notes};
+use crate::plan::{Action, Plan};
+use crate::rewriting::{PendingRewrite, binaries_in};
+use crate::{any_hip, json};
+use kpack_core::marker::encode_stamped;
+
+/// How to [`relink`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RelinkOptions {
+    /// The new search paths of one binary, from its folder. With none, each keeps its own.
+    pub search_paths: Vec<String>,
+    /// Attach the shim, and write it beside the archives.
+    pub any_hip: bool,
+    /// A `libkpack_hip.so` to attach in place of the built-in one. It implies `any_hip`.
+    pub shim: Option<PathBuf>,
+    /// Change a signed Windows binary, and drop its signature.
+    pub drop_signature: bool,
+    /// Can cancel the work.
+    pub progress: Progress,
+}
+
+/// One binary that was relinked.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Relinked {
+    /// Where it is.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// Where it now looks for its archives.
+    pub search_paths: Vec<String>,
+    /// The shim that it was attached to.
+    #[serde(serialize_with = "json::optional_path")]
+    pub shim: Option<PathBuf>,
+}
+
+/// What [`relink`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RelinkReport {
+    /// Each binary.
+    pub binaries: Vec<Relinked>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// Changes each split binary that is named, and each one in a folder that is.
+///
+/// ```
+/// use kpack_host::ops::{RelinkOptions, relink, split};
+///
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// # let out = tempfile::tempdir()?;
+/// split(library.as_ref(), out.path(), &Default::default())?;
+/// let mut options = RelinkOptions::default();
+/// options.search_paths = vec!["../gpu/fat_@GFXARCH@.kpack".into()];
+/// let report = relink(&[out.path().join("libfat.so")], &options)?;
+/// assert_eq!(report.binaries[0].search_paths, options.search_paths);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<RelinkReport> {
+    plan_relink(paths, options)?.run()
+}
+
+/// Plans to [`relink`].
+pub fn plan_relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<Plan<RelinkReport>> {
+    let binaries = match paths {
+        _ if options.search_paths.is_empty() => binaries_in(paths)?,
+        [binary] => vec![binary.clone()],
+        _ => return Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary")),
+    };
+    if binaries.is_empty() {
+        let error = kpack_base::Refusal::NothingToDo.because("there is no split binary");
+        return Err(error.in_file(paths.first().map_or(Path::new("."), PathBuf::as_path)));
+    }
+    let mut relinking = Relinking {
+        options: options.clone(),
+        shim: any_hip::choose_shim(options.any_hip, options.shim.as_deref())?,
+        pending: Vec::new(),
+        shims: BTreeMap::new(),
+        report: RelinkReport::default(),
+    };
+    binaries.iter().try_for_each(|path| relinking.add(path).in_file(path))?;
+
+    let mut guard = Guard::default();
+    binaries.iter().for_each(|path| guard.changes(path, Action::Replace));
+    relinking.shims.keys().for_each(|path| guard.writes(path.clone(), Content::Named));
+    guard.approve(move || relinking.run())
+}
+
+struct Relinking {
+    options: RelinkOptions,
+    shim: Option<Shim>,
+    pending: Vec<PendingRewrite>,
+    /// Each place that needs a copy of the shim, and who may read the binaries that need it.
+    shims: BTreeMap<PathBuf, u32>,
+    report: RelinkReport,
+}
+
+impl Relinking {
+    fn add(&mut self, path: &Path) -> Result<()> {
+        let input = Arc::new(Input::open(path)?);
+        let split = read_split_binary(&input)?;
+        let marker = split.marker()?;
+        let mut search_paths = self.options.search_paths.clone();
+        if search_paths.is_empty() {
+            search_paths.extend(marker.search_paths().map(str::to_owned));
+        }
+        let new_marker =
+            encode_stamped(marker.kernel_name(), &search_paths, &Vec::from_iter(marker.stamps()));
+        let mut rewrite =
+            kpack_binary::plan_relink(&input, &new_marker, self.options.drop_signature)?;
+
+        let real = real_path(path);
+        let linkage = Linkage::read(&input)?;
+        let attached = linkage.as_ref().and_then(|linkage| linkage.needed().find_map(path_to_shim));
+        // A library that was moved away from its archives has left its shim behind too.
+        let has_lost_shim = attached.is_some_and(|shim| !real.with_file_name(shim).exists());
+        if has_lost_shim && self.shim.is_none() {
+            self.shim = any_hip::choose_shim(true, None)?;
+        }
+        let mut shim_file = None;
+        if let Some(shim) = &self.shim {
+            let name = attached
+                .and_then(|old| old.rsplit('/').next())
+                .map_or(any_hip::shim_name(None), str::to_owned);
+            let file = archive_folder(&real, &search_paths).join(name);
+            let attach = kpack_binary::plan_attach(
+                &rewrite.preview(&input),
+                shim,
+                &relative_to(&real, &file)?,
+            )?;
+            rewrite = rewrite.then(attach);
+            *self.shims.entry(file.clone()).or_default() |= sys::readers(input.metadata());
+            shim_file = Some(file);
+        }
+        rewrite.notes.iter().for_each(|note| self.report.notes.about(path, NoteKind::Layout, note));
+        self.pending.push(PendingRewrite::new(&input, rewrite));
+        self.report.binaries.push(Relinked {
+            path: path.to_owned(),
+            search_paths,
+            shim: shim_file,
+        });
+        Ok(())
+    }
+
+    fn run(mut self) -> Result<RelinkReport> {
+        if let Some(shim) = &self.shim {
+            any_hip::add_caveats(
+                self.pending.iter().map(|change| &*change.path),
+                shim,
+                &mut self.report.notes,
+            )?;
+            self.shims
+                .iter()
+                .try_for_each(|(path, &readers)| any_hip::write_shim(shim, path, readers))?;
+        }
+        for change in &self.pending {
+            self.options.progress.check()?;
+            change.write()?;
+        }
+        Ok(self.report)
+    }
+}
+
+/// The first folder that a binary's search paths lead to and that exists, or else the first.
+fn archive_folder(binary: &Path, search_paths: &[String]) -> PathBuf {
+    let folder_of = |search_path: &String| {
+        let is_fixed = |path: &&Path| !path.to_string_lossy().contains(TARGET_PLACEHOLDER);
+        let relative = Path::new(search_path);
+        let is_folder = binary.with_file_name(relative).is_dir();
+        let fixed = relative.ancestors().skip((!is_folder).into()).find(is_fixed);
+        real_path(&binary.with_file_name(fixed.unwrap_or(Path::new(""))))
+    };
+    let folders: Vec<_> = search_paths.iter().map(folder_of).collect();
+    folders.iter().find(|folder| folder.is_dir()).or(folders.first()).cloned().unwrap_or_default()
+}

@@ -1,0 +1,115 @@
+//! What a tree holds, and what each target costs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use kpack_base::{Progress, Result};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::names::kernel_name;
+use crate::scan::{Kind, inventory};
+
+/// How to [`scan`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ScanOptions {
+    /// How many threads read files, or 0 for every core.
+    pub threads: usize,
+    /// Can cancel the scan.
+    pub progress: Progress,
+}
+
+/// What a [`ScannedFile`] is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileKind {
+    /// An executable or shared library that holds GPU code.
+    Fat,
+    /// One whose GPU code has moved to archives.
+    Split,
+    /// A `.kpack` archive.
+    Archive,
+    /// An offload bundle that is a file of its own.
+    Bundle,
+    /// A file of the kernel database with this name.
+    Database(String),
+    /// A symbolic link.
+    Symlink,
+    /// A device, FIFO or socket.
+    Special,
+    /// Any other file.
+    Other,
+}
+
+/// One file or link of a tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScannedFile {
+    /// Its path under the tree, with `%XX` for a byte that is not UTF-8.
+    pub path: String,
+    /// What it is.
+    pub kind: FileKind,
+    /// By target: decoded bytes in bundles, and stored bytes in archives and databases.
+    pub bytes: BTreeMap<String, u64>,
+}
+
+impl Serialize for ScannedFile {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // The broad kinds are those of AMD's scanner.
+        let (kind, format) = match &self.kind {
+            FileKind::Fat => ("bundled", None),
+            FileKind::Database(name) => ("database", Some(&**name)),
+            FileKind::Symlink => ("symlink", None),
+            FileKind::Split => ("opaque", Some("split")),
+            FileKind::Archive => ("opaque", Some("archive")),
+            FileKind::Bundle => ("opaque", Some("bundle")),
+            FileKind::Special => ("opaque", Some("special")),
+            FileKind::Other => ("opaque", None),
+        };
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("path", &self.path)?;
+        fields.serialize_entry("kind", kind)?;
+        fields.serialize_entry("targets", &Vec::from_iter(self.bytes.keys()))?;
+        fields.serialize_entry("bytes", &self.bytes)?;
+        if let Some(format) = format {
+            fields.serialize_entry("format", format)?;
+        }
+        fields.end()
+    }
+}
+
+/// What [`scan`] found.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ScanReport {
+    /// Every file and link, in sorted order.
+    pub files: Vec<ScannedFile>,
+}
+
+/// Tells what each file of a tree is, and how many bytes each target takes in it.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// let report = kpack_host::ops::scan(library.as_ref(), &Default::default())?;
+/// assert!(report.files[0].bytes["gfx1100"] > 0);
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
+    let mut files = Vec::new();
+    inventory::visit(tree, options.threads, &options.progress, |stock| {
+        let kind = match stock.kind {
+            Kind::Bundled => FileKind::Fat,
+            Kind::Split => FileKind::Split,
+            Kind::Archive => FileKind::Archive,
+            Kind::Bundle => FileKind::Bundle,
+            Kind::Database(database) => FileKind::Database(database.name.clone()),
+            Kind::Symlink(_) => FileKind::Symlink,
+            Kind::Special => FileKind::Special,
+            Kind::Opaque | Kind::Directory => FileKind::Other,
+        };
+        files.push(ScannedFile { path: kernel_name(stock.relative), kind, bytes: stock.targets });
+        Ok(())
+    })?;
+    Ok(ScanReport { files })
+}

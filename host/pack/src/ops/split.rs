@@ -1,0 +1,139 @@
+//! The main job: a tree of fat binaries becomes host binaries and one archive per target.
+
+use std::path::Path;
+
+use kpack_base::Result;
+use kpack_base::paths::real_path;
+use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_load::Archive;
+
+use crate::guard::{Guard, check_apart};
+use crate::names::{ARCHIVE_FOLDER, archive_path, check_name, kernel_name};
+use crate::note::NoteKind;
+use crate::plan::Plan;
+use crate::scan::Scanner;
+use crate::splitting::packing::{Destination, Packing};
+use crate::splitting::stale::Others;
+use crate::splitting::tree::{self, HostTree, Mount, TreeLayout};
+use crate::splitting::{Settings, SplitOptions, SplitReport};
+use crate::targets::TargetId;
+use crate::{any_hip, mirror};
+
+/// Mirrors a file or tree into `output`, with its GPU code in `output/.kpack/GROUP_<target>.kpack`.
+///
+/// Every binary is planned before anything is written, and the input is never changed.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// # let output = tempfile::tempdir()?;
+/// let report = kpack_host::split(library.as_ref(), output.path(), &Default::default())?;
+/// assert!(report.bytes_after < report.bytes_before);
+/// assert!(output.path().join(".kpack/libfat.so_gfx1100.kpack").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn split(input: &Path, output: &Path, options: &SplitOptions) -> Result<SplitReport> {
+    plan_split(input, output, options)?.run()
+}
+
+/// Plans a [`split`].
+pub fn plan_split(
+    input: &Path,
+    output: &Path,
+    options: &SplitOptions,
+) -> Result<Plan<SplitReport>> {
+    plan_tree(input, output, None, options)
+}
+
+/// Plans a split into the one archive `.kpack/GROUP-FAMILY.kpack`, as AMD's `pack_tree` makes.
+///
+/// The archive declares the `declared` targets even if there is no code for them.
+pub fn plan_pack_tree(
+    input: &Path,
+    output: &Path,
+    family: &str,
+    declared: &[TargetId],
+    options: &SplitOptions,
+) -> Result<Plan<SplitReport>> {
+    check_name(family)?;
+    plan_tree(input, output, Some(FamilyArchive { family, declared }), options)
+}
+
+/// One archive for every target.
+#[derive(Clone, Copy)]
+struct FamilyArchive<'a> {
+    family: &'a str,
+    declared: &'a [TargetId],
+}
+
+fn plan_tree(
+    input: &Path,
+    output: &Path,
+    single: Option<FamilyArchive<'_>>,
+    options: &SplitOptions,
+) -> Result<Plan<SplitReport>> {
+    let group = options.group.clone().unwrap_or_else(|| default_group(input));
+    check_name(&group)?;
+    check_apart(input, output)?;
+    let settings = Settings::new(options)?;
+    let mut hosts = HostTree::default();
+    let found = tree::scan(Scanner::with_handlers([]), input, &settings, &mut hosts.notes)?;
+
+    let path_for = |target: &str| match single {
+        Some(single) => format!("{ARCHIVE_FOLDER}/{group}-{}.kpack", single.family),
+        None => archive_path(&group, target),
+    };
+    let layout = TreeLayout {
+        search_path: path_for(TARGET_PLACEHOLDER),
+        also_beside: single.is_none(),
+        shim_path: format!("{ARCHIVE_FOLDER}/{}", any_hip::shim_name(None)),
+    };
+    let binaries =
+        hosts.add(found, &Mount { output, prefix: Path::new("") }, &layout, 0, &settings)?;
+    let mut packing = Packing::plan(binaries, &group, settings, |target, _| {
+        let path = output.join(path_for(target));
+        match single {
+            Some(single) => Destination {
+                path,
+                family: single.family.to_owned(),
+                declared: single.declared.to_vec(),
+            },
+            None => Destination::of_target(path, target),
+        }
+    })?;
+    hosts.settle_archives(&packing, Others::None)?;
+    if packing.binaries.is_empty() {
+        hosts.notes.about(input, NoteKind::Unchanged, "no GPU code to move; copied unchanged");
+    }
+
+    let mut guard = Guard::inside(output);
+    guard.reads(input);
+    if has_archive_of(output, &group) {
+        guard.trusts(output);
+    }
+    packing.declare(&mut guard);
+    hosts.declare(&packing.binaries, &mut guard)?;
+    let input = input.to_owned();
+    let output = output.to_owned();
+    guard.approve(move || {
+        mirror::make_root(&input, &output)?;
+        let mut report = packing.write(|_, _| Vec::new())?;
+        hosts.write(&packing)?;
+        report.add_notes(hosts.notes);
+        Ok(report)
+    })
+}
+
+/// The input's name, without what a group cannot have in it.
+fn default_group(input: &Path) -> String {
+    let real = real_path(input);
+    let name = kernel_name(input.file_name().or(real.file_name()).unwrap_or_default().as_ref());
+    name.replace(TARGET_PLACEHOLDER, "GFXARCH").replace('\\', "_")
+}
+
+/// Whether an earlier split of this group has filled the folder.
+fn has_archive_of(output: &Path, group: &str) -> bool {
+    let files = kpack_base::rocm::children(&output.join(ARCHIVE_FOLDER), group);
+    files
+        .iter()
+        .any(|file| Archive::open(file).is_ok_and(|archive| archive.index().group() == group))
+}

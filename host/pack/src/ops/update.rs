@@ -1,0 +1,165 @@
+//! Adding, replacing and removing an archive's entries, and recompressing it.
+
+use std::path::Path;
+
+use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
+use kpack_core::archive::{Entry, Scheme};
+use kpack_load::Archive;
+
+use crate::guard::Guard;
+use crate::plan::{Action, Plan};
+use crate::targets::{Selection, TargetId};
+use crate::writer::revision::{Draft, NewEntry};
+use crate::writer::{ArchiveReport, ManifestOptions, NewObject, WriteOptions};
+
+/// What to [`update`]. Setting `scheme`, `level` or `plain` recompresses every entry.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct UpdateOptions {
+    /// Entries that the archive must not have yet.
+    pub add: Vec<NewObject>,
+    /// Entries that it must have.
+    pub replace: Vec<NewObject>,
+    /// Keys to remove, for the targets of `remove_from`.
+    pub remove: Vec<String>,
+    /// The targets that `remove` is about. The default is all.
+    pub remove_from: Selection,
+    /// Targets whose every key is removed.
+    pub remove_targets: Vec<TargetId>,
+    /// Another way to store objects.
+    pub scheme: Option<Scheme>,
+    /// Another zstd level.
+    pub level: Option<i32>,
+    /// Write AMD's plain layout.
+    pub plain: bool,
+    /// Also write a manifest. Alone, it leaves the archive as it is.
+    pub manifest: Option<ManifestOptions>,
+    /// How many threads compress, or 0 for every core.
+    pub threads: usize,
+    /// Hears of the bytes that are done, and can cancel.
+    pub progress: Progress,
+}
+
+/// Replaces an archive, in one step, with a changed version of itself.
+///
+/// ```
+/// use kpack_host::ops::{UpdateOptions, update};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let archive = folder.path().join("a.kpack");
+/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/archives/test_zstd.kpack"), &archive)?;
+/// let mut options = UpdateOptions::default();
+/// options.remove_targets = vec!["gfx1101".parse()?];
+/// assert_eq!(update(&archive, &options)?.objects, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn update(archive: &Path, options: &UpdateOptions) -> Result<ArchiveReport> {
+    plan_update(archive, options)?.run()
+}
+
+/// Plans an [`update`].
+pub fn plan_update(path: &Path, options: &UpdateOptions) -> Result<Plan<ArchiveReport>> {
+    let archive = Archive::open(path)?;
+    let mut guard = Guard::default();
+    if let Some(manifest) = &options.manifest {
+        manifest.declare(path, &mut guard)?;
+    }
+    let recompression = options.recompression(&archive).in_file(path)?;
+    let has_edits = !(options.add.is_empty()
+        && options.replace.is_empty()
+        && options.remove.is_empty()
+        && options.remove_targets.is_empty());
+    let options = options.clone();
+    if has_edits || recompression.is_some() {
+        let draft = options.draft(&archive, recompression, &mut guard).in_file(path)?;
+        guard.changes(path, Action::Replace);
+        return guard.approve(move || {
+            draft.replace(&archive, options.manifest.as_ref(), options.threads, &options.progress)
+        });
+    }
+    let nothing = || {
+        Error::new(ErrorKind::InvalidArgument, "there is nothing to do; see `kpack update --help`")
+    };
+    let manifest = options.manifest.ok_or_else(nothing)?;
+    guard.approve(move || {
+        manifest.write(&archive)?;
+        let objects = archive.index().entries().len();
+        Ok(ArchiveReport {
+            path: archive.path().to_owned(),
+            objects,
+            bytes: archive.input.len(),
+            ..Default::default()
+        })
+    })
+}
+
+fn absent(what: String) -> Error {
+    Error::new(ErrorKind::KernelNotFound, format!("it has no {what}"))
+}
+
+impl UpdateOptions {
+    fn recompression(&self, archive: &Archive) -> Result<Option<WriteOptions>> {
+        let scheme = self.scheme.unwrap_or(archive.index().scheme());
+        if self.level.is_some() && scheme != Scheme::Zstd {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "--level is for zstd; add --compression zstd",
+            ));
+        }
+        let level = self.level.unwrap_or(WriteOptions::default().level);
+        let is_asked_for = self.scheme.is_some() || self.level.is_some() || self.plain;
+        Ok(is_asked_for.then_some(WriteOptions { scheme, level, plain: self.plain }))
+    }
+
+    fn draft(
+        &self,
+        archive: &Archive,
+        recompression: Option<WriteOptions>,
+        guard: &mut Guard,
+    ) -> Result<Draft> {
+        let has_target =
+            |entry: &Entry<'_>, target: &TargetId| TargetId::of_label(entry.target) == *target;
+        let has_key = |entry: &Entry<'_>, key: &String| {
+            entry.key == key && self.remove_from.includes_label(entry.target)
+        };
+        let entries = || archive.index().entries();
+        if let Some(key) =
+            self.remove.iter().find(|key| !entries().any(|entry| has_key(&entry, key)))
+        {
+            return Err(absent(format!("entry {key} to remove")));
+        }
+        if let Some(target) = self
+            .remove_targets
+            .iter()
+            .find(|target| !entries().any(|entry| has_target(&entry, target)))
+        {
+            return Err(absent(format!("code for {target} to remove")));
+        }
+        let stays = |entry: &Entry<'_>| {
+            !self.remove.iter().any(|key| has_key(entry, key))
+                && !self.remove_targets.iter().any(|target| has_target(entry, target))
+        };
+        let mut draft = Draft::of_archive(archive, stays, recompression)?;
+        for object in &self.replace {
+            let new = NewEntry::of_file(object, guard)?;
+            let missing =
+                || absent(format!("entry {} for {} to replace; use --add", new.key, new.target));
+            let old = find(&mut draft, &new).ok_or_else(missing)?;
+            old.size = new.size;
+            old.origin = new.origin;
+        }
+        for object in &self.add {
+            let new = NewEntry::of_file(object, guard)?;
+            if find(&mut draft, &new).is_some() {
+                let cause = format!("it has {} for {}; use --replace", new.key, new.target);
+                return Err(Refusal::WouldLoseCode.because(cause));
+            }
+            draft.entries.push(new);
+        }
+        Ok(draft)
+    }
+}
+
+fn find<'a>(draft: &'a mut Draft, new: &NewEntry) -> Option<&'a mut NewEntry> {
+    draft.entries.iter_mut().find(|old| old.key == new.key && old.target == new.target)
+}

@@ -1,0 +1,216 @@
+//! Planning the split of a wheel.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use kpack_base::output::WorkFolder;
+use kpack_base::{Error, InFile, Refusal, Result};
+use kpack_core::search::TARGET_PLACEHOLDER;
+use serde::Serialize;
+
+use super::devices::Device;
+use super::layout::{Layout, Payload};
+use super::metadata::Identity;
+use super::options::WheelOptions;
+use super::source::Source;
+use super::survey::{self, Reason, Role};
+use crate::guard::{Guard, check_apart};
+use crate::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
+use crate::note::{NoteKind, Notes};
+use crate::plan::Plan;
+use crate::splitting::binary::{Placement, PlannedBinary};
+use crate::splitting::packing::{Destination, Packing};
+use crate::splitting::{Settings, SplitReport};
+use crate::{any_hip, json};
+
+/// What [`split_wheel`] did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WheelReport {
+    /// The new wheels: first the devices', then the host's.
+    #[serde(serialize_with = "json::paths")]
+    pub wheels: Vec<PathBuf>,
+    /// What became of the binaries. An archive's path is the one that it has in its wheel.
+    #[serde(flatten)]
+    pub split: SplitReport,
+}
+
+/// Splits a wheel, or the folder that one unpacks to, into wheels in `output`.
+///
+/// ```no_run
+/// use kpack_host::ops::{WheelOptions, split_wheel};
+///
+/// let options = WheelOptions::new("amd-torch-device", "torch");
+/// let report = split_wheel("torch-2.9.0-cp312-cp312-linux_x86_64.whl".as_ref(), "dist".as_ref(), &options)?;
+/// println!("{} wheels", report.wheels.len());
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn split_wheel(input: &Path, output: &Path, options: &WheelOptions) -> Result<WheelReport> {
+    plan_split_wheel(input, output, options)?.run()
+}
+
+/// Plans a [`split_wheel`]. The fat binaries wait in a hidden folder, until the plan is run or
+/// dropped.
+pub fn plan_split_wheel(
+    input: &Path,
+    output: &Path,
+    options: &WheelOptions,
+) -> Result<Plan<WheelReport>> {
+    let options = options.normalized()?;
+    let parent = options.tmp_dir.as_deref().unwrap_or(output);
+    check_apart(input, output)?;
+    check_apart(input, parent)?;
+    let source = Source::open(input)?;
+    let host = Identity::read(&source)?;
+    let scratch = WorkFolder::create(parent, &output.join(&host.dist_info))?;
+    let spool = scratch.path().join("members");
+    let (mut layout, mut notes) = lay_out(source, host, options, output, &scratch, &spool)
+        .map_err(|error| name_member(error, &spool, input))?;
+    if !layout.host_stem().ends_with(&layout.host.tag) {
+        let note = format_args!(
+            "device wheels have WHEEL's first tag, {}, not the file name's",
+            layout.host.tag
+        );
+        notes.add(input, NoteKind::Compatibility, note);
+    }
+    let mut guard = Guard::inside(output);
+    guard.reads(input);
+    layout.declare(&mut guard)?;
+    let input = input.to_owned();
+    guard.approve(move || {
+        let named = |error| name_member(error, &spool, &input);
+        let mut split = layout.packing.write(|_, _| Vec::new()).map_err(named)?;
+        let wheels = layout.write().map_err(named)?;
+        for archive in &mut split.archives {
+            archive.path = member_name(&archive.path, &scratch, &layout.options).into();
+        }
+        notes.relocate(&spool, &input);
+        split.note_details.relocate(&spool, &input);
+        split.add_notes(notes);
+        Ok(WheelReport { wheels, split })
+    })
+}
+
+/// Makes an error name the member, and not its unpacked copy.
+fn name_member(error: Error, spool: &Path, input: &Path) -> Error {
+    match error.path().and_then(|path| path.strip_prefix(spool).ok()) {
+        Some(name) if !name.as_os_str().is_empty() => {
+            let member = input.join(name);
+            error.with_path(member)
+        }
+        _ => error,
+    }
+}
+
+/// The name in its wheel of an archive that waits in the scratch folder.
+fn member_name(archive: &Path, scratch: &WorkFolder, options: &WheelOptions) -> String {
+    options.overlay_root.clone()
+        + &kernel_name(archive.strip_prefix(scratch.path()).unwrap_or(archive))
+}
+
+fn lay_out(
+    source: Source,
+    host: Identity,
+    options: WheelOptions,
+    output: &Path,
+    scratch: &WorkFolder,
+    spool: &Path,
+) -> Result<(Layout, Notes)> {
+    let settings = Settings::new(&options.split)?;
+    let mut roles = survey::survey(&source, &options, &settings, spool)?;
+    let group = host.group();
+    // The root of site-packages is shared with other wheels.
+    let shim_name = any_hip::shim_name(options.overlay_root.is_empty().then_some(&group));
+    let shim_path = format!("{ARCHIVE_FOLDER}/{shim_name}");
+    let mut notes = Notes::default();
+    let mut binaries = Vec::new();
+    for (member, role) in source.members.iter().zip(&mut roles) {
+        match (&*role, options.in_root(&member.name)) {
+            (Role::Fat(path), Some(relative)) => {
+                let placement = Placement {
+                    kernel_name: kernel_name(relative),
+                    search_paths: vec![from_binary(
+                        relative,
+                        &archive_path(&group, TARGET_PLACEHOLDER),
+                    )],
+                    fallback: None,
+                    shim_path: from_binary(relative, &shim_path),
+                };
+                match PlannedBinary::plan(path, placement, &settings, &mut notes)? {
+                    Some(binary) => binaries.push(binary),
+                    None => *role = Role::Kept(survey::fingerprint_of(path)?, None),
+                }
+            }
+            (Role::Kept(_, Some(reason)), _) => {
+                notes.add(
+                    &source.path_of(member),
+                    NoteKind::Unchanged,
+                    format_args!("{} {}", member.name, explain(reason)),
+                );
+            }
+            _ => {}
+        }
+    }
+    if binaries.is_empty() {
+        notes.relocate(spool, &source.path);
+        let found: String = notes.iter().map(|note| format!("\n  {note}")).collect();
+        let cause =
+            format!("there is no fat binary in the overlay root ./{}{found}", options.overlay_root);
+        return Err(Refusal::NothingToDo.because(cause).in_file(&source.path));
+    }
+    let packing = Packing::plan(binaries, &group, settings, |target, _| {
+        Destination::of_target(scratch.path().join(archive_path(&group, target)), target)
+    })?;
+    let payloads = share_out(&source, &roles, &packing, scratch, &options)?;
+    let shim_member = format!("{}{shim_path}", options.overlay_root);
+    Ok((
+        Layout {
+            options,
+            output: output.to_owned(),
+            source,
+            host,
+            roles,
+            packing,
+            payloads,
+            shim_member,
+        },
+        notes,
+    ))
+}
+
+fn explain(reason: &Reason) -> String {
+    match reason {
+        Reason::OutsideRoot => "is outside the overlay root, so it keeps its GPU code; --overlay-root . takes in all of site-packages".into(),
+        Reason::SplitAlready => "is split already, and stays as it is".into(),
+        Reason::Unreadable(cause) => format!("is copied whole, because {cause}"),
+    }
+}
+
+/// Gives each archive and database file to the wheel of its device.
+fn share_out(
+    source: &Source,
+    roles: &[Role],
+    packing: &Packing,
+    scratch: &WorkFolder,
+    options: &WheelOptions,
+) -> Result<BTreeMap<Device, Payload>> {
+    let mut payloads = BTreeMap::<_, Payload>::new();
+    for (target, Destination { path, .. }) in &packing.destinations {
+        let name = member_name(path, scratch, options);
+        if let Some(member) = source.members.iter().find(|member| member.name == name) {
+            let cause = "a device wheel would overwrite it; split the original wheel instead";
+            return Err(Refusal::WouldLoseCode.because(cause).in_file(source.path_of(member)));
+        }
+        payloads
+            .entry(Device::of(target).in_file(&source.path)?)
+            .or_default()
+            .archives
+            .insert(name, path.clone());
+    }
+    for (position, role) in roles.iter().enumerate() {
+        if let Role::Database(_, device) = role {
+            payloads.entry(device.clone()).or_default().databases.push(position);
+        }
+    }
+    Ok(payloads)
+}

@@ -1,0 +1,235 @@
+//! Which archives and database files of a tree some GPUs do not need, and removing them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kpack_base::paths::real_path;
+use kpack_base::{InFile, Progress, Refusal, Result};
+use kpack_load::Archive;
+use serde::Serialize;
+
+use crate::guard::Guard;
+use crate::json;
+use crate::note::{NoteKind, Notes, comma_separated};
+use crate::plan::Action;
+use crate::scan::Kind;
+use crate::scan::handlers::{database_serves, database_target};
+use crate::scan::inventory::Stock;
+use crate::targets::{Reach, Selection, TargetId, TargetKind};
+use crate::writer::ArchiveReport;
+use crate::writer::revision::Draft;
+
+/// A file that loses some or all of its code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Removal {
+    /// Where it is.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// Whether it is deleted, or replaced by a smaller one.
+    pub action: Action,
+    /// The targets whose code goes.
+    pub targets: Vec<String>,
+    /// The bytes that this frees.
+    pub bytes: u64,
+}
+
+/// A symbolic link that leads somewhere.
+struct Link {
+    path: PathBuf,
+    leads_to: PathBuf,
+    /// What its own name is for, if that is a database's.
+    target: Option<TargetId>,
+}
+
+pub(crate) struct Pruning {
+    tree: PathBuf,
+    /// As the user named them.
+    named: Selection,
+    keep: Selection,
+    pub removals: Vec<Removal>,
+    links: Vec<Link>,
+    in_archives: BTreeSet<TargetId>,
+    in_databases: BTreeSet<TargetId>,
+    archives_lose_code: bool,
+}
+
+impl Pruning {
+    pub fn new(tree: &Path, named: &Selection) -> Self {
+        // Whoever keeps a generic target has one of its GPUs, which needs its own databases.
+        let generics = named.targets().iter().filter(|target| target.kind() == TargetKind::Generic);
+        let gpus = named.targets().iter().cloned().chain(generics.flat_map(TargetId::known_gpus));
+        Self {
+            tree: tree.to_owned(),
+            named: named.clone(),
+            keep: Selection::new(gpus, Reach::Loadable),
+            removals: Vec::new(),
+            links: Vec::new(),
+            in_archives: BTreeSet::new(),
+            in_databases: BTreeSet::new(),
+            archives_lose_code: false,
+        }
+    }
+
+    /// Only code that is certainly for other GPUs goes. SPIR-V, for one, may serve any.
+    pub fn keeps(&self, label: &str) -> bool {
+        let target = TargetId::of_label(label);
+        matches!(target.kind(), TargetKind::Spirv | TargetKind::Other)
+            || self.keep.includes(&target)
+    }
+
+    /// Takes note of an archive, a database file or a link. Returns false for any other file.
+    pub fn add(&mut self, stock: &Stock<'_>) -> bool {
+        let present = match stock.kind {
+            Kind::Archive => &mut self.in_archives,
+            Kind::Database(_) => &mut self.in_databases,
+            Kind::Symlink(_) => {
+                self.add_link(stock);
+                return true;
+            }
+            _ => return false,
+        };
+        present.extend(stock.targets.keys().map(|label| TargetId::of_label(label)));
+        if let Kind::Database(database) = stock.kind {
+            let is_served = |gpu: &&TargetId| {
+                stock.targets.keys().any(|label| {
+                    let label = TargetId::of_label(label);
+                    !label.serves(gpu) && database_serves(&database.name, &label, gpu)
+                })
+            };
+            present.extend(self.named.targets().iter().filter(is_served).cloned());
+        }
+        let is_read = |label: &str| match stock.kind {
+            Kind::Database(database) => self
+                .keep
+                .targets()
+                .iter()
+                .any(|gpu| database_serves(&database.name, &TargetId::of_label(label), gpu)),
+            _ => false,
+        };
+        let going: Vec<_> = stock
+            .targets
+            .keys()
+            .filter(|label| !self.keeps(label) && !is_read(label))
+            .cloned()
+            .collect();
+        if going.is_empty() {
+            return true;
+        }
+        self.archives_lose_code |= *stock.kind == Kind::Archive;
+        let (action, bytes) = if going.len() == stock.targets.len() {
+            (Action::Delete, stock.path.metadata().map_or(0, |file| file.len()))
+        } else {
+            (Action::Replace, going.iter().map(|label| stock.targets[label]).sum())
+        };
+        self.removals.push(Removal { path: stock.path.clone(), action, targets: going, bytes });
+        true
+    }
+
+    fn add_link(&mut self, stock: &Stock<'_>) {
+        let Ok(leads_to) = stock.path.canonicalize() else { return };
+        let target = database_target(stock.relative, leads_to.is_dir())
+            .map(|label| TargetId::of_label(&label));
+        self.in_databases.extend(target.clone());
+        self.links.push(Link { path: stock.path.clone(), leads_to, target });
+    }
+
+    /// Whether the tree has no archive and no database.
+    pub fn is_empty(&self) -> bool {
+        self.in_archives.is_empty() && self.in_databases.is_empty()
+    }
+
+    /// Completes the plan, once every file has been added. A slip in a target's name must not
+    /// cost the code that was meant, so it refuses to leave no kept GPU any.
+    pub fn settle(&mut self, notes: &mut Notes) -> Result<()> {
+        self.follow_links();
+        if self.is_empty() {
+            return Ok(());
+        }
+        let everywhere: BTreeSet<_> = self.in_archives.union(&self.in_databases).cloned().collect();
+        // A database for the GPU does not make up for the libraries' own code.
+        let present = if self.archives_lose_code
+            && self.unserved(&self.in_archives).len() == self.named.targets().len()
+        {
+            &self.in_archives
+        } else {
+            &everywhere
+        };
+        let unserved = self.unserved(present);
+        let is_unknown_gpu = |gpu: &&TargetId| gpu.known_gpus().is_empty();
+        let names = comma_separated(&unserved);
+        if (unserved.len() == self.named.targets().len() || unserved.iter().any(is_unknown_gpu))
+            && !self.removals.is_empty()
+        {
+            let cause = format!(
+                "there is no code for {names}, only for {}; nothing was deleted",
+                comma_separated(present)
+            );
+            return Err(Refusal::WouldLoseCode.because(cause).in_file(&self.tree));
+        }
+        if !unserved.is_empty() {
+            notes.add(&self.tree, NoteKind::NoCode, format_args!("there is no code for {names}"));
+        }
+        Ok(())
+    }
+
+    fn unserved(&self, present: &BTreeSet<TargetId>) -> Vec<&TargetId> {
+        self.named.targets().iter().filter(|gpu| !gpu.has_code_in(present.iter())).collect()
+    }
+
+    /// Spares what a kept GPU reaches through a link, and adds the links that would dangle.
+    fn follow_links(&mut self) {
+        let links = std::mem::take(&mut self.links);
+        let is_needed =
+            |link: &&Link| link.target.as_ref().is_some_and(|target| self.keeps(target.as_str()));
+        let needed: BTreeSet<_> =
+            links.iter().filter(is_needed).map(|link| &*link.leads_to).collect();
+        self.removals.retain(|removal| {
+            !real_path(&removal.path).ancestors().any(|above| needed.contains(above))
+        });
+        let deleted = self.removals.iter().filter(|removal| removal.action == Action::Delete);
+        let deleted: BTreeMap<_, _> =
+            deleted.map(|removal| (real_path(&removal.path), removal.targets.clone())).collect();
+        let dangling = links.into_iter().filter_map(|Link { path, leads_to, .. }| {
+            Some(Removal {
+                path,
+                action: Action::Delete,
+                targets: deleted.get(&leads_to)?.clone(),
+                bytes: 0,
+            })
+        });
+        // They go first, so that a run that is stopped still knows them.
+        self.removals.splice(..0, dangling);
+    }
+
+    pub fn declare(&self, guard: &mut Guard) {
+        self.removals.iter().for_each(|removal| guard.changes(&removal.path, removal.action));
+    }
+
+    pub fn run(&self, threads: usize, progress: &Progress) -> Result<Vec<ArchiveReport>> {
+        let mut rewritten = Vec::new();
+        for Removal { path, action, .. } in &self.removals {
+            progress.check()?;
+            if *action == Action::Delete {
+                self.delete(path)?;
+            } else {
+                let archive = Archive::open(path)?;
+                let draft = Draft::of_archive(&archive, |entry| self.keeps(entry.target), None)?;
+                rewritten.push(draft.replace(&archive, None, threads, progress)?);
+            }
+        }
+        Ok(rewritten)
+    }
+
+    fn delete(&self, file: &Path) -> Result<()> {
+        fs::remove_file(file).in_file(file)?;
+        // A database's folder for a GPU must not outlast its files. Others fail, being not empty.
+        let mut folders = file
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(&self.tree) && *folder != self.tree);
+        let _ = folders.try_for_each(fs::remove_dir);
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! Changing binaries where they lie.
+
+use std::path::PathBuf;
+
+use kpack_base::input::Input;
+use kpack_base::output::Output;
+use kpack_base::sys::FileVersion;
+use kpack_base::{InFile, Refusal, Result};
+use kpack_binary::Rewrite;
+
+use crate::scan::{Kind, Scanner};
+
+/// Each file that is named, and the split binaries of each folder.
+pub(crate) fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut binaries = Vec::new();
+    for path in paths {
+        let is_named = !path.is_dir();
+        let tree = Scanner::with_handlers([]).collect(path)?.into_iter();
+        binaries.extend(
+            tree.filter(|found| is_named || found.kind == Kind::Split).map(|found| found.path()),
+        );
+    }
+    let mut seen = std::collections::HashSet::new();
+    binaries.retain(|path| seen.insert(kpack_base::paths::real_path(path)));
+    Ok(binaries)
+}
+
+/// A change to one file, which holds no descriptor while it waits.
+pub(crate) struct PendingRewrite {
+    pub path: PathBuf,
+    version: FileVersion,
+    pub rewrite: Rewrite,
+}
+
+impl PendingRewrite {
+    pub fn new(input: &Input, rewrite: Rewrite) -> Self {
+        Self { path: input.path().to_owned(), version: FileVersion::of(input.metadata()), rewrite }
+    }
+
+    /// Opens the file that the change was planned for, and no other.
+    pub fn open(&self) -> Result<Input> {
+        let input = Input::open(&self.path)?;
+        if FileVersion::of(input.metadata()) != self.version {
+            return Err(Refusal::Busy
+                .because("it changed while it was read; run again")
+                .in_file(&self.path));
+        }
+        Ok(input)
+    }
+
+    /// Replaces the file, and keeps its owner and mode.
+    pub fn write(&self) -> Result<()> {
+        let input = self.open()?;
+        let mut output = Output::replacing(&input)?;
+        self.rewrite.write_to(&input, &mut output.file).in_file(&self.path)?;
+        output.commit()
+    }
+}

@@ -1,0 +1,350 @@
+//! Moving the code of planned binaries into archives, on many threads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::{Refusal, Result, parallel};
+use kpack_binary::bundle::PayloadReader;
+
+use super::binary::{Code, PlannedBinary, Stamps};
+use super::options::Settings;
+use super::report::{SplitReport, WrittenArchive};
+use crate::any_hip;
+use crate::guard::{Content, Entries, Guard};
+use crate::note::{NoteKind, Notes, comma_separated};
+use crate::targets::TargetId;
+use crate::writer::{ArchiveWriter, Encoder, compatibility_note};
+use kpack_core::archive::checksum;
+use kpack_core::stamp::Stamp;
+
+/// What all workers together may keep of their read buffers between objects.
+const IDLE_BUFFER_BYTES: usize = 64 << 20;
+
+/// The archive that a target's code goes to. Several targets may share one.
+#[derive(Clone, Debug)]
+pub(crate) struct Destination {
+    pub path: PathBuf,
+    pub family: String,
+    /// Targets to declare first, with or without code.
+    pub declared: Vec<TargetId>,
+}
+
+impl Destination {
+    /// An archive that is for one target.
+    pub fn of_target(path: PathBuf, target: &str) -> Self {
+        Self { path, family: target.to_owned(), declared: Vec::new() }
+    }
+}
+
+/// Some planned binaries, and the archives that their code goes to.
+pub(crate) struct Packing {
+    pub settings: Settings,
+    pub group: String,
+    pub binaries: Vec<PlannedBinary>,
+    /// By label. Only the targets that are kept.
+    pub destinations: BTreeMap<String, Destination>,
+    dropped: Vec<String>,
+}
+
+/// A plain payload is read by the thread that compresses it. A compressed bundle is one stream,
+/// which the calling thread decodes meanwhile.
+enum Bytes {
+    InFile(Arc<Input>, Range<u64>),
+    Decoded(Vec<u8>),
+}
+
+/// One object on its way to an archive.
+struct Job<'a> {
+    /// Its binary's position.
+    binary: usize,
+    code: Code<'a>,
+    bytes: Bytes,
+}
+
+#[derive(Default)]
+struct Worker {
+    encoder: Encoder,
+    object: Vec<u8>,
+}
+
+/// What a binary's stamps are made of: by target, each object's index, size and checksum.
+type Summaries = BTreeMap<String, Vec<(u32, u64, u32)>>;
+
+struct OpenArchive {
+    writer: ArchiveWriter,
+    written: WrittenArchive,
+    readers: u32,
+}
+
+impl Packing {
+    /// Decides which code goes where, and refuses to keep none.
+    /// `destination` is given a target as file names spell it, and the position of each binary
+    /// that has code for it.
+    pub fn plan(
+        binaries: Vec<PlannedBinary>,
+        group: &str,
+        settings: Settings,
+        mut destination: impl FnMut(&str, &[usize]) -> Destination,
+    ) -> Result<Self> {
+        let for_windows = binaries.iter().any(|binary| binary.is_for_windows);
+        let labels: BTreeSet<_> =
+            binaries.iter().flat_map(PlannedBinary::code).map(|code| code.target).collect();
+        let (kept, dropped): (BTreeSet<_>, BTreeSet<_>) =
+            labels.iter().partition(|label| settings.selection.includes_label(label));
+        if kept.is_empty() && !dropped.is_empty() {
+            let cause = format!(
+                "there is no code for {}, only for {}",
+                settings.selection,
+                comma_separated(dropped)
+            );
+            return Err(Refusal::NothingToDo.because(cause).in_file(&binaries[0].path));
+        }
+        let mut holders = BTreeMap::<_, Vec<_>>::new();
+        for (position, binary) in binaries.iter().enumerate() {
+            for code in binary.code().filter(|code| kept.contains(code.target)) {
+                holders
+                    .entry(TargetId::in_file_name(code.target, for_windows))
+                    .or_default()
+                    .push(position);
+            }
+        }
+        let destinations = kept.into_iter().map(|label: &str| {
+            let name = TargetId::in_file_name(label, for_windows);
+            (label.to_owned(), destination(name, &holders[name]))
+        });
+        let destinations = destinations.collect();
+        let dropped = dropped.into_iter().map(str::to_owned).collect();
+        Ok(Self { settings, group: group.to_owned(), binaries, destinations, dropped })
+    }
+
+    /// Each archive, with the keys and targets that it will hold.
+    pub fn archives(&self) -> BTreeMap<&Path, Entries> {
+        let mut archives = BTreeMap::<_, Entries>::new();
+        for code in self.binaries.iter().flat_map(|binary| self.kept(binary)) {
+            let entries = archives.entry(&*self.destinations[code.target].path).or_default();
+            entries.insert((code.key.to_string(), code.target.to_owned()));
+        }
+        archives
+    }
+
+    pub fn declare(&self, guard: &mut Guard) {
+        if let Some(shim) = &self.settings.options.shim {
+            guard.reads(shim);
+        }
+        let archives = self.archives();
+        for folder in BTreeSet::from_iter(archives.keys().filter_map(|path| path.parent())) {
+            guard.writes(folder.to_owned(), Content::Folder);
+        }
+        for (path, entries) in archives {
+            guard.writes(path.to_owned(), Content::Archive(entries));
+        }
+    }
+
+    pub fn kept<'a>(&'a self, binary: &'a PlannedBinary) -> impl Iterator<Item = Code<'a>> {
+        binary.code().filter(|code| self.destinations.contains_key(code.target))
+    }
+
+    /// Writes every archive, and names them only when all are whole.
+    /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
+    pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
+        let mut open = self.start_archives()?;
+        let summaries = self.fill(&mut open, metadata)?;
+        for (binary, summaries) in
+            self.binaries.iter_mut().zip(summaries).filter(|(_, summaries)| !summaries.is_empty())
+        {
+            let stamps: Stamps = summaries
+                .into_iter()
+                .map(|(target, objects)| (target, Stamp::of(objects)))
+                .collect();
+            for (target, &stamp) in &stamps {
+                if let Some(archive) = self
+                    .destinations
+                    .get(target)
+                    .and_then(|destination| open.get_mut(&destination.path))
+                {
+                    archive.writer.stamp(&binary.placement.kernel_name, target, stamp);
+                }
+            }
+            binary.stamp(&stamps, &self.settings)?;
+        }
+        for archive in open.values_mut() {
+            archive.written.bytes = archive.writer.seal()?;
+            archive.writer.admit_readers(archive.readers)?;
+        }
+        let committed =
+            open.into_values().map(|archive| archive.writer.commit().map(|()| archive.written));
+        self.report(committed.collect::<Result<_>>()?)
+    }
+
+    fn start_archives(&self) -> Result<BTreeMap<PathBuf, OpenArchive>> {
+        let mut open = BTreeMap::new();
+        for (target, Destination { path, family, declared }) in &self.destinations {
+            if !open.contains_key(path) {
+                let mut writer =
+                    ArchiveWriter::create(path, &self.group, family, &self.settings.options.write)?;
+                declared.iter().for_each(|target| writer.declare(target.as_str()));
+                open.insert(
+                    path.clone(),
+                    OpenArchive { writer, written: WrittenArchive::new(path), readers: 0 },
+                );
+            }
+            if let Some(archive) = open.get_mut(path) {
+                archive.writer.declare(target);
+                archive.written.targets.push(target.clone());
+            }
+        }
+        Ok(open)
+    }
+
+    fn fill(
+        &self,
+        open: &mut BTreeMap<PathBuf, OpenArchive>,
+        metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>,
+    ) -> Result<Vec<Summaries>> {
+        let mut summaries = vec![Summaries::new(); self.binaries.len()];
+        let options = &self.settings.options;
+        let total = self
+            .binaries
+            .iter()
+            .flat_map(|binary| self.needed(binary))
+            .map(|code| code.payload.size())
+            .sum();
+        let mut done = 0;
+        let idle_bytes = IDLE_BUFFER_BYTES / parallel::thread_count(options.threads);
+        let jobs = (0..self.binaries.len()).flat_map(|position| self.jobs(position));
+        parallel::map_in_order(
+            options.threads,
+            jobs.map(|job| {
+                job.map(|job| {
+                    let size = job.code.payload.size();
+                    (job, size)
+                })
+            }),
+            |worker: &mut Worker, Job { binary, code, bytes }| {
+                match bytes {
+                    Bytes::InFile(input, range) => input.read_reusing(range, &mut worker.object)?,
+                    Bytes::Decoded(object) => worker.object = object,
+                }
+                let is_kept = self.destinations.contains_key(code.target);
+                let encoded = is_kept
+                    .then(|| worker.encoder.encode(&worker.object, &options.write))
+                    .transpose()?;
+                let checksum = encoded
+                    .as_ref()
+                    .map_or_else(|| Some(checksum(&worker.object)), |encoded| encoded.checksum);
+                if worker.object.capacity() > idle_bytes {
+                    worker.object = Vec::new();
+                }
+                Ok((binary, code, checksum, encoded))
+            },
+            |result: Result<_>| {
+                let (binary, code, checksum, encoded) = result?;
+                let size = code.payload.size();
+                if let Some(checksum) = checksum {
+                    summaries[binary].entry(code.target.to_owned()).or_default().push((
+                        code.key.index,
+                        size,
+                        checksum,
+                    ));
+                }
+                if let Some(encoded) = encoded {
+                    let archive = open
+                        .get_mut(&self.destinations[code.target].path)
+                        .expect("every destination is open");
+                    archive.writer.add_encoded(
+                        &code.key.to_string(),
+                        code.target,
+                        &encoded,
+                        &metadata(binary, &code),
+                    )?;
+                    archive.readers |= self.binaries[binary].readers;
+                    archive.written.objects += 1;
+                    archive.written.code_bytes += size;
+                }
+                done += size;
+                options.progress.report(done, total)
+            },
+        )?;
+        Ok(summaries)
+    }
+
+    /// The code to read. A stamp also stands for the targets that are left out.
+    fn needed<'a>(&'a self, binary: &'a PlannedBinary) -> impl Iterator<Item = Code<'a>> {
+        let is_stamped = !self.settings.options.write.plain;
+        binary.code().filter(move |code| is_stamped || self.destinations.contains_key(code.target))
+    }
+
+    fn jobs(&self, position: usize) -> impl Iterator<Item = Result<Job<'_>>> {
+        let binary = &self.binaries[position];
+        let input = binary.open();
+        let mut needed = self.needed(binary).peekable();
+        let mut reader: Option<PayloadReader<'_>> = None;
+        std::iter::from_fn(move || {
+            let code = needed.next()?;
+            let is_last = needed.peek().is_none_or(|next| next.key != code.key);
+            let bytes = input.clone().and_then(|input| {
+                if let Some(range) = code.bundle.file_range(code.payload) {
+                    return Ok(Bytes::InFile(input, range));
+                }
+                let mut open = reader.take().unwrap_or_else(|| code.bundle.reader(&input));
+                let object = open.read(code.payload)?;
+                if is_last {
+                    open.finish()?;
+                } else {
+                    reader = Some(open);
+                }
+                Ok(Bytes::Decoded(object))
+            });
+            Some(bytes.map(|bytes| Job { binary: position, code, bytes }))
+        })
+    }
+
+    fn report(&self, archives: Vec<WrittenArchive>) -> Result<SplitReport> {
+        let mut notes = Notes::default();
+        for binary in &self.binaries {
+            for note in &binary.rewrite.notes {
+                notes.about(&binary.path, NoteKind::Layout, note);
+            }
+            if self.kept(binary).next().is_none() {
+                notes.about(
+                    &binary.path,
+                    NoteKind::NoCode,
+                    "none of its code is kept, so it will run on no GPU",
+                );
+            }
+        }
+        let kept: Vec<_> =
+            self.destinations.keys().map(|label| TargetId::of_label(label)).collect();
+        for wanted in self.settings.selection.targets() {
+            if !kept.iter().any(|target| target.serves(wanted)) {
+                let path = self.binaries.first().map_or(Path::new(""), |binary| &binary.path);
+                notes.add(path, NoteKind::NoCode, format_args!("there is no code for {wanted}"));
+            }
+        }
+        if let Some(largest) = archives.iter().max_by_key(|archive| archive.bytes)
+            && let Some(note) = compatibility_note(&self.settings.options.write, largest.bytes)
+        {
+            notes.add(&largest.path, NoteKind::Compatibility, note);
+        }
+        if let Some(shim) = &self.settings.shim {
+            any_hip::add_caveats(
+                self.binaries.iter().map(|binary| &*binary.path),
+                shim,
+                &mut notes,
+            )?;
+        }
+        let mut report = SplitReport {
+            binaries: self.binaries.len(),
+            bytes_before: self.binaries.iter().map(|binary| binary.len).sum(),
+            bytes_after: self.binaries.iter().map(|binary| binary.rewrite.size()).sum(),
+            archives,
+            dropped_targets: self.dropped.clone(),
+            ..SplitReport::default()
+        };
+        report.add_notes(notes);
+        Ok(report)
+    }
+}

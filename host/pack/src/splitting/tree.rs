@@ -1,0 +1,239 @@
+//! The host half of scanned trees: their fat binaries split, and all else copied.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Result, sys};
+
+use super::binary::{Placement, PlannedBinary, may_pass_over};
+use super::options::Settings;
+use super::packing::Packing;
+use super::stale::Others;
+use crate::any_hip;
+use crate::guard::{Content, Guard};
+use crate::mirror::{self, Mirror};
+use crate::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
+use crate::note::{NoteKind, Notes};
+use crate::scan::{Found, Kind, Scanner};
+
+/// How the binaries of a tree find what they need, as paths from its root.
+pub(crate) struct TreeLayout {
+    pub search_path: String,
+    /// Also search that path beside each binary, for installs that flatten the tree.
+    pub also_beside: bool,
+    pub shim_path: String,
+}
+
+/// Everything at `path`. With `keep_going`, a damaged binary counts as a plain file.
+pub(crate) fn scan(
+    scanner: Scanner,
+    path: &Path,
+    settings: &Settings,
+    notes: &mut Notes,
+) -> Result<Vec<Found>> {
+    let root = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    let mut tree = Vec::new();
+    scanner.threads(settings.options.threads).scan_all(path, |found| {
+        settings.options.progress.check()?;
+        tree.push(found.or_else(|error| {
+            let relative = error.path().and_then(|file| file.strip_prefix(root).ok());
+            let Some(relative) = relative.filter(|_| may_pass_over(&error, settings)) else {
+                return Err(error);
+            };
+            notes.about(
+                &root.join(relative),
+                NoteKind::Unchanged,
+                format_args!("copied whole, because {}", error.cause()),
+            );
+            Ok(Found { root: root.into(), relative: relative.to_owned(), kind: Kind::Opaque })
+        })?);
+        Ok::<_, Error>(())
+    })?;
+    Ok(tree)
+}
+
+/// One thing in the output.
+struct Item {
+    from: Found,
+    to: PathBuf,
+    /// If it is a split binary, its position among the planned ones.
+    binary: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct HostTree {
+    items: Vec<Item>,
+    /// Each place that needs a copy of the shim, and who may read the binaries that need it.
+    shims: BTreeMap<PathBuf, u32>,
+    /// The folders that the new markers lead to.
+    archive_folders: BTreeSet<PathBuf>,
+    pub notes: Notes,
+}
+
+/// Where a scanned tree goes.
+pub(crate) struct Mount<'a> {
+    /// The folder that mirrors it.
+    pub output: &'a Path,
+    /// What its binaries' kernel names have before their paths in it.
+    pub prefix: &'a Path,
+}
+
+impl HostTree {
+    /// Adds a tree, and returns its planned binaries. `first` is the position of the first of them.
+    pub fn add(
+        &mut self,
+        tree: Vec<Found>,
+        mount: &Mount<'_>,
+        layout: &TreeLayout,
+        first: usize,
+        settings: &Settings,
+    ) -> Result<Vec<PlannedBinary>> {
+        let links = links_by_target(&tree);
+        let mut planned = Vec::new();
+        let mut positions = HashMap::new();
+        for names in group_hard_links(&tree)? {
+            // One marker serves every name, at whatever depth.
+            let mut search_paths = Vec::new();
+            for path in names.iter().map(|found| from_binary(&found.relative, &layout.search_path))
+            {
+                if !search_paths.contains(&path) {
+                    search_paths.push(path);
+                }
+            }
+            let linked =
+                names.iter().filter_map(|found| links.get(&real_path(&found.path()))).flatten();
+            let all_names: Vec<_> =
+                names.iter().chain(linked).map(|found| &*found.relative).collect();
+            let (shim_path, shim_copies) = place_shim(&all_names, &layout.shim_path);
+            let placement = Placement {
+                kernel_name: kernel_name(&mount.prefix.join(&names[0].relative)),
+                search_paths,
+                fallback: layout.also_beside.then(|| layout.search_path.clone()),
+                shim_path,
+            };
+            let Some(binary) =
+                PlannedBinary::plan(&names[0].path(), placement, settings, &mut self.notes)?
+            else {
+                continue;
+            };
+            for copy in shim_copies.iter().filter(|_| settings.shim.is_some()) {
+                *self.shims.entry(mount.output.join(copy)).or_default() |= binary.readers;
+            }
+            let beside =
+                all_names.iter().map(|name| mount.output.join(name).with_file_name(ARCHIVE_FOLDER));
+            self.archive_folders.extend(beside.chain([mount.output.join(ARCHIVE_FOLDER)]));
+            positions
+                .extend(names.iter().map(|found| (found.relative.clone(), first + planned.len())));
+            planned.push(binary);
+        }
+        for from in tree {
+            if from.kind == Kind::Split && settings.shim.is_some() {
+                let hint =
+                    "split already, so copied as it is; `kpack relink --any-hip` attaches the shim";
+                self.notes.about(&from.path(), NoteKind::Unchanged, hint);
+            }
+            let to = mount.output.join(&from.relative);
+            if !self.shims.contains_key(&to) {
+                self.items.push(Item { binary: positions.get(&from.relative).copied(), from, to });
+            }
+        }
+        Ok(planned)
+    }
+
+    /// Archives that the input holds already are copied too, unless this run writes them anew.
+    /// Either way, none of their code may be lost, or mistaken for that of the new binaries.
+    pub fn settle_archives(&mut self, packing: &Packing, others: Others) -> Result<()> {
+        let new = packing.archives();
+        for item in self.items.iter().filter(|item| item.from.kind != Kind::Directory) {
+            if let Some(entries) = new.get(&*item.to) {
+                Content::Archive(entries.clone()).check_may_be_written(&item.from.path(), false)?;
+            } else if item.to.parent().is_some_and(|folder| self.archive_folders.contains(folder))
+                && packing.is_found_at(&item.to)
+            {
+                packing.check_not_stale(&item.from.path(), others)?;
+            }
+        }
+        self.items.retain(|item| !new.contains_key(&*item.to));
+        for folder in &self.archive_folders {
+            packing
+                .staying_in(folder)?
+                .iter()
+                .try_for_each(|path| packing.check_not_stale(path, others))?;
+        }
+        Ok(())
+    }
+
+    pub fn declare(&self, binaries: &[PlannedBinary], guard: &mut Guard) -> Result<()> {
+        guard.reads_through_links(self.items.iter().map(|item| &item.from));
+        for Item { from, to, binary } in &self.items {
+            let content = match binary {
+                Some(position) => Content::HostOf {
+                    original: from.path(),
+                    kernel_name: binaries[*position].placement.kernel_name.clone(),
+                },
+                None => mirror::content_of(from)?,
+            };
+            guard.writes(to.clone(), content);
+        }
+        self.shims.keys().for_each(|path| guard.writes(path.clone(), Content::Named));
+        Ok(())
+    }
+
+    /// Writes the shims first, since the binaries need them.
+    pub fn write(&self, packing: &Packing) -> Result<()> {
+        if let Some(shim) = &packing.settings.shim {
+            self.shims
+                .iter()
+                .try_for_each(|(path, &readers)| any_hip::write_shim(shim, path, readers))?;
+        }
+        let mut mirror = Mirror::default();
+        for Item { from, to, binary } in &self.items {
+            packing.settings.options.progress.check()?;
+            match binary.map(|position| &packing.binaries[position]) {
+                Some(binary) => {
+                    let original = from.path().metadata().in_file(from.path())?;
+                    mirror.write(&original, to, |file| binary.write_host(file))?;
+                }
+                None => mirror.copy(from, to)?,
+            }
+        }
+        mirror.finish()
+    }
+}
+
+/// The way from a binary's folder to the shim, and each place in the tree that then needs one.
+///
+/// `$ORIGIN` is the folder of the name that a library is opened by. If its names lie at several
+/// depths, no one path leads to the root from all, so each of their folders gets a shim.
+fn place_shim(names: &[&Path], from_root: &str) -> (String, Vec<PathBuf>) {
+    let from_first = from_binary(names[0], from_root);
+    if names.iter().all(|name| from_binary(name, from_root) == from_first) {
+        return (from_first, vec![from_root.into()]);
+    }
+    (from_root.to_owned(), names.iter().map(|name| name.with_file_name(from_root)).collect())
+}
+
+/// The symbolic links of a tree, by the real path that each leads to.
+fn links_by_target(tree: &[Found]) -> HashMap<PathBuf, Vec<&Found>> {
+    let mut links = HashMap::<_, Vec<_>>::new();
+    for link in tree.iter().filter(|found| matches!(found.kind, Kind::Symlink(_))) {
+        links.entry(real_path(&link.path())).or_default().push(link);
+    }
+    links
+}
+
+/// The names of each fat binary.
+fn group_hard_links(tree: &[Found]) -> Result<Vec<Vec<&Found>>> {
+    let mut groups = Vec::<Vec<_>>::new();
+    let mut positions = HashMap::new();
+    for found in tree.iter().filter(|found| found.kind == Kind::Bundled) {
+        let id = sys::shared_file_id(&found.path().metadata().in_file(found.path())?);
+        let position = id.map_or(groups.len(), |id| *positions.entry(id).or_insert(groups.len()));
+        if position == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[position].push(found);
+    }
+    Ok(groups)
+}

@@ -1,0 +1,8 @@
+//! Targets, and choosing code by them. They are parsed once, where they enter.
+
+mod family;
+mod id;
+mod selection;
+
+pub use id::{TargetId, TargetKind, normalize_target};
+pub use selection::{Reach, Selection};
