@@ -4,3 +4,4 @@ mod damage;
 mod faults;
 mod fuzz_findings;
 mod limits;
+mod random_trees;

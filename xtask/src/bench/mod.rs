@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
 
+mod binaries;
 mod device;
 mod embedded;
 mod harness;
@@ -71,6 +72,8 @@ enum Group {
     Scan,
     /// Checking split rocSPARSE
     Check,
+    /// Checking and listing ten times the binaries
+    Binaries,
     /// Size against time, for each way of compressing
     Schemes,
 }
@@ -144,6 +147,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Hip => hip::run(&bench, &mut report),
         Group::Scan => packaging::scan(&bench, &mut report),
         Group::Check => packaging::check(&bench, &mut report),
+        Group::Binaries => binaries::run(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
