@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 #[derive(Deserialize, Serialize)]
-struct Finding {
+pub(super) struct Finding {
     /// `ok`, `miss`, or `note` for a step of a search or a plain fact.
     status: String,
     message: String,
@@ -18,8 +18,8 @@ struct Finding {
 pub(super) struct Section {
     /// The same for programs to read.
     #[serde(flatten)]
-    facts: Map<String, Value>,
-    trail: Vec<Finding>,
+    pub facts: Map<String, Value>,
+    pub trail: Vec<Finding>,
 }
 
 impl Section {
