@@ -145,7 +145,8 @@ impl<'a> Archive<'a> {
 
     /// `kpack_get_kernel`.
     pub fn get_kernel(&self, key: &str, target: &str) -> Result<Object<'a>, i32> {
-        let (key, target) = (c_text(key), c_text(target));
+        let key = c_text(key);
+        let target = c_text(target);
         let get_kernel = self.library.get_kernel;
         // SAFETY: a live handle, two C strings and places for the outputs.
         Object::receive(&self.library.free_kernel, |data, size| unsafe {
@@ -201,8 +202,9 @@ impl<'a> Cache<'a> {
     /// The same with arguments converted beforehand, so that timing it times the library alone.
     pub fn load(&self, request: &Request, index: u32) -> Result<Object<'a>, i32> {
         let Request { marker, binary, targets, .. } = request;
-        let (marker, binary, load) =
-            (marker.as_ptr(), binary.as_ptr(), self.library.load_code_object);
+        let marker = marker.as_ptr();
+        let binary = binary.as_ptr();
+        let load = self.library.load_code_object;
         // SAFETY: a live cache; the request owns the marker and the C strings.
         Object::receive(&self.library.free_code_object, |data, size| unsafe {
             load(self.handle, marker, binary, index, targets.as_ptr(), targets.len(), data, size)
@@ -250,7 +252,8 @@ impl<'a> Object<'a> {
         free: &'a Release,
         call: impl FnOnce(*mut Handle, *mut usize) -> i32,
     ) -> Result<Self, i32> {
-        let (mut data, mut size) = (ptr::null_mut(), 0);
+        let mut data = ptr::null_mut();
+        let mut size = 0;
         check(call(&mut data, &mut size))?;
         Ok(Self { data, size, free })
     }

@@ -87,7 +87,8 @@ impl Embedded {
         let elf = object::File::parse(&cache)?;
         let Some(section) = elf.section_by_name(".hip_fatbin") else { return Ok(Vec::new()) };
         let (mut at, size) = section.file_range().context("the section has no bytes")?;
-        let (end, mut found) = (at + size, Vec::new());
+        let end = at + size;
+        let mut found = Vec::new();
         while at < end {
             let mut head = vec![0; (end - at).min(8192) as usize];
             file.read_exact_at(&mut head, at)?;

@@ -10,10 +10,12 @@ pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// Every regular file under `root`.
 pub fn files(root: &Path) -> Files {
-    let (mut files, mut folders) = (Files::new(), vec![root.to_owned()]);
+    let mut files = Files::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            let (path, kind) = (entry.path(), entry.file_type().unwrap());
+            let path = entry.path();
+            let kind = entry.file_type().unwrap();
             if kind.is_dir() {
                 folders.push(path);
             } else if kind.is_file() {

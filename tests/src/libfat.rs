@@ -28,7 +28,9 @@ pub fn units() -> Vec<Unit> {
     let bytes = fs::read(libfat()).unwrap();
     let word = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
     let unit = |start: usize| {
-        let (mut at, mut end, mut objects) = (start + 32, start, BTreeMap::new());
+        let mut at = start + 32;
+        let mut end = start;
+        let mut objects = BTreeMap::new();
         for _ in 0..word(start + 24) {
             let code = start + word(at)..start + word(at) + word(at + 8);
             let id = str::from_utf8(&bytes[at + 24..][..word(at + 16)]).unwrap();

@@ -76,7 +76,8 @@ fn push_argument<'a>(fields: &mut Vec<Field<'a>>, argument: Argument<'a>) {
 /// One `key: value` line of YAML, if it is a field that is compared.
 fn parse_field(line: &str) -> Option<Field<'_>> {
     let (key, value) = line.split_once(':')?;
-    let (key, value) = (key.trim_ascii_start(), value.trim_ascii_start());
+    let key = key.trim_ascii_start();
+    let value = value.trim_ascii_start();
     let key = key.strip_prefix("- ").unwrap_or(key);
     match key {
         ".offset"

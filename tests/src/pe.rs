@@ -51,7 +51,8 @@ pub fn offset_of(dll: &[u8], address: usize) -> usize {
 /// Appends a certificate table, as a signer does.
 pub fn signed(mut dll: Vec<u8>) -> Vec<u8> {
     dll.resize(dll.len().next_multiple_of(8), 0);
-    let (entry, start) = (directory(&dll, 4), dll.len());
+    let entry = directory(&dll, 4);
+    let start = dll.len();
     set(&mut dll, entry, start);
     set(&mut dll, entry + 4, CERTIFICATE.len());
     [&dll[..], CERTIFICATE].concat()
@@ -60,7 +61,8 @@ pub fn signed(mut dll: Vec<u8>) -> Vec<u8> {
 /// Checks the checksum in the optional header.
 #[track_caller]
 pub fn assert_checksum(dll: &[u8]) {
-    let (field, mut sum) = (optional(dll, 64), 0);
+    let field = optional(dll, 64);
+    let mut sum = 0;
     for (n, pair) in dll.chunks(2).enumerate() {
         if !(field..field + 4).contains(&(2 * n)) {
             sum += usize::from(u16::from_le_bytes([pair[0], *pair.get(1).unwrap_or(&0)]));

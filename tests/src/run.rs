@@ -7,6 +7,8 @@ use std::{env, thread};
 pub trait Run {
     /// Expects success, and returns standard output.
     fn succeeds(&mut self) -> String;
+    /// Expects success, and returns standard error.
+    fn notes(&mut self) -> String;
     /// Expects this exit status, and returns standard error.
     fn fails_with(&mut self, status: i32) -> String;
     /// Expects this exit status, and returns both streams.
@@ -17,6 +19,11 @@ impl Run for Command {
     #[track_caller]
     fn succeeds(&mut self) -> String {
         String::from_utf8_lossy(&self.exits_with(0).stdout).into_owned()
+    }
+
+    #[track_caller]
+    fn notes(&mut self) -> String {
+        String::from_utf8_lossy(&self.exits_with(0).stderr).into_owned()
     }
 
     #[track_caller]

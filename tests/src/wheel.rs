@@ -66,7 +66,8 @@ impl Case {
     /// Libraries get the mode 750, and other files 640.
     pub fn new(members: &Members) -> Self {
         let folder = scratch();
-        let (input, out) = (folder.path().join(HOST), folder.path().join("out"));
+        let input = folder.path().join(HOST);
+        let out = folder.path().join("out");
         let mut zip = ZipWriter::new(File::create(&input).unwrap());
         for (name, bytes) in members {
             let mode = if name.ends_with(".so") { 0o750 } else { 0o640 };
@@ -106,7 +107,8 @@ pub fn split(input: &Path, out: &Path, root: &str) -> Command {
 pub fn read(wheel: &Path) -> Members {
     let mut zip = ZipArchive::new(File::open(wheel).unwrap()).unwrap();
     let member = |at| {
-        let (mut file, mut bytes) = (zip.by_index(at).unwrap(), Vec::new());
+        let mut file = zip.by_index(at).unwrap();
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).unwrap();
         (file.name().unwrap().into_owned(), bytes)
     };

@@ -20,7 +20,7 @@ pub(super) struct Arguments {
 }
 
 #[derive(serde::Serialize)]
-struct Row<'a> {
+struct KernelRow<'a> {
     key: &'a str,
     target: &'a str,
     #[serde(flatten)]
@@ -72,7 +72,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         }
         for kernel in &object.kernels {
             let fields =
-                terminal::json_line(&Row { key: object.key, target: object.target, kernel })?;
+                terminal::json_line(&KernelRow { key: object.key, target: object.target, kernel })?;
             let lead = if is_array_open { ',' } else { '[' };
             is_array_open = true;
             terminal::print(format_args!("{lead}{fields}"))?;

@@ -44,14 +44,14 @@ struct GpuReport {
     index: usize,
     name: String,
     target: String,
-    objects: Vec<Loaded>,
+    objects: Vec<LoadedObject>,
     /// Keys with no code for this GPU that are no failure.
     skipped: Vec<String>,
     errors: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Loaded {
+struct LoadedObject {
     key: String,
     target: String,
     path: String,
@@ -96,8 +96,9 @@ fn load(
     code: &Code,
     externals: &Externals<'_>,
     read_ms: f64,
-) -> Result<Loaded> {
-    let (names, mut watch) = (code.kernels(), Stopwatch::start());
+) -> Result<LoadedObject> {
+    let names = code.kernels();
+    let mut watch = Stopwatch::start();
     let executable = gpu.load_with_externals(code, externals)?;
     let load_ms = watch.lap();
     let frozen = executable.freeze()?;
@@ -114,7 +115,7 @@ fn load(
     let kernels = names.into_iter().map(find).collect::<Result<_>>()?;
     let find_ms = watch.lap();
     drop(frozen);
-    Ok(Loaded {
+    Ok(LoadedObject {
         unload_ms: watch.lap(),
         key: code.name().to_owned(),
         target: code.identity().to_string(),
@@ -134,7 +135,8 @@ fn load_all(
     gpu: &Gpu<'_>,
     externals: &Externals<'_>,
 ) -> Result<GpuReport> {
-    let (name, target) = (gpu.name().to_owned(), gpu.target().to_owned());
+    let name = gpu.name().to_owned();
+    let target = gpu.target().to_owned();
     let mut report = GpuReport { index, name, target, ..GpuReport::default() };
     let mut missing = Vec::new();
     sources.visit(gpu, &mut |item| {
@@ -164,23 +166,25 @@ fn is_absence(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::ArchiveNotFound | ErrorKind::TargetNotFound)
 }
 
-fn table(objects: &[Loaded]) -> String {
-    let row = |key: &str, target: &str, objects: &[Loaded]| {
-        let time =
-            |step: fn(&Loaded) -> f64| format!("{:.2}", objects.iter().map(step).sum::<f64>());
+fn table(objects: &[LoadedObject]) -> String {
+    let row = |key: &str, target: &str, objects: &[LoadedObject]| {
+        let time = |step: fn(&LoadedObject) -> f64| {
+            format!("{:.2}", objects.iter().map(step).sum::<f64>())
+        };
         [
             key.to_owned(),
             target.to_owned(),
-            terminal::size(objects.iter().map(|it| it.size).sum()),
-            objects.iter().map(|it| it.kernels.len()).sum::<usize>().to_string(),
-            time(|it| it.read_ms),
-            time(|it| it.load_ms),
-            time(|it| it.freeze_ms),
-            time(|it| it.find_ms),
-            time(|it| it.unload_ms),
+            terminal::size(objects.iter().map(|object| object.size).sum()),
+            objects.iter().map(|object| object.kernels.len()).sum::<usize>().to_string(),
+            time(|object| object.read_ms),
+            time(|object| object.load_ms),
+            time(|object| object.freeze_ms),
+            time(|object| object.find_ms),
+            time(|object| object.unload_ms),
         ]
     };
-    let each = objects.iter().map(|it| row(&it.key, &it.target, std::slice::from_ref(it)));
+    let each =
+        objects.iter().map(|object| row(&object.key, &object.target, std::slice::from_ref(object)));
     let total = (objects.len() > 1).then(|| row("total", "", objects));
     let heading =
         ["key", "target", ">size", ">kernels", ">read", ">load", ">freeze", ">find", ">unload"];
@@ -198,7 +202,7 @@ fn show(report: &Report) -> Result<()> {
     terminal::print(format_args!(
         "\nFroze {} with {}; shut down in {:.2} ms. Times are in milliseconds",
         count(objects().count(), "object", "objects"),
-        count(objects().map(|it| it.kernels.len()).sum(), "kernel", "kernels"),
+        count(objects().map(|object| object.kernels.len()).sum(), "kernel", "kernels"),
         report.shut_down_ms
     ))
 }
@@ -219,9 +223,11 @@ fn load_on_gpus(
     sources: &Sources,
     arguments: &Arguments,
 ) -> Result<Vec<GpuReport>> {
-    let (gpus, only) = (runtime.gpus()?, arguments.gpu);
+    let gpus = runtime.gpus()?;
+    let only = arguments.gpu;
     let externals: Vec<_> = arguments.define.iter().map(|(name, at)| (&**name, *at)).collect();
-    let chosen = gpus.iter().enumerate().filter(|&(index, _)| only.is_none_or(|it| it == index));
+    let chosen =
+        gpus.iter().enumerate().filter(|&(index, _)| only.is_none_or(|only| only == index));
     let reports: Vec<_> = chosen
         .map(|(index, gpu)| load_all(sources, index, gpu, &externals))
         .collect::<Result<_>>()?;
@@ -239,7 +245,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let sources = Sources::list(&arguments.path, arguments.key.clone())?;
     let mut watch = Stopwatch::start();
     let runtime = Runtime::start()?;
-    let (start_ms, path) = (watch.lap(), runtime.path().display().to_string());
+    let start_ms = watch.lap();
+    let path = runtime.path().display().to_string();
     let gpus = load_on_gpus(&runtime, &sources, &arguments)?;
     watch.lap();
     drop(runtime);

@@ -49,7 +49,8 @@ pub fn run_on(program: &Path, isas: &str) -> (String, TempDir) {
 /// The code object for `target` in a compiled unit, as LLVM's tools extract it.
 pub fn unbundle(object: &Path, target: &str) -> Vec<u8> {
     let dir = scratch();
-    let (bundle, code) = (dir.path().join("bundle"), dir.path().join("code"));
+    let bundle = dir.path().join("bundle");
+    let code = dir.path().join("code");
     let mut objcopy = tool("llvm-objcopy");
     objcopy
         .args(["-O", "binary", "--only-section=.hip_fatbin"])
@@ -148,7 +149,8 @@ pub fn bundle(len: usize, seed: u8) -> (Vec<u8>, Vec<u8>) {
 
 /// The link of `synthetic.c` and the stand-in runtime around these section bytes.
 pub fn synthetic(dir: &Path, section: &[u8], align: usize, wrappers: &[usize]) -> Clang {
-    let (bundles, runtime) = (dir.join("bundles"), dir.join("runtime.o"));
+    let bundles = dir.join("bundles");
+    let runtime = dir.join("runtime.o");
     fs::write(&bundles, section).unwrap();
     if !runtime.exists() {
         Clang::compile("runtime.c").build(&runtime).unwrap();

@@ -50,8 +50,10 @@ fn header_table(elf: &Elf) -> Range<u64> {
 /// The split file is sound, and differs from the fat one only where it must.
 pub fn assert_faithful(fat: &Path, split: &Path) {
     assert_sound(split);
-    let (fat, split) = (fs::read(fat).unwrap(), fs::read(split).unwrap());
-    let (fat, split) = (Elf::parse(&*fat).unwrap(), Elf::parse(&*split).unwrap());
+    let fat = fs::read(fat).unwrap();
+    let split = fs::read(split).unwrap();
+    let fat = Elf::parse(&*fat).unwrap();
+    let split = Elf::parse(&*split).unwrap();
     assert_eq!(header_table(&fat).start, header_table(&split).start);
     assert_eq!(fat.sections().count(), split.sections().count());
     for (old, new) in fat.sections().zip(split.sections()) {
@@ -72,8 +74,8 @@ fn assert_symbols_follow(fat: &Elf, split: &Elf) {
     for (old, new) in fat.symbols().chain(fat.dynamic_symbols()).zip(new_symbols) {
         assert_eq!((old.name(), old.section()), (new.name(), new.section()));
         let Some(index) = old.section_index() else { continue };
-        let (from, to) =
-            (fat.section_by_index(index).unwrap(), split.section_by_index(index).unwrap());
+        let from = fat.section_by_index(index).unwrap();
+        let to = split.section_by_index(index).unwrap();
         if to.name() == Ok(MARKER) && range((from.address(), from.size())).contains(&old.address())
         {
             assert!(new.address() == to.address() && new.size() <= to.size(), "{:?}", new.name());

@@ -98,7 +98,7 @@ fn a_signed_dll_is_relinked_only_without_its_signature() {
     let dll = split(&asset("windows/fat.dll"), tree.path());
     fs::write(&dll, signed(fs::read(&dll).unwrap())).unwrap();
     assert_mentions(&relink(&dll, "a").fails_with(1), &["signed", "--drop-signature"]);
-    let said = relink(&dll, "a").arg("--drop-signature").fails_with(0);
+    let said = relink(&dll, "a").arg("--drop-signature").notes();
     assert_mentions(&said, &["signature dropped"]);
     assert_checksum(&fs::read(&dll).unwrap());
     relink(&dll, "b").succeeds();

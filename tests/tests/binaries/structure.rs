@@ -34,7 +34,7 @@ fn sound_binaries_get_no_note() {
     let ours = ["kpack", "librocm_kpack.so"].map(|name| build_dir().join(name));
     for path in ours.into_iter().chain(["/bin/sh".into(), out.path().into()]) {
         // What the installed HIP can load says nothing about a binary's structure.
-        let notes = kpack().arg("check").arg(path).fails_with(0);
+        let notes = kpack().arg("check").arg(path).notes();
         assert_eq!(
             Vec::from_iter(notes.lines().filter(|note| !note.contains("the HIP at "))),
             [""; 0]

@@ -134,7 +134,7 @@ fn without_a_driver_it_says_so_and_records_the_loads() {
         .arg("extract")
         .arg(asset("archives/test_zstd.kpack"))
         .args(["-o", "x"]);
-    assert_mentions(&run.fails_with(0), &["/dev/kfd", "Load ranges:      6"]);
+    assert_mentions(&run.notes(), &["/dev/kfd", "Load ranges:      6"]);
     assert_mentions(&run.fails_with(1), &["kfd.log", "earlier trace"]);
 }
 

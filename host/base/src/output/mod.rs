@@ -38,7 +38,8 @@ impl Output {
     /// Starts a new version of the real file behind `input`, with its owner and mode. It gets a new
     /// time, as its size may be the same and copiers go by both.
     pub fn replacing(input: &Input) -> Result<Self> {
-        let (path, original) = (real_path(input.path()), input.metadata());
+        let path = real_path(input.path());
+        let original = input.metadata();
         let output = Self::create(&path)?;
         // From here on our lock keeps other runs out.
         if FileVersion::of(&path.metadata().in_file(&path)?) != FileVersion::of(original) {

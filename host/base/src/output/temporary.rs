@@ -20,7 +20,8 @@ use crate::{Error, InFile, Result, sys};
 /// library that opens the file by its name.
 fn claim(file: File, path: &Path) -> Result<File> {
     let is_taken = cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-    let (ours, named) = (file.metadata()?, path.symlink_metadata());
+    let ours = file.metadata()?;
+    let named = path.symlink_metadata();
     if is_taken || !named.is_ok_and(|named| sys::is_same_file(&ours, &named)) {
         return Err(busy());
     }

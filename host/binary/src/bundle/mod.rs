@@ -52,7 +52,7 @@ pub fn read_all(input: &Arc<Input>, section: Range<u64>) -> Result<Vec<Bundle>> 
     let mut position = section.start;
     while let Some(start) = skip_padding(input, position..section.end)? {
         let bundle =
-            Bundle::read(input, start..section.end).map_err(|it| locate(it, input, start))?;
+            Bundle::read(input, start..section.end).map_err(|error| locate(error, input, start))?;
         position = bundle.range.end;
         bundles.push(bundle);
     }
@@ -81,7 +81,8 @@ enum Head {
 
 /// Reads more and more of a bundle of at most `room` bytes, until its header is whole.
 fn read_head(room: u64, mut grow: impl FnMut(&mut Vec<u8>, u64) -> Result<()>) -> Result<Head> {
-    let (mut start, mut len) = (Vec::new(), room.min(PAGE));
+    let mut start = Vec::new();
+    let mut len = room.min(PAGE);
     loop {
         grow(&mut start, len)?;
         match format::Bundle::parse(&start) {

@@ -199,7 +199,8 @@ impl Elf {
         let Some(names) = sections.get(names_index) else { return Ok(None) };
         let Some(names) = read_table(input, names.offset, names.size)? else { return Ok(None) };
 
-        let (offset, count) = (header.e_phoff(endian).into(), header.e_phnum(endian).into());
+        let offset = header.e_phoff(endian).into();
+        let count = header.e_phnum(endian).into();
         let segments = read_table::<H::ProgramHeader>(input, offset, count)?.unwrap_or_default();
         let segments = segments.iter().map(|raw| Segment::from_raw(raw, endian)).collect();
         Ok(Some(Self { header: None, segments, sections, names_index, names }))
@@ -240,12 +241,15 @@ impl Elf {
 
     /// The index of the segment that maps all of this file range.
     pub fn load_holding(&self, range: &Range<u64>) -> Option<usize> {
-        self.segments.iter().position(|it| it.is_load() && encloses(&it.file_range(), range))
+        self.segments
+            .iter()
+            .position(|segment| segment.is_load() && encloses(&segment.file_range(), range))
     }
 
     /// Where in the file these addresses come from, if they all do.
     pub fn file_range_of(&self, addresses: &Range<u64>) -> Option<Range<u64>> {
-        let load = self.loads().find(|it| encloses(&span(it.address, it.file_size), addresses))?;
+        let load =
+            self.loads().find(|load| encloses(&span(load.address, load.file_size), addresses))?;
         Some(span(load.offset + (addresses.start - load.address), addresses.end - addresses.start))
     }
 }

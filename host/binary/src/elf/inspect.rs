@@ -31,7 +31,8 @@ pub(crate) fn inspect(input: &Input) -> Result<Option<GpuCode<Fat>>> {
     };
     let bundles = elf.stored(BUNDLE_SECTION).next();
     if let Some(marker) = elf.stored(MARKER_SECTION).next() {
-        let (wrappers, marker) = (read_wrappers(&elf, input)?.1, || range_in(input, &elf, marker));
+        let wrappers = read_wrappers(&elf, input)?.1;
+        let marker = || range_in(input, &elf, marker);
         if let Some(split) = SplitBinary::read(input, &wrappers, bundles.is_some(), marker)? {
             return Ok(Some(GpuCode::Split(split)));
         }

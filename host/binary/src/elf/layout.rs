@@ -49,7 +49,8 @@ impl Layout {
 
     fn with_cut(file: &Valid, dynamic: &Dynamic, marker_end: u64) -> Result<Self, String> {
         let section = file.section.file_range();
-        let mut others = file.elf.segments.iter().enumerate().filter(|it| it.0 != file.load_index);
+        let mut others =
+            file.elf.segments.iter().enumerate().filter(|&(index, _)| index != file.load_index);
         if others.any(|(_, segment)| overlap(&segment.file_range(), &section)) {
             return Err("a second segment covers it".into());
         }
@@ -124,7 +125,8 @@ fn make_room(segments: &mut [Segment], room: &Room) {
         if segment.kind == elf::PT_PHDR {
             segment.file_size += SEGMENT_SIZE;
             segment.memory_size += SEGMENT_SIZE;
-        } else if let Some(moved) = room.moves().find(|it| it.carries(&segment.file_range())) {
+        } else if let Some(moved) = room.moves().find(|moved| moved.carries(&segment.file_range()))
+        {
             segment.start_at(
                 moved.new_offset_of(segment.offset),
                 moved.new_address_of(segment.address),

@@ -167,16 +167,20 @@ pub(super) fn blocks(file: &Valid) -> Vec<Block> {
         is_segment: false,
         pinned,
     };
-    let sections = elf.sections.iter().map(|it| Block {
-        has_build_id: elf.name(it) == ".note.gnu.build-id",
-        ..block(it.file_range(), it.align, (!may_move(elf, it)).then(|| elf.name(it).into_owned()))
+    let sections = elf.sections.iter().map(|section| Block {
+        has_build_id: elf.name(section) == ".note.gnu.build-id",
+        ..block(
+            section.file_range(),
+            section.align,
+            (!may_move(elf, section)).then(|| elf.name(section).into_owned()),
+        )
     });
-    let segments = elf.segments.iter().filter_map(|it| match it.kind {
+    let segments = elf.segments.iter().filter_map(|segment| match segment.kind {
         elf::PT_LOAD | elf::PT_PHDR => None,
         elf::PT_INTERP | elf::PT_NOTE | elf::PT_GNU_PROPERTY => {
-            Some(Block { is_segment: true, ..block(it.file_range(), it.align, None) })
+            Some(Block { is_segment: true, ..block(segment.file_range(), segment.align, None) })
         }
-        _ => Some(block(it.file_range(), it.align, Some("a segment".into()))),
+        _ => Some(block(segment.file_range(), segment.align, Some("a segment".into()))),
     });
     let table = block(file.section_table(), 1, Some("the section header table".into()));
 

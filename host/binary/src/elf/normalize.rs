@@ -24,7 +24,7 @@ pub(super) fn is_needed(elf: &Elf) -> bool {
     let is_elsewhere = |load: usize| {
         elf.segments[load].address.wrapping_sub(elf.segments[load].offset) != base(elf)
     };
-    elf.segments.iter().any(|it| it.kind == elf::PT_INTERP && it.file_size > 0)
+    elf.segments.iter().any(|segment| segment.kind == elf::PT_INTERP && segment.file_size > 0)
         && elf.load_holding(&elf.segment_table(&header)).is_none_or(is_elsewhere)
 }
 
@@ -34,16 +34,18 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
     let mut header = editable_header(&elf, input)?;
     let old = elf.segment_table(&header);
     // A segment that maps nothing but the table is replaced; any other is still needed.
-    let is_only_table = |it: &Segment| {
+    let is_only_table = |segment: &Segment| {
         let mut mapped = elf.sections.iter().filter(|section| section.is_allocated());
-        it.is_load()
-            && it.offset == old.start
-            && !mapped.any(|section| overlap(&section.addresses(), &it.addresses()))
+        segment.is_load()
+            && segment.offset == old.start
+            && !mapped.any(|section| overlap(&section.addresses(), &segment.addresses()))
     };
     let mut segments: Vec<_> =
-        elf.segments.iter().filter(|it| !is_only_table(it)).copied().collect();
-    let (base, page) = (base(&elf), elf.page_size());
-    let top = segments.iter().filter(|it| it.is_load()).map(|it| it.addresses().end).max();
+        elf.segments.iter().filter(|segment| !is_only_table(segment)).copied().collect();
+    let base = base(&elf);
+    let page = elf.page_size();
+    let top =
+        segments.iter().filter(|segment| segment.is_load()).map(|load| load.addresses().end).max();
     let lowest = top.and_then(|top| top.checked_sub(base)).filter(|_| base % page == 0);
     let offset = lowest.map(|lowest| lowest.max(input.len()).next_multiple_of(page));
     let Some(offset) = offset.filter(|offset| offset - input.len() <= PADDING_LIMIT) else {
@@ -51,7 +53,8 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
             .because("its segments leave no place for the program header table"));
     };
 
-    let (address, size) = (base + offset, (segments.len() as u64 + 1) * SEGMENT_SIZE);
+    let address = base + offset;
+    let size = (segments.len() as u64 + 1) * SEGMENT_SIZE;
     let load = Segment {
         kind: elf::PT_LOAD,
         flags: elf::PF_R,
@@ -62,7 +65,7 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
         memory_size: size,
         align: page,
     };
-    for own in segments.iter_mut().filter(|it| it.kind == elf::PT_PHDR) {
+    for own in segments.iter_mut().filter(|segment| segment.kind == elf::PT_PHDR) {
         *own = Segment { kind: own.kind, align: own.align, ..load };
     }
     segments.push(load);

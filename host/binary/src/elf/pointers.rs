@@ -54,7 +54,8 @@ pub(super) struct Pointers<'a> {
 
 impl<'a> Pointers<'a> {
     pub fn new(file: &'a Valid, dynamic: &Dynamic) -> Result<Self> {
-        if let Some((_, name)) = UNREAD_FORMATS.iter().find(|it| dynamic.get(it.0).is_some()) {
+        if let Some((_, name)) = UNREAD_FORMATS.iter().find(|&&(tag, _)| dynamic.get(tag).is_some())
+        {
             return Err(Refusal::Unrewritable
                 .because(format!("it has {name} relocations; link with RELA or RELR")));
         }
@@ -96,7 +97,8 @@ impl<'a> Pointers<'a> {
     }
 
     fn rela(&self, offset: u64, entry: Rela64<LE>) -> Result<Pointer> {
-        let (kind, addend) = (entry.r_type(LE, false), entry.r_addend.get(LE));
+        let kind = entry.r_type(LE, false);
+        let addend = entry.r_addend.get(LE);
         let symbol = match entry.r_sym(LE, false) {
             0 => None,
             index => *self.symbols.get(index as usize).ok_or_else(|| {

@@ -17,9 +17,11 @@ pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite
     let Some(mut elf) = Elf::read(input)? else { return Ok(None) };
     let Some(index) = elf.stored(MARKER_SECTION).next() else { return Ok(None) };
     let mut header = editable_header(&elf, input)?;
-    let (old, len) = (elf.sections[index], marker.len() as u64);
+    let old = elf.sections[index];
+    let len = marker.len() as u64;
     let load = mapping_of(&elf, &old)?;
-    let (segment_table, section_table) = (elf.segment_table(&header), elf.section_table(&header));
+    let segment_table = elf.segment_table(&header);
+    let section_table = elf.section_table(&header);
     let space = Space::behind(&elf, &header, index, load, input.len());
     if len > space.room {
         return Err(marker_too_long(len, space.room));
@@ -57,21 +59,32 @@ struct Space {
 
 impl Space {
     fn behind(elf: &Elf, header: &FileHeader64<LE>, index: usize, load: usize, len: u64) -> Self {
-        let (marker, own, page) = (&elf.sections[index], &elf.segments[load], elf.page_size());
-        let others = || elf.segments.iter().enumerate().filter(|it| it.0 != load).map(|it| it.1);
-        let mapped = || elf.sections.iter().filter(|it| it.is_allocated());
-        let fixed = (others().map(|it| it.offset))
-            .chain(mapped().filter(|it| it.is_stored()).map(|it| it.offset))
+        let marker = &elf.sections[index];
+        let own = &elf.segments[load];
+        let page = elf.page_size();
+        let others = || {
+            elf.segments
+                .iter()
+                .enumerate()
+                .filter(|&(position, _)| position != load)
+                .map(|(_, segment)| segment)
+        };
+        let mapped = || elf.sections.iter().filter(|section| section.is_allocated());
+        let fixed = (others().map(|segment| segment.offset))
+            .chain(mapped().filter(|section| section.is_stored()).map(|section| section.offset))
             .chain([elf.segment_table(header).start]);
         let fixed = distance(marker.offset, fixed);
-        let movable = elf.sections.iter().filter(|it| it.is_stored()).map(|it| it.offset);
+        let movable =
+            elf.sections.iter().filter(|section| section.is_stored()).map(|section| section.offset);
         let movable =
             distance(marker.offset, movable.chain([elf.section_table(header).start, len]));
         let in_file = fixed.min(movable).max(marker.size);
 
-        let pages = others().filter(|it| it.is_load() && it.address > marker.address);
-        let pages = pages.map(|it| (it.address - it.address % page).max(marker.address + 1));
-        let in_memory = distance(marker.address, pages.chain(mapped().map(|it| it.address)));
+        let pages =
+            others().filter(|segment| segment.is_load() && segment.address > marker.address);
+        let pages = pages.map(|load| (load.address - load.address % page).max(marker.address + 1));
+        let in_memory =
+            distance(marker.address, pages.chain(mapped().map(|section| section.address)));
         // What is left of the reserve is mapped already.
         let in_segment = in_file.min(own.file_range().end - marker.offset);
         let room = match (own.file_size == own.memory_size, fixed) {
@@ -85,5 +98,5 @@ impl Space {
 
 /// From `start` to the nearest of `others` after it, or `u64::MAX`.
 fn distance(start: u64, others: impl Iterator<Item = u64>) -> u64 {
-    others.filter(|&it| it > start).map(|it| it - start).min().unwrap_or(u64::MAX)
+    others.filter(|&other| other > start).map(|other| other - start).min().unwrap_or(u64::MAX)
 }

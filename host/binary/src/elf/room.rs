@@ -152,9 +152,9 @@ impl Planner<'_> {
         }
         let pages = head.address_of(growth.start)
             ..head.address_of(growth.end).next_multiple_of(head.align.max(1));
-        let collides = elf
-            .loads()
-            .any(|it| overlap(&it.file_range(), &growth) || overlap(&it.addresses(), &pages));
+        let collides = elf.loads().any(|other| {
+            overlap(&other.file_range(), &growth) || overlap(&other.addresses(), &pages)
+        });
         if collides || growth.end > self.file.input.len() {
             return Err("a segment is in the way of one more program header".into());
         }

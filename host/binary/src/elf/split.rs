@@ -76,7 +76,8 @@ impl Output<'_> {
 
     /// The marker, then whatever made way for the new program header, then what is left of the gap.
     fn replace_bundles(&mut self, marker: &[u8]) -> Result<()> {
-        let (start, Layout { gap, cut, room, .. }) = (self.file.section.offset, &self.layout);
+        let start = self.file.section.offset;
+        let Layout { gap, cut, room, .. } = &self.layout;
         let evicted = room.as_ref().map_or(&[][..], |room| &room.evicted);
         let pieces = fill(start, marker, evicted, gap.end - cut, &mut self.edits)?;
         self.edits.replace(start..gap.end, pieces);
@@ -85,7 +86,9 @@ impl Output<'_> {
 
     /// The program header table with the room behind it, and the file header.
     fn write_segments(&mut self) -> Result<()> {
-        let encode = |it: Segment| Segment { offset: self.new_offset(it.offset), ..it }.to_raw();
+        let encode = |segment: Segment| {
+            Segment { offset: self.new_offset(segment.offset), ..segment }.to_raw()
+        };
         let segments: Vec<_> = self.layout.segments(&self.file).into_iter().map(encode).collect();
         let table = self.file.segment_table();
         let (slid, end) = match &self.layout.room {

@@ -32,11 +32,13 @@ pub(super) fn for_each_record<T: Pod>(
     range: Range<u64>,
     mut visit: impl FnMut(u64, T) -> Result<()>,
 ) -> Result<()> {
-    let (size, step) = (size_of::<T>(), size_of::<T>() * RECORDS_PER_READ);
+    let size = size_of::<T>();
+    let step = size_of::<T>() * RECORDS_PER_READ;
     let mut bytes = Vec::new();
     for start in range.clone().step_by(step) {
         input.read_reusing(start..range.end.min(start + step as u64), &mut bytes)?;
-        let records = pod::slice_from_bytes(&bytes, bytes.len() / size).map_or(&[][..], |it| it.0);
+        let records = pod::slice_from_bytes(&bytes, bytes.len() / size)
+            .map_or(&[][..], |(records, _)| records);
         for (offset, record) in (start..).step_by(size).zip(records) {
             visit(offset, *record)?;
         }
@@ -51,11 +53,14 @@ pub(super) struct Dynamic(Vec<(u64, Dyn64<LE>)>);
 impl Dynamic {
     /// Empty for a static executable.
     pub fn read(elf: &Elf, input: &Input) -> Result<Self> {
-        let (mut entries, mut ended) = (Vec::new(), false);
+        let mut entries = Vec::new();
+        let mut ended = false;
         if let Some(segment) = elf.dynamic_segment() {
             for_each_record(input, segment.file_range(), |offset, entry: Dyn64<LE>| {
                 ended |= entry.d_tag.get(LE) == elf::DT_NULL;
-                entries.extend((!ended).then_some((offset, entry)));
+                if !ended {
+                    entries.push((offset, entry));
+                }
                 Ok(())
             })?;
         }
@@ -64,7 +69,10 @@ impl Dynamic {
 
     /// A tag's value. As for the loader, the last entry counts.
     pub fn get(&self, tag: DynamicTag) -> Option<u64> {
-        self.0.iter().rfind(|(_, it)| it.d_tag.get(LE) == tag).map(|(_, it)| it.d_val.get(LE))
+        self.0
+            .iter()
+            .rfind(|(_, entry)| entry.d_tag.get(LE) == tag)
+            .map(|(_, entry)| entry.d_val.get(LE))
     }
 
     /// The value of each entry with this tag.
@@ -125,7 +133,8 @@ pub(super) fn update_symbols(
     edits: &mut Edits,
 ) -> Result<()> {
     let mut update = |offset, mut symbol: Sym64<LE>| {
-        let (index, value) = (usize::from(symbol.st_shndx.get(LE).0), symbol.st_value.get(LE));
+        let index = usize::from(symbol.st_shndx.get(LE).0);
+        let value = symbol.st_value.get(LE);
         let Some(section) = file.elf.sections.get(index) else { return Ok(()) };
         // A symbol such as `_end` may count as the section's while it names what comes after.
         if let Some(marker_len) = marker_len
@@ -134,7 +143,7 @@ pub(super) fn update_symbols(
         {
             symbol.st_value.set(LE, section.address);
             symbol.st_size.set(LE, symbol.st_size.get(LE).min(marker_len));
-        } else if let Some(moved) = moves.iter().find(|it| it.carries(&section.file_range()))
+        } else if let Some(moved) = moves.iter().find(|moved| moved.carries(&section.file_range()))
             && (section.address..=section.addresses().end).contains(&value)
         {
             symbol.st_value.set(LE, moved.new_address_of(value));

@@ -96,7 +96,8 @@ impl<'a> Valid<'a> {
     }
 
     fn check_section_stands_alone(&self) -> Result<()> {
-        let others = self.elf.sections.iter().enumerate().filter(|it| it.0 != self.section_index);
+        let others =
+            self.elf.sections.iter().enumerate().filter(|&(index, _)| index != self.section_index);
         let mut ranges = others.map(|(_, section)| section.file_range()).chain([
             0..FILE_HEADER_SIZE,
             self.segment_table(),

@@ -51,16 +51,17 @@ pub(super) fn should_have_sections(input: &Input) -> Result<bool> {
 }
 
 fn check_loads(elf: &Elf, file_len: u64, Findings { errors, .. }: &mut Findings) {
-    let loads = || elf.segments.iter().enumerate().filter(|it| it.1.is_load());
+    let loads = || elf.segments.iter().enumerate().filter(|(_, segment)| segment.is_load());
     if loads().next().is_none() {
         errors.push("its program header table is missing or has no PT_LOAD".into());
     }
     for (a, b) in overlapping(loads().map(|(index, load)| (index, load.file_range()))) {
         errors.push(format!("PT_LOAD segments {a} and {b} overlap in the file"));
     }
-    let mut offsets: Vec<_> = elf.loads().map(|it| it.offset).collect();
+    let mut offsets: Vec<_> = elf.loads().map(|load| load.offset).collect();
     offsets.sort_unstable();
-    let is_shared = |at| offsets.get(offsets.partition_point(|&it| it < at) + 1) == Some(&at);
+    let is_shared =
+        |at| offsets.get(offsets.partition_point(|&offset| offset < at) + 1) == Some(&at);
     for (index, load) in loads() {
         if load.file_size > 0 && load.file_range().end > file_len {
             errors.push(format!("PT_LOAD segment {index} runs past the end of the file"));
@@ -81,7 +82,8 @@ fn check_loads(elf: &Elf, file_len: u64, Findings { errors, .. }: &mut Findings)
 
 /// The dynamic linker writes to `.dynamic`, unless its segment says that it is read-only.
 fn check_dynamic(elf: &Elf, Findings { errors, .. }: &mut Findings) {
-    let Some(dynamic) = elf.dynamic_segment().filter(|it| it.is_writable() && it.file_size > 0)
+    let Some(dynamic) =
+        elf.dynamic_segment().filter(|segment| segment.is_writable() && segment.file_size > 0)
     else {
         return;
     };
@@ -101,7 +103,8 @@ fn is_congruent(load: &Segment) -> bool {
 
 fn check_sections(elf: &Elf, input: &Input, found: &mut Findings) -> Result<()> {
     for (index, section) in elf.sections.iter().enumerate() {
-        let (name, end) = (elf.name(section), section.file_range().end);
+        let name = elf.name(section);
+        let end = section.file_range().end;
         if section.name as usize >= elf.names.len() {
             found.errors.push(format!("the name of section {index} is outside .shstrtab"));
         }
@@ -119,22 +122,25 @@ fn check_sections(elf: &Elf, input: &Input, found: &mut Findings) -> Result<()> 
 
 fn check_tables(elf: &Elf, Findings { errors, warnings }: &mut Findings) {
     let Some(header) = elf.header else { return };
-    let (segments, sections) = (elf.segment_table(&header), elf.section_table(&header));
+    let segments = elf.segment_table(&header);
+    let sections = elf.section_table(&header);
     if overlap(&segments, &sections) {
         errors.push("the section and program header tables overlap".into());
     }
-    if let Some(own) = elf.segments.iter().find(|it| it.kind == elf::PT_PHDR) {
+    if let Some(own) = elf.segments.iter().find(|segment| segment.kind == elf::PT_PHDR) {
         if own.offset != segments.start {
             errors.push("PT_PHDR's offset is not e_phoff".into());
         }
         // AMD's tools count the spare entries of a table that they moved, up to a multiple of 16.
         let count = elf.segments.len() as u64;
-        if ![count, count.next_multiple_of(16)].map(|it| it * SEGMENT_SIZE).contains(&own.file_size)
+        if ![count, count.next_multiple_of(16)]
+            .map(|count| count * SEGMENT_SIZE)
+            .contains(&own.file_size)
         {
             warnings.push("PT_PHDR's size is not that of the program header table".into());
         }
     }
-    for section in elf.sections.iter().filter(|it| overlap(&it.file_range(), &sections)) {
+    for section in elf.sections.iter().filter(|section| overlap(&section.file_range(), &sections)) {
         warnings.push(format!("the section header table overlaps {}", elf.name(section)));
     }
 }

@@ -106,14 +106,16 @@ impl Pe {
         };
         let mut name = text(&self.bytes[header..][..NAME_SIZE]);
         // GNU ld keeps long names in the string table, which follows the symbols.
-        if let Some(offset) = name.strip_prefix('/').and_then(|it| it.parse::<u64>().ok()) {
+        if let Some(offset) = name.strip_prefix('/').and_then(|digits| digits.parse::<u64>().ok()) {
             let strings =
                 self.get(field::SYMBOL_TABLE) + self.get(field::SYMBOL_COUNT) * SYMBOL_SIZE;
             name = text(&read_if_there(input, strings + offset, NAME_SIZE)?);
         }
         let get = |at| self.get(header + at);
-        let (raw_offset, raw_size) = (get(section_field::RAW_OFFSET), get(section_field::RAW_SIZE));
-        let size = Some(get(section_field::VIRTUAL_SIZE)).filter(|&it| it > 0).unwrap_or(raw_size);
+        let raw_offset = get(section_field::RAW_OFFSET);
+        let raw_size = get(section_field::RAW_SIZE);
+        let size =
+            Some(get(section_field::VIRTUAL_SIZE)).filter(|&size| size > 0).unwrap_or(raw_size);
         let raw = span(raw_offset, if raw_offset == 0 { 0 } else { raw_size });
         Ok(Section { name, header, addresses: span(get(section_field::ADDRESS), size), raw })
     }
@@ -157,9 +159,11 @@ impl Pe {
 
     /// Where in the file these addresses come from, if they all do.
     pub fn file_range_of(&self, addresses: &Range<u64>) -> Option<Range<u64>> {
-        let section = self.sections.iter().find(|it| encloses(&it.addresses, addresses))?;
+        let section =
+            self.sections.iter().find(|section| encloses(&section.addresses, addresses))?;
         let start = section.raw.start + (addresses.start - section.addresses.start);
-        Some(span(start, addresses.end - addresses.start)).filter(|it| it.end <= section.raw.end)
+        Some(span(start, addresses.end - addresses.start))
+            .filter(|range| range.end <= section.raw.end)
     }
 
     /// The indices of the sections of this name that have bytes in the file.

@@ -25,7 +25,8 @@ pub(crate) fn inspect(input: &Input) -> Result<Option<GpuCode<Fat>>> {
     let Some(pe) = Pe::read(input)? else { return Ok(None) };
     let bundles = pe.stored(BUNDLE_SECTION).next();
     if let Some(marker) = pe.stored(MARKER_SECTION).next() {
-        let (wrappers, marker) = (read_wrappers(&pe, input)?.1, || contents(input, &pe, marker));
+        let wrappers = read_wrappers(&pe, input)?.1;
+        let marker = || contents(input, &pe, marker);
         if let Some(split) = SplitBinary::read(input, &wrappers, bundles.is_some(), marker)? {
             return Ok(Some(GpuCode::Split(split)));
         }

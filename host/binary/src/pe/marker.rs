@@ -63,7 +63,8 @@ impl<'a> Editor<'a> {
         if pe.get(field::SECTION_ALIGNMENT) < 4096 {
             return Err(Refusal::Unrewritable.because("its SectionAlignment is less than a page"));
         }
-        let (headers, edits) = (pe.bytes.clone(), Edits::default());
+        let headers = pe.bytes.clone();
+        let edits = Edits::default();
         let mut editor = Self { input, pe, headers, edits, resized: Vec::new(), notes: Vec::new() };
         editor.remove_signature(drop_signature)?;
         Ok(editor)
@@ -81,7 +82,7 @@ impl<'a> Editor<'a> {
         }
         self.headers[entry..entry + 8].fill(0);
         // After AMD's tools the entry is stale, and may name bytes that are something else.
-        let is_last = self.pe.sections.iter().all(|it| it.raw.end <= certificate.start);
+        let is_last = self.pe.sections.iter().all(|section| section.raw.end <= certificate.start);
         if is_last && certificate.end <= self.input.len() {
             self.edits.replace(certificate.clone(), Vec::new());
             self.resized.push((certificate, 0));
@@ -92,8 +93,14 @@ impl<'a> Editor<'a> {
 
     /// Turns `section` into the marker's. It keeps its addresses, as an image may have no holes.
     pub fn finish(mut self, section: &Section, marker: &[u8]) -> Result<Rewrite> {
-        let (len, start) = (marker.len() as u64, section.addresses.start);
-        let later = self.pe.sections.iter().map(|it| it.addresses.start).filter(|&it| it > start);
+        let len = marker.len() as u64;
+        let start = section.addresses.start;
+        let later = self
+            .pe
+            .sections
+            .iter()
+            .map(|other| other.addresses.start)
+            .filter(|&address| address > start);
         let room = later.map(|next| next - start).fold(MARKER_LIMIT, u64::min);
         if len > room {
             return Err(marker_too_long(len, room));
@@ -137,8 +144,9 @@ impl<'a> Editor<'a> {
 
     fn move_header_offsets(&mut self) -> Result<()> {
         use section_field::{LINE_NUMBERS, RAW_OFFSET, RELOCATIONS};
-        let of_section =
-            |it: &Section| [RAW_OFFSET, RELOCATIONS, LINE_NUMBERS].map(|at| it.header + at);
+        let of_section = |section: &Section| {
+            [RAW_OFFSET, RELOCATIONS, LINE_NUMBERS].map(|at| section.header + at)
+        };
         for at in self.pe.sections.iter().flat_map(of_section).chain([field::SYMBOL_TABLE]) {
             self.set(at, self.new_offset(self.pe.get(at)))?;
         }

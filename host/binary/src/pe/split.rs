@@ -41,12 +41,14 @@ impl Fat {
         let pointers = wrapper::fat_pointers(&wrappers).ok_or_else(|| {
             Refusal::Unrewritable.because("it is partly split: some wrappers are packed")
         })?;
-        let (home, section) = (&self.pe.sections[index], self.section());
+        let home = &self.pe.sections[index];
+        let section = self.section();
         let marker_address = self.image_base().wrapping_add(section.addresses.start);
         let mut slots = HashSet::new();
         for (n, pointer) in (0..).zip(pointers) {
             let offset = section.raw.start.checked_add(pointer.wrapping_sub(marker_address));
-            let Some(ordinal) = offset.and_then(|it| bundles.binary_search(&it).ok()) else {
+            let Some(ordinal) = offset.and_then(|offset| bundles.binary_search(&offset).ok())
+            else {
                 return Err(Refusal::Unrewritable
                     .because(format!("wrapper {n} points at no bundle's start")));
             };
@@ -72,7 +74,8 @@ impl Fat {
             return Err(Refusal::Unrewritable
                 .because("it is partly split: it has both a marker and fat wrappers"));
         }
-        match [BUNDLE_SECTION, WRAPPER_SECTION].iter().find(|it| self.pe.stored(it).count() > 1) {
+        match [BUNDLE_SECTION, WRAPPER_SECTION].iter().find(|name| self.pe.stored(name).count() > 1)
+        {
             Some(name) => {
                 Err(Refusal::Unrewritable.because(format!("it has more than one {name} section")))
             }
@@ -85,11 +88,12 @@ impl Fat {
         let table = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_BASERELOC)?.1;
         let mut rest = &table[..];
         while rest.len() >= BLOCK_HEADER_SIZE {
-            let (page, len) = (number::<4>(rest, 0), number::<4>(rest, 4) as usize);
+            let page = number::<4>(rest, 0);
+            let len = number::<4>(rest, 4) as usize;
             let entries = rest.get(BLOCK_HEADER_SIZE..len);
             let entries = entries
                 .ok_or_else(|| Refusal::Unrewritable.because("its relocations are damaged"))?;
-            for entry in entries.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)) {
+            for entry in entries.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes)) {
                 let address = page + u64::from(entry & 0xfff);
                 match entry >> 12 {
                     RELOCATION_PADDING => {}
@@ -107,7 +111,8 @@ impl Fat {
     }
 
     fn check_pointer(&self, input: &Input, address: u64) -> Result<()> {
-        let (bundles, mut pointer) = (&self.section().addresses, [0; 8]);
+        let bundles = &self.section().addresses;
+        let mut pointer = [0; 8];
         if let Some(range) = self.pe.file_range_of(&span(address, 8)) {
             input.read_exact_at(range.start, &mut pointer)?;
         }
@@ -123,8 +128,9 @@ impl Fat {
     /// Refuses a table or an export that would vanish with the bundles.
     fn check_directories(&self, input: &Input) -> Result<()> {
         let bundles = &self.section().addresses;
-        let mut mapped = (0..DIRECTORY_COUNT).filter(|&it| it != IMAGE_DIRECTORY_ENTRY_SECURITY);
-        if let Some(index) = mapped.find(|&it| overlap(&self.pe.directory(it), bundles)) {
+        let mut mapped =
+            (0..DIRECTORY_COUNT).filter(|&index| index != IMAGE_DIRECTORY_ENTRY_SECURITY);
+        if let Some(index) = mapped.find(|&index| overlap(&self.pe.directory(index), bundles)) {
             return Err(Refusal::Unrewritable
                 .because(format!("data directory {index} is in {BUNDLE_SECTION}")));
         }

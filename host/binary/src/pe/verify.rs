@@ -26,11 +26,14 @@ pub(super) fn errors(pe: &Pe, file_len: u64) -> Vec<String> {
     if !alignment.is_power_of_two() {
         errors.push(format!("FileAlignment, {alignment}, is not a power of two"));
     }
-    for (a, b) in overlapping(pe.sections.iter().map(|it| (&it.name, it.raw.clone()))) {
+    for (a, b) in
+        overlapping(pe.sections.iter().map(|section| (&section.name, section.raw.clone())))
+    {
         errors.push(format!("sections {a} and {b} overlap in the file"));
     }
     for section in &pe.sections {
-        let (name, raw) = (&section.name, &section.raw);
+        let name = &section.name;
+        let raw = &section.raw;
         if !raw.is_empty() && raw.end > file_len {
             errors.push(format!("section {name} runs past the end of the file"));
         }
@@ -47,7 +50,8 @@ pub(super) fn errors(pe: &Pe, file_len: u64) -> Vec<String> {
         ("relocation", IMAGE_DIRECTORY_ENTRY_BASERELOC),
     ] {
         let directory = pe.directory(index);
-        let is_mapped = pe.sections.iter().any(|it| it.addresses.contains(&directory.start));
+        let is_mapped =
+            pe.sections.iter().any(|section| section.addresses.contains(&directory.start));
         if !directory.is_empty() && !is_mapped {
             errors.push(format!("the {name} directory is in no section"));
         }

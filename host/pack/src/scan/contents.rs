@@ -102,7 +102,7 @@ type Visit<'v> = &'v mut dyn FnMut(Object<'_>) -> Result<()>;
 /// Visits each object of an archive, bundle, fat binary, split binary or folder of them, once.
 pub fn visit_all(path: &Path, visit: Visit<'_>) -> Result<Notes> {
     let tree = path.is_dir().then(|| real_path(path));
-    let mut contents = Contents {
+    let mut contents = Visitor {
         visit,
         tree,
         followed: Vec::new(),
@@ -134,7 +134,7 @@ struct Followed {
     wanted: HashSet<(String, String)>,
 }
 
-struct Contents<'v> {
+struct Visitor<'v> {
     visit: Visit<'v>,
     /// The real path of the folder that is scanned, if it is one.
     tree: Option<PathBuf>,
@@ -144,7 +144,7 @@ struct Contents<'v> {
     notes: Notes,
 }
 
-impl Contents<'_> {
+impl Visitor<'_> {
     fn file(&mut self, found: &Found) -> Result<()> {
         let holds_code =
             matches!(found.kind, Kind::Bundled | Kind::Split | Kind::Archive | Kind::Bundle);

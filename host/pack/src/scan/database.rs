@@ -60,7 +60,7 @@ impl Artifact {
 ///
 /// impl Recognizer for Tuning {
 ///     fn may_match(&self, relative: &Path, is_folder: bool) -> bool {
-///         !is_folder && relative.extension().is_some_and(|it| it == "tuning")
+///         !is_folder && relative.extension().is_some_and(|extension| extension == "tuning")
 ///     }
 ///
 ///     fn recognize(&self, root: &Path, relative: &Path) -> kpack_host::Result<Option<Database>> {

@@ -54,7 +54,7 @@ pub(crate) fn scan(
 }
 
 /// One thing in the output.
-struct Item {
+struct OutputItem {
     from: Found,
     to: PathBuf,
     /// If it is a split binary, its position among the planned ones.
@@ -63,7 +63,7 @@ struct Item {
 
 #[derive(Default)]
 pub(crate) struct HostTree {
-    items: Vec<Item>,
+    items: Vec<OutputItem>,
     /// Each place that needs a copy of the shim, and who may read the binaries that need it.
     shims: BTreeMap<PathBuf, u32>,
     /// The folders that the new markers lead to.
@@ -135,7 +135,11 @@ impl HostTree {
             }
             let to = mount.output.join(&from.relative);
             if !self.shims.contains_key(&to) {
-                self.items.push(Item { binary: positions.get(&from.relative).copied(), from, to });
+                self.items.push(OutputItem {
+                    binary: positions.get(&from.relative).copied(),
+                    from,
+                    to,
+                });
             }
         }
         Ok(planned)
@@ -166,7 +170,7 @@ impl HostTree {
 
     pub fn declare(&self, binaries: &[PlannedBinary], guard: &mut Guard) -> Result<()> {
         guard.reads_through_links(self.items.iter().map(|item| &item.from));
-        for Item { from, to, binary } in &self.items {
+        for OutputItem { from, to, binary } in &self.items {
             let content = match binary {
                 Some(position) => Content::HostOf {
                     original: from.path(),
@@ -188,7 +192,7 @@ impl HostTree {
                 .try_for_each(|(path, &readers)| any_hip::write_shim(shim, path, readers))?;
         }
         let mut mirror = Mirror::default();
-        for Item { from, to, binary } in &self.items {
+        for OutputItem { from, to, binary } in &self.items {
             packing.settings.options.progress.check()?;
             match binary.map(|position| &packing.binaries[position]) {
                 Some(binary) => {

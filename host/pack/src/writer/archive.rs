@@ -175,7 +175,8 @@ impl ArchiveWriter {
             let padding = self.position()?.wrapping_neg() % BLOB_ALIGNMENT;
             self.append(&[0; BLOB_ALIGNMENT as usize][..padding as usize])?;
         }
-        let (start, ordinal) = (self.position()?, self.toc.blobs.len());
+        let start = self.position()?;
+        let ordinal = self.toc.blobs.len();
         self.append(&object.bytes)?;
         let range = start..self.position()?;
         self.toc.blobs.push(Blob { range, size: object.size, checksum: object.checksum });
@@ -186,8 +187,10 @@ impl ArchiveWriter {
     }
 
     fn read_back(&mut self, ordinal: usize) -> Result<Vec<u8>> {
-        let (range, end) = (self.toc.blobs[ordinal].range.clone(), self.position()?);
-        let (file, mut bytes) = (&mut self.output.file, Vec::new());
+        let range = self.toc.blobs[ordinal].range.clone();
+        let end = self.position()?;
+        let file = &mut self.output.file;
+        let mut bytes = Vec::new();
         self.position = None;
         file.seek(SeekFrom::Start(range.start))?;
         file.get_mut().take(range.end - range.start).read_to_end(&mut bytes)?;

@@ -59,7 +59,8 @@ fn describe(node: &Node, section: &mut Section) -> Value {
             "a newer kernel does; the HSA runtime may know the target all the same",
         ),
     }
-    let render_node = node.property("drm_render_minor").map(|it| format!("/dev/dri/renderD{it}"));
+    let render_node =
+        node.property("drm_render_minor").map(|minor| format!("/dev/dri/renderD{minor}"));
     if let Some(Err(unusable)) = render_node.as_deref().map(device::probe) {
         section.miss(format_args!("GPU {}: {}", node.index, unusable.error), unusable.hint);
     }

@@ -15,7 +15,8 @@ const START_HINT: &str =
     "it may be older than the GPU, or the kernel may be; HSAKMT_DEBUG_LEVEL=7 makes it say more";
 
 pub(super) fn hsa() -> Section {
-    let (mut section, mut tried) = (Section::default(), Vec::new());
+    let mut section = Section::default();
+    let mut tried = Vec::new();
     let path = Library::find(&mut tried).map(|library| library.path.display().to_string());
     tried.iter().for_each(|line| section.note(format_args!("tried {line}"), None));
     section.fact("library", path.clone());
@@ -81,10 +82,11 @@ fn list_gpus(runtime: &Runtime, section: &mut Section) {
 }
 
 pub(super) fn roctx() -> Section {
-    let (mut section, options) = (Section::default(), Options::from_env());
+    let mut section = Section::default();
+    let options = Options::from_env();
     let roctx = Roctx::find(&options);
     section.fact("tier", roctx.tier().to_string());
-    section.fact("library", roctx.library().map(|it| it.display().to_string()));
+    section.fact("library", roctx.library().map(|path| path.display().to_string()));
     section.fact("tag", options.tag());
     // The last entry is the outcome.
     let Some((outcome, steps)) = roctx.trail().entries().split_last() else { return section };

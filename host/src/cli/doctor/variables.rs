@@ -48,7 +48,8 @@ pub(super) fn examine() -> Section {
 }
 
 fn judge(name: &str, value: &str, section: &mut Section) {
-    let (setting, options) = (format!("{name}={value}"), LoaderOptions::from_env());
+    let setting = format!("{name}={value}");
+    let options = LoaderOptions::from_env();
     let says = |effect: &str| format!("{setting}: {effect}");
     let own = name.strip_prefix(PREFIX).unwrap_or_default();
     match own {
@@ -83,8 +84,9 @@ fn judge(name: &str, value: &str, section: &mut Section) {
 
 /// Of a pattern, only the folders before the first placeholder can be checked.
 fn check_place(name: &str, path: &Path, section: &mut Section) {
-    let fixed = path.ancestors().find(|it| !it.to_string_lossy().contains(TARGET_PLACEHOLDER));
-    if let Some(missing) = fixed.filter(|it| !it.exists()) {
+    let fixed =
+        path.ancestors().find(|folder| !folder.to_string_lossy().contains(TARGET_PLACEHOLDER));
+    if let Some(missing) = fixed.filter(|folder| !folder.exists()) {
         let hint = "each item is an archive, a .kpm manifest or a folder of archives";
         section.miss(format_args!("{name}: {} does not exist", missing.display()), hint);
     }

@@ -62,7 +62,8 @@ impl Sources {
             }
             Ok::<_, Error>(())
         })?;
-        let followed: BTreeSet<_> = sources.wrappers().map(|(it, index)| it.key(index)).collect();
+        let followed: BTreeSet<_> =
+            sources.wrappers().map(|(binary, index)| binary.key(index)).collect();
         for (file, is_archive) in &sources.others {
             visit_all(file, &mut |object| {
                 let is_wanted = sources.key.as_ref().is_none_or(|key| key == object.key);
@@ -82,8 +83,9 @@ impl Sources {
     }
 
     fn wrappers(&self) -> impl Iterator<Item = (&SplitBinary, u32)> {
-        let all = self.split.iter().flat_map(|it| it.indices().map(move |index| (it, index)));
-        all.filter(|(binary, index)| self.key.as_ref().is_none_or(|it| *it == binary.key(*index)))
+        let all =
+            self.split.iter().flat_map(|binary| binary.indices().map(move |index| (binary, index)));
+        all.filter(|(binary, index)| self.key.as_ref().is_none_or(|key| *key == binary.key(*index)))
     }
 
     /// Visits each key once. A split binary's miss shows only when its code is read.
@@ -95,7 +97,8 @@ impl Sources {
         for (binary, index) in self.wrappers() {
             visit(Item::Code(binary.path(), &mut || binary.code(index, gpu)))?;
         }
-        let (own, mut chosen) = (Target::parse(gpu.target())?, BTreeMap::new());
+        let own = Target::parse(gpu.target())?;
+        let mut chosen = BTreeMap::new();
         for (id @ (binary, key), offer) in &self.offers {
             if let Some(best) = best(offer, &own) {
                 chosen.insert(id, best);
@@ -108,7 +111,7 @@ impl Sources {
             })?;
         }
         let needed: BTreeSet<_> = chosen.values().map(|&(_, file)| file).collect();
-        for (file, is_archive) in self.others.iter().filter(|it| needed.contains(&*it.0)) {
+        for (file, is_archive) in self.others.iter().filter(|(file, _)| needed.contains(&**file)) {
             visit_all(file, &mut |object| {
                 if chosen.get(&owned(&object, *is_archive)) != Some(&(object.target, file)) {
                     return Ok(());

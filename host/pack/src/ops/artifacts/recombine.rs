@@ -84,7 +84,7 @@ pub fn plan_recombine_artifacts(
         let cause = format!("no shard holds an artifact of {}", only.unwrap_or("any component"));
         return Err(Refusal::NothingToDo.because(cause).in_file(shards));
     }
-    let mut planner = Planner { shards, config: &config, output, notes };
+    let mut planner = Recombiner { shards, config: &config, output, notes };
     components
         .iter()
         .try_for_each(|(name, component)| planner.check_none_missing(name, component))?;
@@ -105,14 +105,14 @@ pub fn plan_recombine_artifacts(
     })
 }
 
-struct Planner<'a> {
+struct Recombiner<'a> {
     shards: &'a Path,
     config: &'a Config,
     output: &'a Path,
     notes: Notes,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Recombiner<'a> {
     fn listed(&self) -> impl Iterator<Item = &'a TargetId> + use<'a> {
         let groups = self.config.architecture_groups.0.values();
         groups.flat_map(|group| &group.architectures.0).map(|architecture| &architecture.0)

@@ -122,7 +122,7 @@ fn plan_all(
     let mut plans = Vec::new();
     for (name, input) in inputs {
         let host_target = options.host_target.as_deref().unwrap_or(GENERIC);
-        let job = Job { input, output, name, host_target, settings: &settings };
+        let job = ArtifactJob { input, output, name, host_target, settings: &settings };
         let splitting = job.plan(&options.databases)?;
         if let Some(path) =
             splitting.packing.archives().into_keys().find(|path| !taken.insert(path.to_path_buf()))
@@ -155,7 +155,7 @@ fn plan_all(
 }
 
 /// One artifact to split.
-struct Job<'a> {
+struct ArtifactJob<'a> {
     input: &'a Path,
     output: &'a Path,
     name: &'a str,
@@ -181,7 +181,7 @@ struct Splitting {
     devices: BTreeMap<PathBuf, DeviceArtifact>,
 }
 
-impl Job<'_> {
+impl ArtifactJob<'_> {
     fn artifact(&self, target: &str) -> PathBuf {
         self.output.join(format!("{}_{target}", self.name))
     }

@@ -23,14 +23,14 @@ const VARIANTS: &str = "variant.json";
 
 /// What one device wheel holds.
 #[derive(Default)]
-pub(super) struct Payload {
+pub(super) struct DevicePayload {
     /// Where each archive waits, by its name in the wheel.
     pub archives: BTreeMap<String, PathBuf>,
     /// Positions among the input's members.
     pub databases: Vec<usize>,
 }
 
-pub(super) struct Layout {
+pub(super) struct WheelLayout {
     pub options: WheelOptions,
     pub output: PathBuf,
     pub source: Source,
@@ -38,7 +38,7 @@ pub(super) struct Layout {
     /// One for each member.
     pub roles: Vec<Role>,
     pub packing: Packing,
-    pub payloads: BTreeMap<Device, Payload>,
+    pub payloads: BTreeMap<Device, DevicePayload>,
     /// The shim's name in the host wheel.
     pub shim_member: String,
 }
@@ -55,7 +55,7 @@ struct NewWheel<'a> {
     part: Part<'a>,
 }
 
-impl Layout {
+impl WheelLayout {
     fn packages(&self) -> Packages<'_> {
         Packages {
             host: &self.host,

@@ -9,7 +9,7 @@ use kpack_core::search::TARGET_PLACEHOLDER;
 use serde::Serialize;
 
 use super::devices::Device;
-use super::layout::{Layout, Payload};
+use super::layout::{DevicePayload, WheelLayout};
 use super::metadata::Identity;
 use super::options::WheelOptions;
 use super::source::Source;
@@ -115,7 +115,7 @@ fn lay_out(
     output: &Path,
     scratch: &WorkFolder,
     spool: &Path,
-) -> Result<(Layout, Notes)> {
+) -> Result<(WheelLayout, Notes)> {
     let settings = Settings::new(&options.split)?;
     let mut roles = survey::survey(&source, &options, &settings, spool)?;
     let group = host.group();
@@ -164,7 +164,7 @@ fn lay_out(
     let payloads = share_out(&source, &roles, &packing, scratch, &options)?;
     let shim_member = format!("{}{shim_path}", options.overlay_root);
     Ok((
-        Layout {
+        WheelLayout {
             options,
             output: output.to_owned(),
             source,
@@ -193,8 +193,8 @@ fn share_out(
     packing: &Packing,
     scratch: &WorkFolder,
     options: &WheelOptions,
-) -> Result<BTreeMap<Device, Payload>> {
-    let mut payloads = BTreeMap::<_, Payload>::new();
+) -> Result<BTreeMap<Device, DevicePayload>> {
+    let mut payloads = BTreeMap::<_, DevicePayload>::new();
     for (target, Destination { path, .. }) in &packing.destinations {
         let name = member_name(path, scratch, options);
         if let Some(member) = source.members.iter().find(|member| member.name == name) {
