@@ -63,7 +63,12 @@ fn dwz() {
 fn patchelf_0_14() {
     require!(LLVM, CXX, ELF_TOOLS, OLD_PATCHELF);
     let program = OLD_PATCHELF.dir().join("usr/bin/patchelf");
-    check_after(&Parts::compile(&[]), &[&|| add_long_rpath(Command::new(&program))]);
+    let add_needed = || {
+        let mut patchelf = Command::new(&program);
+        patchelf.args(["--add-needed", "libresolv.so.2"]);
+        patchelf
+    };
+    check_after(&Parts::compile(&[]), &[&|| add_long_rpath(Command::new(&program)), &add_needed]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod elf_real;
 mod elf_refusals;
 mod elf_tools;
 mod hip_programs;
+mod marker_length;
 mod pe;
 mod real_inputs;
 mod relink;

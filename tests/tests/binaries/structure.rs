@@ -70,6 +70,20 @@ fn elf_faults() {
 }
 
 #[test]
+fn a_dynamic_section_in_read_only_memory_is_a_problem() {
+    const LOAD: usize = 1;
+    const READ_ONLY: usize = 4;
+    let mut elf = fs::read(libfat()).unwrap();
+    let first = get(&elf, 32);
+    for header in (0..usize::from(elf[56])).map(|index| first + index * 56) {
+        if get(&elf, header) == LOAD {
+            set(&mut elf, header + 4, READ_ONLY);
+        }
+    }
+    assert_mentions(&check(&elf, "problems"), &[".dynamic is not in writable memory"]);
+}
+
+#[test]
 fn pe_faults() {
     let dll = fat_dll();
     let (text, last) = (header(&dll, ".text"), header(&dll, ".reloc"));
