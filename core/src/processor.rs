@@ -26,7 +26,8 @@ macro_rules! processors {
 const PROCESSORS: (&str, &[[u8; 3]]) = processors! {
     0 => "gfx600" 0x20 "gfx601" 0x21 "gfx602" 0x3a "gfx700" 0x22 "gfx701" 0x23 "gfx702" 0x24
         "gfx703" 0x25 "gfx704" 0x26 "gfx705" 0x3b "gfx801" 0x28 "gfx802" 0x29 "gfx803" 0x2a
-        "gfx805" 0x3c "gfx810" 0x2b "gfx908" 0x30 "gfx90a" 0x3f "gfx940" 0x40 "gfx941" 0x4b;
+        "gfx805" 0x3c "gfx810" 0x2b "gfx908" 0x30 "gfx90a" 0x3f "gfx940" 0x40 "gfx941" 0x4b
+        "gfx1250-strict" 0xeb;
     0x51 => "gfx900" 0x2c "gfx902" 0x2d "gfx904" 0x2e "gfx906" 0x2f "gfx909" 0x31 "gfx90c" 0x32;
     0x5f => "gfx942" 0x4c "gfx950" 0x4f;
     0x52 => "gfx1010" 0x33 "gfx1011" 0x34 "gfx1012" 0x35 "gfx1013" 0x42;
@@ -72,6 +73,11 @@ impl Processor {
     /// Whether it stands for several GPUs.
     pub fn is_generic(self) -> bool {
         self.name.ends_with("-generic")
+    }
+
+    /// Whether it is of the gfx12.5 family, where xnack is always on and so no part of a target.
+    pub(crate) fn has_fixed_xnack(self) -> bool {
+        self.name.starts_with("gfx125") || self.name.starts_with("gfx12-5")
     }
 
     /// The generic target whose code also runs on this GPU.

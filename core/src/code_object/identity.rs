@@ -21,9 +21,10 @@ impl Identity {
         Processor::by_number(self.flags as u8)
     }
 
-    /// Whether the code needs xnack on or off. `None` if it runs either way.
+    /// Whether the code needs xnack on or off. `None` if it runs either way, or if the
+    /// processor has no modes to choose from: some compilers set the flag for gfx1250 all the same.
     pub fn xnack(self) -> Option<bool> {
-        self.feature(8)
+        self.feature(8).filter(|_| !self.processor().is_some_and(Processor::has_fixed_xnack))
     }
 
     /// Whether the code needs sramecc on or off. `None` if it runs either way.

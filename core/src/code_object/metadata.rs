@@ -1,11 +1,23 @@
-//! The metadata note: what each kernel needs in order to be launched.
+//! The metadata notes: what each kernel needs in order to be launched.
 
+use super::error::{Error, Result};
+use super::notes::MetadataNotes;
 use crate::Malformed;
 use crate::msgpack::{List, Parsed, Reader, required};
 
 /// The checked metadata of a code object.
 #[derive(Clone, Debug)]
 pub struct Metadata<'a> {
+    first: Part<'a>,
+    /// The notes after the first. They have been checked, and are parsed again on demand.
+    later: MetadataNotes<'a>,
+    kernel_count: usize,
+    printf_count: usize,
+}
+
+/// What one note says.
+#[derive(Clone, Debug)]
+struct Part<'a> {
     version: List<'a, u64>,
     target: &'a str,
     kernels: List<'a, Kernel<'a>>,
@@ -69,10 +81,38 @@ fn number(reader: &mut Reader<'_>) -> Parsed<u32> {
     u32::try_from(reader.uint()?).map_err(|_| Malformed::NotAnInteger)
 }
 
-impl<'a> Metadata<'a> {
-    pub(super) fn parse(note: &'a [u8]) -> Parsed<Self> {
-        let (mut version, mut printf) = (List::default(), List::default());
-        let (mut target, mut kernels) = ("", None);
+/// The items of one list from each note in turn.
+struct Joined<'a, T> {
+    current: List<'a, T>,
+    later: MetadataNotes<'a>,
+    list_of: fn(Part<'a>) -> List<'a, T>,
+    len: usize,
+}
+
+impl<T> Iterator for Joined<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.len = self.len.checked_sub(1)?;
+        while self.current.len() == 0 {
+            self.current = (self.list_of)(Part::parse(self.later.try_next().ok()??).ok()?);
+        }
+        self.current.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len, Some(self.len))
+    }
+}
+
+impl<T> ExactSizeIterator for Joined<'_, T> {}
+
+impl<'a> Part<'a> {
+    fn parse(note: &'a [u8]) -> Parsed<Self> {
+        let mut version = List::default();
+        let mut printf = List::default();
+        let mut target = "";
+        let mut kernels = None;
         Reader::new(note).fields(1, |key, reader| {
             match key {
                 "amdhsa.version" => version = reader.list(Reader::uint)?,
@@ -85,26 +125,49 @@ impl<'a> Metadata<'a> {
         })?;
         Ok(Self { version, target, kernels: required(kernels, "amdhsa.kernels")?, printf })
     }
+}
+
+impl<'a> Metadata<'a> {
+    pub(super) fn parse(mut notes: MetadataNotes<'a>) -> Result<'static, Self> {
+        let first = notes.try_next()?.ok_or(Error::NoMetadata)?;
+        let first = Part::parse(first).map_err(Error::Metadata)?;
+        let mut metadata = Self {
+            later: notes.clone(),
+            kernel_count: first.kernels.len(),
+            printf_count: first.printf.len(),
+            first,
+        };
+        while let Some(note) = notes.try_next()? {
+            let part = Part::parse(note).map_err(Error::Metadata)?;
+            metadata.kernel_count += part.kernels.len();
+            metadata.printf_count += part.printf.len();
+        }
+        Ok(metadata)
+    }
+
+    fn joined<T>(&self, list_of: fn(Part<'a>) -> List<'a, T>, len: usize) -> Joined<'a, T> {
+        Joined { current: list_of(self.first.clone()), later: self.later.clone(), list_of, len }
+    }
 
     /// The metadata's major and minor version: (1, 1) in code object v4, (1, 2) after.
     pub fn version(&self) -> (u64, u64) {
-        let mut parts = self.version.clone();
+        let mut parts = self.first.version.clone();
         (parts.next().unwrap_or(0), parts.next().unwrap_or(0))
     }
 
     /// The ISA name, such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
     pub fn target(&self) -> &'a str {
-        self.target
+        self.first.target
     }
 
-    /// Every kernel, in the note's order.
+    /// Every kernel, in the order of the notes.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel<'a>> + use<'a> {
-        self.kernels.clone()
+        self.joined(|part| part.kernels, self.kernel_count)
     }
 
     /// The format strings of the kernels' `printf` calls.
     pub fn printf_formats(&self) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
-        self.printf.clone()
+        self.joined(|part| part.printf, self.printf_count)
     }
 }
 

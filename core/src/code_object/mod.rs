@@ -22,20 +22,21 @@ mod elf;
 mod error;
 mod identity;
 mod metadata;
+mod notes;
 mod place;
 mod symbols;
 
 pub use descriptor::Descriptor;
-use elf::{FileHeader, Note, PT_DYNAMIC, PT_LOAD, PT_NOTE, ProgramHeader, slice};
+use elf::{FileHeader, PT_DYNAMIC, PT_LOAD, ProgramHeader, slice};
 pub use error::Error;
 use error::Result;
 pub use identity::Identity;
 pub use metadata::{Argument, Kernel, Metadata};
+use notes::MetadataNotes;
 use symbols::Dynamic;
 pub use symbols::{Location, Symbol};
 
 const ET_DYN: u16 = 3;
-const NT_AMDGPU_METADATA: u32 = 32;
 /// A kernel's first instruction must lie on such a boundary.
 const ENTRY_ALIGNMENT: u64 = 256;
 
@@ -187,18 +188,8 @@ impl<'a> CodeObject<'a> {
         descriptor.ok_or(Error::Damaged("kernel descriptor"))
     }
 
-    /// Finds and checks the kernels' metadata.
+    /// Finds and checks the kernels' metadata, in however many notes it is.
     pub fn metadata(&self) -> Result<'static, Metadata<'a>> {
-        for header in self.headers(PT_NOTE) {
-            let mut notes = slice(self.file, header.offset, header.file_size, "note")?;
-            while !notes.is_empty() {
-                let (rest, note) = Note::parse(notes).map_err(|_| Error::Damaged("note"))?;
-                if note.kind == NT_AMDGPU_METADATA && note.owner == b"AMDGPU\0" {
-                    return Metadata::parse(note.body).map_err(Error::Metadata);
-                }
-                notes = rest;
-            }
-        }
-        Err(Error::NoMetadata)
+        Metadata::parse(MetadataNotes::new(self.file, self.program_headers))
     }
 }

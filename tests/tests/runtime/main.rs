@@ -2,6 +2,7 @@
 
 mod c_api;
 mod code_objects;
+mod code_objects_newer;
 mod code_objects_real;
 mod doctor;
 mod hsa;
