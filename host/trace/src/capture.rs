@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use kpack_base::topology::{self, Topology};
 use kpack_base::{Error, InFile, Result, ranges};
 
-use super::log::process_line;
+use super::log::{ONLY_OWN_EVENTS, process_line};
 use crate::sys::kfd::{self, Driver};
 
 /// The first driver that reports memory events.
@@ -84,6 +84,9 @@ impl Session {
         let words: Vec<_> = command.map(|word| word.to_string_lossy().into_owned()).collect();
         let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let start = |mut log: File| {
+            if !may_see_other_processes() {
+                log.write_all(format!("{ONLY_OWN_EVENTS}\n").as_bytes())?;
+            }
             log.write_all(process_line(pid, host.trim(), &words.join(" ")).as_bytes())?;
             let (stopped, stop) = io::pipe()?;
             let thread = thread::Builder::new().name("kpack-kfd".into());
@@ -92,6 +95,15 @@ impl Session {
         };
         self.log.try_clone().and_then(start).in_file(&self.recording.log)
     }
+}
+
+/// The driver shows other processes only to one with `CAP_SYS_ADMIN`.
+fn may_see_other_processes() -> bool {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let effective = effective.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok());
+    effective.is_none_or(|capabilities| capabilities & CAP_SYS_ADMIN != 0)
 }
 
 fn probe(warnings: &mut Vec<String>) -> Result<Topology, String> {

@@ -112,7 +112,7 @@ pub fn convert_showing(
                 }
             };
             let Some(record) = record else { return Ok(()) };
-            tally.add(&record);
+            tally.add(&record, &origin);
             let description = record.describe();
             perfetto.add(&record, &description).in_file(&perfetto_path)?;
             rows.add(&record, &description).map_err(rocpd::failure_in(&database))

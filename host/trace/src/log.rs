@@ -1,7 +1,7 @@
 //! The raw log: the driver's lines as they came, and ours, which start with `#`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Seek};
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,11 @@ use kpack_core::kfd::{self, Line};
 
 /// `#process PID HOST COMMAND` names the process that was traced.
 const PROCESS_TAG: &str = "#process ";
+/// Says that the driver reported no process but the traced one. In a container, its lines may
+/// still carry another ID: the one that the process has on the host.
+pub(super) const ONLY_OWN_EVENTS: &str = "#only-own-events";
 /// Anything longer is malformed. The driver's lines are under 96 bytes.
-const LINE_LIMIT: u64 = 8192;
+const LINE_LIMIT: usize = 8192;
 /// A quick child may log before its parent has named it, but not this much.
 const ORIGIN_WITHIN_LINES: u64 = 10_000;
 
@@ -25,6 +28,15 @@ pub(super) struct TracedProcess {
     pub command: String,
     /// Tells this trace from others.
     pub hash: u64,
+    /// See [`ONLY_OWN_EVENTS`].
+    pub is_alone: bool,
+}
+
+impl TracedProcess {
+    /// Whether a line of the driver with this ID is about the process.
+    pub fn owns(&self, pid: u32) -> bool {
+        self.is_alone || pid == self.pid
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -44,6 +56,7 @@ pub(super) enum LogLine<'a> {
     Kfd(Result<Line<'a>, kfd::Error>),
     Range(LoadRange),
     Process(TracedProcess),
+    OnlyOwnEvents,
     /// Blank, a note, or a tag of a later release.
     Comment,
 }
@@ -59,6 +72,8 @@ impl<'a> LogLine<'a> {
             Self::range(fields)
         } else if let Some(fields) = text.strip_prefix(PROCESS_TAG) {
             Self::process(fields)
+        } else if text == ONLY_OWN_EVENTS {
+            Some(Self::OnlyOwnEvents)
         } else {
             Some(Self::Comment)
         };
@@ -85,7 +100,7 @@ impl<'a> LogLine<'a> {
         let pid = fields.next()?.parse().ok()?;
         let host = one_line(fields.next().unwrap_or_default());
         let command = one_line(fields.next().unwrap_or_default());
-        Some(Self::Process(TracedProcess { pid, host, command, hash: 0 }))
+        Some(Self::Process(TracedProcess { pid, host, command, ..TracedProcess::default() }))
     }
 }
 
@@ -108,9 +123,11 @@ impl Log {
         let hash = u64::from(kpack_core::archive::checksum(start)) << 32 ^ self.len;
         let mut named = None;
         let mut first_pid = None;
+        let mut is_alone = false;
         self.walk(|number, _, entry| {
             match entry {
                 LogLine::Process(origin) => named = Some(origin),
+                LogLine::OnlyOwnEvents => is_alone = true,
                 LogLine::Kfd(Ok(Line::Timed { pid, .. }))
                 | LogLine::Range(LoadRange { pid, .. }) => {
                     first_pid.get_or_insert(pid);
@@ -121,7 +138,7 @@ impl Log {
             Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         let unnamed = || TracedProcess { pid: first_pid.unwrap_or(0), ..TracedProcess::default() };
-        Ok(TracedProcess { hash, ..named.unwrap_or_else(unnamed) })
+        Ok(TracedProcess { hash, is_alone, ..named.unwrap_or_else(unnamed) })
     }
 
     /// Visits each line, with its number.
@@ -147,19 +164,41 @@ impl Log {
         let mut line = Vec::new();
         let mut position = 0;
         for number in 1.. {
-            line.clear();
-            let read = (&mut self.reader).take(LINE_LIMIT).read_until(b'\n', &mut line);
-            position += read.in_file(&self.path)? as u64;
-            let entry = if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
-                position += self.reader.skip_until(b'\n').in_file(&self.path)? as u64;
+            let read = read_line(&mut self.reader, &mut line).in_file(&self.path)?;
+            position += read;
+            let entry = if line.len() == LINE_LIMIT {
                 LogLine::Kfd(Err(kfd::Error::Malformed))
             } else {
                 LogLine::parse(&line)
             };
-            if line.is_empty() || visit(number, position, entry)?.is_break() {
+            if read == 0 || visit(number, position, entry)?.is_break() {
                 break;
             }
         }
         Ok(())
+    }
+}
+
+/// Reads a line that ends in LF, CR or both, and returns how many bytes it took in the file.
+/// `line` gets its text, cut at [`LINE_LIMIT`].
+fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<u64> {
+    line.clear();
+    let mut taken = 0;
+    loop {
+        let buffer = reader.fill_buf()?;
+        let end = memchr::memchr2(b'\n', b'\r', buffer);
+        let len = end.unwrap_or(buffer.len());
+        line.extend_from_slice(&buffer[..len.min(LINE_LIMIT - line.len())]);
+        let ending = buffer.get(len).copied();
+        let consumed = len + usize::from(ending.is_some());
+        reader.consume(consumed);
+        taken += consumed as u64;
+        if ending == Some(b'\r') && reader.fill_buf()?.first() == Some(&b'\n') {
+            reader.consume(1);
+            taken += 1;
+        }
+        if ending.is_some() || consumed == 0 {
+            return Ok(taken);
+        }
     }
 }

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use kpack_core::kfd::{self, Line, Notice};
 use serde::Serialize;
 
-use super::log::LogLine;
+use super::log::{LogLine, TracedProcess};
 use super::record::{Migration, Record, RecordKind};
 
 /// The driver's usual unit of migration, to which ranges are rounded.
@@ -19,6 +19,8 @@ const TRACKED_RANGES: usize = 100_000;
 const HOTTEST: usize = 10;
 
 /// What a trace adds up to. It displays as a short report.
+///
+/// The driver's events count only if they are the traced process's.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -52,6 +54,10 @@ pub struct Summary {
     pub notices: BTreeMap<&'static str, u64>,
     /// The ranges with most faults and migrations, hottest first.
     pub hottest: Vec<HotRange>,
+    /// How many of the driver's records each other process has, by its ID. They are on the
+    /// timeline under their own process, and in no total. A privileged capture may get them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_processes: BTreeMap<u32, u64>,
     /// What was left off the timeline, or is incomplete there.
     pub anomalies: Anomalies,
 }
@@ -130,8 +136,15 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, record: &Record<'_>) {
+    pub fn add(&mut self, record: &Record<'_>, traced: &TracedProcess) {
         let summary = &mut self.summary;
+        // Only the traced command and its children log loads, and what was dropped may be anyone's.
+        let is_the_logs =
+            matches!(record.kind, RecordKind::Load { .. } | RecordKind::Dropped { .. });
+        if !is_the_logs && !traced.owns(record.pid) {
+            *summary.other_processes.entry(record.pid).or_default() += 1;
+            return;
+        }
         let ns = record.time.end - record.time.start;
         match &record.kind {
             &RecordKind::Fault { address, .. } => {
@@ -256,6 +269,9 @@ impl fmt::Display for Summary {
         let counted = self.notices.iter().map(|(&name, &count)| (name, count)).chain(rarer);
         for (name, count) in counted.filter(|&(_, count)| count > 0) {
             write!(f, "\n{name}: {count}")?;
+        }
+        for (pid, count) in &self.other_processes {
+            write!(f, "\nrecords of process {pid}, not counted above: {count}")?;
         }
         if !self.hottest.is_empty() {
             f.write_str("\nHottest ranges:")?;

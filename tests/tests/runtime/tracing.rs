@@ -273,6 +273,37 @@ fn oddities_are_counted_and_odd_names_stay_text() {
 }
 
 #[test]
+fn other_processes_events_are_on_the_timeline_and_in_no_total() {
+    require!(PERFETTO);
+    let events = "7 1 -8 @1(3e8) R\n8 2 -8 @1(3e8) U\nb 3 -8 @1(1) 3e8 0\n\
+                  7 4 -7 @1(3e8) R\n8 9 -7 @1(3e8) U\n#range 1 2 9 9 a child's load\n";
+    let trace = convert(format!("#process 7 host app\n{events}"));
+    let pids = Vec::from_iter(slices(&trace, "PAGE_FAULT").iter().map(|slice| &slice["pid"]));
+    assert_eq!(pids, [8, 7]);
+    let totals = |trace: &Value| {
+        ["faults", "fault_ns", "unmaps", "load_ranges"].map(|key| trace["summary"][key].clone())
+    };
+    assert_eq!(totals(&trace), [1, 5, 0, 1]);
+    assert_eq!(trace["summary"]["other_processes"], json!({"8": 2}));
+    assert_eq!(trace["summary"]["hottest"].as_array().unwrap().len(), 1);
+
+    // In a container, the driver calls the process by its ID on the host.
+    let trace = convert(format!("#only-own-events\n#process 1 host app\n{events}"));
+    assert_eq!(totals(&trace), [2, 6, 1, 1]);
+}
+
+#[test]
+fn every_kind_of_line_end_reads_alike() {
+    require!(PERFETTO);
+    let lines = ["#process 7 host app", "7 1 -7 @1(3e8) R", "", "8 2 -7 @1(3e8) U", "junk", ""];
+    for ending in ["\n", "\r", "\r\n"] {
+        let summary = &convert(lines.join(ending))["summary"];
+        assert_eq!(summary["faults"], 1, "{ending:?}");
+        assert_eq!(summary["anomalies"]["first_malformed_line"], 5, "{ending:?}");
+    }
+}
+
+#[test]
 fn every_line_of_the_reference_corpus_parses() {
     let Some(data) = given_path(env!("CARGO_CRATE_NAME"), "KPACK_REFERENCE_DATA") else { return };
     let text = fs::read_to_string(data.join("kfd-lines.txt")).unwrap();

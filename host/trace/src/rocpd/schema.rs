@@ -2,6 +2,8 @@
 
 /// A column is text unless it says `:int`, `:real` or `:json`. `*` marks NOT NULL, `!` UNIQUE, and
 /// `>table` a row of that table. Every table also gets `id` and `guid`; `+` adds `extdata`.
+///
+/// AMD's tools join databases by position, so the columns must stay in their order.
 const TABLES: &[(&str, &str)] = &[
     ("string", "string*!"),
     (
@@ -48,20 +50,25 @@ const TABLES: &[(&str, &str)] = &[
     ("sample", "track_id>track* timestamp:int* event_id>event +"),
     (
         "kernel_dispatch",
-        "NODE SPAN agent_id>info_agent* kernel_id>info_kernel_symbol* dispatch_id:int* \
-        private_segment_size:int group_segment_size:int workgroup_size_x:int* workgroup_size_y:int* \
-        workgroup_size_z:int* grid_size_x:int* grid_size_y:int* grid_size_z:int* region_name_id>string +",
+        "NODE tid>info_thread agent_id>info_agent* kernel_id>info_kernel_symbol* dispatch_id:int* \
+        QUEUE start:int* end:int* private_segment_size:int group_segment_size:int \
+        workgroup_size_x:int* workgroup_size_y:int* workgroup_size_z:int* grid_size_x:int* \
+        grid_size_y:int* grid_size_z:int* region_name_id>string event_id>event +",
     ),
     (
         "memory_copy",
-        "NODE SPAN name_id>string* dst_agent_id>info_agent dst_address:int \
-        src_agent_id>info_agent src_address:int size:int* region_name_id>string +",
+        "NODE tid>info_thread start:int* end:int* name_id>string* dst_agent_id>info_agent \
+        dst_address:int src_agent_id>info_agent src_address:int size:int* QUEUE \
+        region_name_id>string event_id>event +",
     ),
-    ("memory_allocate", "NODE SPAN agent_id>info_agent type level address:int size:int* +"),
+    (
+        "memory_allocate",
+        "NODE tid>info_thread agent_id>info_agent type level start:int* end:int* address:int \
+        size:int* QUEUE event_id>event +",
+    ),
 ];
 const NODE: &str = "nid>info_node* pid>info_process*";
-const SPAN: &str =
-    "tid>info_thread start:int* end:int* queue_id>info_queue stream_id>info_stream event_id>event";
+const QUEUE: &str = "queue_id>info_queue stream_id>info_stream";
 
 const DATA_VIEWS: &str = r#"
 CREATE VIEW regions AS
@@ -108,9 +115,38 @@ pub(super) fn statements(guid: &str) -> String {
     add("metadata", "tag TEXT NOT NULL, value TEXT NOT NULL".to_owned());
     for (name, columns) in TABLES {
         let columns =
-            columns.replace("NODE", NODE).replace("SPAN", SPAN).replace('+', "extdata:json*");
+            columns.replace("NODE", NODE).replace("QUEUE", QUEUE).replace('+', "extdata:json*");
         let columns: Vec<_> = columns.split_whitespace().map(|short| column(short, guid)).collect();
         add(name, format!("guid TEXT NOT NULL DEFAULT '{guid}', {}", columns.join(", ")));
     }
     sql + DATA_VIEWS
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn columns_are_in_amds_order() {
+        let database = rusqlite::Connection::open_in_memory().unwrap();
+        database.execute_batch(&super::statements("0")).unwrap();
+        let tables = [
+            (
+                "kernel_dispatch",
+                "agent_id kernel_id dispatch_id queue_id stream_id start end private_segment_size \
+                group_segment_size workgroup_size_x workgroup_size_y workgroup_size_z grid_size_x \
+                grid_size_y grid_size_z region_name_id",
+            ),
+            (
+                "memory_copy",
+                "start end name_id dst_agent_id dst_address src_agent_id src_address size \
+                queue_id stream_id region_name_id",
+            ),
+            ("memory_allocate", "agent_id type level start end address size queue_id stream_id"),
+            ("region", "start end name_id"),
+        ];
+        for (table, columns) in tables {
+            let query = database.prepare(&format!("SELECT * FROM rocpd_{table}")).unwrap();
+            let expected = format!("id guid nid pid tid {columns} event_id extdata");
+            assert_eq!(Vec::from_iter(query.column_names()).join(" "), expected, "{table}");
+        }
+    }
 }
