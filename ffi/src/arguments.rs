@@ -1,5 +1,6 @@
 //! C's pointers as Rust values. A null one is an error that names the argument.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::path::Path;
 use std::ptr::NonNull;
@@ -60,12 +61,26 @@ pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a 
 
 /// # Safety
 /// As for [`text`].
-pub(crate) unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
+pub(crate) unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<Cow<'a, Path>> {
     // SAFETY: the caller's promise.
     let text = unsafe { text(pointer, name) }?;
-    #[cfg(unix)]
-    let path = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(text.to_bytes());
-    #[cfg(not(unix))]
-    let path = text.to_str().map_err(|_| invalid(format!("`{name}` is not UTF-8")))?;
-    Ok(Path::new(path))
+    decode_path(text.to_bytes())
+        .ok_or_else(|| invalid(format!("`{name}` is neither UTF-8 nor in the ANSI code page")))
+}
+
+#[cfg(unix)]
+fn decode_path(bytes: &[u8]) -> Option<Cow<'_, Path>> {
+    Some(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes)).into())
+}
+
+/// `kpack_discover_binary_path` gives UTF-8, but HIP finds a path itself, in the ANSI code page.
+/// Some bytes are sound in both, and are UTF-8 unless only the other reading names a file.
+#[cfg(windows)]
+fn decode_path(bytes: &[u8]) -> Option<Cow<'_, Path>> {
+    let ansi = || kpack_base::sys::path_from_ansi(bytes).map(Cow::<Path>::Owned);
+    let Ok(utf8) = str::from_utf8(bytes).map(Path::new) else { return ansi() };
+    if bytes.is_ascii() || utf8.exists() {
+        return Some(utf8.into());
+    }
+    ansi().filter(|path| path.exists()).or(Some(utf8.into()))
 }

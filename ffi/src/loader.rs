@@ -1,6 +1,7 @@
 //! The functions that HIP calls for a split binary.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::slice;
 
@@ -93,13 +94,46 @@ unsafe extern "C" fn kpack_load_code_object(
             &[]
         } else {
             // SAFETY: the header's contract.
-            unsafe { marker_at(marker.cast()) }.map_err(|error| error.in_file(binary))?
+            unsafe { marker_at(marker.cast()) }.map_err(|error| error.in_file(&binary))?
         };
-        let load = |targets: &[&str]| loader.load(marker, binary, index, targets);
+        let load = |targets: &[&str]| {
+            loader.load(marker, &binary, index, targets).or_else(|error| {
+                match link_to(&binary, marker, &error) {
+                    Some(link) => loader.load(marker, &link, index, targets),
+                    None => Err(error),
+                }
+            })
+        };
         // SAFETY: the header's contract.
         hand_over(unsafe { with_targets(targets, load) }?, data, size);
         Ok(())
     })
+}
+
+/// The symbolic link by which this process opened `binary`, if a load by its real path missed.
+///
+/// HIP passes the real path. An installer that links each file out of its cache, as uv can, puts
+/// a library and its archives side by side only as links.
+#[cfg(unix)]
+#[cold]
+fn link_to(binary: &Path, marker: &[u8], error: &Error) -> Option<PathBuf> {
+    use kpack_base::ErrorKind::{ArchiveNotFound, KernelNotFound, TargetNotFound};
+    use kpack_base::sys;
+
+    let is_miss = matches!(error.kind(), ArchiveNotFound | TargetNotFound | KernelNotFound);
+    // Whoever made the link chooses the code, which a set-uid process must not allow.
+    if !is_miss || sys::is_privileged() {
+        return None;
+    }
+    // A relative name may lead elsewhere after `chdir`.
+    let link = sys::library_name(marker.as_ptr().addr()).filter(|name| name.is_absolute())?;
+    (link != binary && link.is_symlink() && link.canonicalize().ok()? == binary).then_some(link)
+}
+
+/// Windows names a module by the path that it was opened by.
+#[cfg(windows)]
+fn link_to(_: &Path, _: &[u8], _: &Error) -> Option<PathBuf> {
+    None
 }
 
 /// # Safety

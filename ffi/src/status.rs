@@ -40,7 +40,7 @@ fn from_panic(payload: &(dyn Any + Send)) -> Error {
 
 #[cold]
 fn fail(error: &Error) -> Status {
-    let text = CString::new(error.to_string().replace('\0', "\\0")).ok();
+    let text = CString::new(error.to_string()).ok();
     // A thread that is exiting has nowhere to keep the text.
     let _ = LAST_ERROR.try_with(|last| last.replace(text));
     code_of(error.kind())

@@ -11,7 +11,7 @@ use kpack_core::bundle::{self, HIP_ID_PREFIX};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::processor::Processor;
 use kpack_core::target::Target;
-use kpack_load::loader::Loaded;
+use kpack_load::loader::{Chosen, Loaded};
 
 use crate::gpus::Gpus;
 
@@ -38,8 +38,9 @@ struct Choices<'a> {
 }
 
 impl Bundle {
-    /// `load` gives the module's code for the first of some targets that has any.
-    pub fn build(gpus: &Gpus, load: impl Fn(&[&str]) -> Result<Loaded>) -> Self {
+    /// `load` gives the module's code for the first of some targets that has any, unless that is
+    /// among the objects that it is shown.
+    pub fn build(gpus: &Gpus, load: impl Fn(&[&str], &[Loaded]) -> Result<Chosen>) -> Self {
         let mut choices = Choices::default();
         for gpu in gpus.targets.iter().filter_map(|target| Target::parse(target).ok()) {
             let choice = choices.choose(&gpu, &load);
@@ -63,22 +64,23 @@ impl Choices<'_> {
     fn choose(
         &mut self,
         gpu: &Target<'_>,
-        load: impl Fn(&[&str]) -> Result<Loaded>,
+        load: impl Fn(&[&str], &[Loaded]) -> Result<Chosen>,
     ) -> Result<usize> {
-        let is_own =
-            |object: &Loaded| gpu.candidates().any(|candidate| candidate.is(&object.target));
-        if let Some(position) = self.objects.iter().position(is_own) {
-            return Ok(position);
+        let wanted: Vec<_> = [*gpu]
+            .into_iter()
+            .chain(gpu.generic_in_hip())
+            .map(|target| target.to_string())
+            .collect();
+        match load(&Vec::from_iter(wanted.iter().map(String::as_str)), &self.objects)? {
+            Chosen::Held(position) => {
+                check_runs_on(&self.objects[position], gpu).map(|()| position)
+            }
+            Chosen::New(object) => {
+                check_runs_on(&object, gpu)?;
+                self.objects.push(object);
+                Ok(self.objects.len() - 1)
+            }
         }
-        let wanted: Vec<_> =
-            [*gpu].into_iter().chain(gpu.generic()).map(|target| target.to_string()).collect();
-        let object = load(&Vec::from_iter(wanted.iter().map(String::as_str)))?;
-        check_runs_on(&object, gpu)?;
-        let same = self.objects.iter().position(|earlier| earlier.target == object.target);
-        Ok(same.unwrap_or_else(|| {
-            self.objects.push(object);
-            self.objects.len() - 1
-        }))
     }
 
     /// The entry for a GPU: its processor, and the features that decide between that processor's

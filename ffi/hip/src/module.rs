@@ -8,7 +8,7 @@ use kpack_base::{InFile, Result};
 use kpack_core::marker::Marker;
 use kpack_core::wrapper::Wrapper;
 use kpack_load::Loader;
-use kpack_load::loader::Loaded;
+use kpack_load::loader::{Chosen, Loaded};
 
 use crate::binary::Binary;
 use crate::bundle::Bundle;
@@ -153,11 +153,11 @@ impl Module {
         }
     }
 
-    fn fetch(&self, targets: &[&str]) -> Result<Loaded> {
+    fn fetch(&self, targets: &[&str], held: &[Loaded]) -> Result<Chosen> {
         // SAFETY: the promise made to `new`; `measure` asks for no byte past the marker's end.
         let first = |len| unsafe { slice::from_raw_parts(self.marker as *const u8, len) };
         let marker = Marker::measure(first).map(first).in_file(&self.binary.path)?;
-        loader().load_labelled(marker, &self.binary.path, self.index, targets)
+        loader().load_labelled(marker, &self.binary.path, self.index, targets, held)
     }
 
     /// Gives HIP the module, unless it has it. It gets one without code too, so that a call fails
@@ -169,7 +169,7 @@ impl Module {
         // SAFETY: this is the function's type.
         let Some(register) = (unsafe { REGISTER_BUNDLE.get::<RegisterBundle>() }) else { return };
         // Threads that race each decode the code, which spares them a lock meanwhile.
-        let bundle = Bundle::build(&gpus(), |targets| self.fetch(targets));
+        let bundle = Bundle::build(&gpus(), |targets, held| self.fetch(targets, held));
         let wrapper = Box::new(Wrapper::Fat { pointer: bundle.bytes.as_ptr() as u64 }.words());
         let has_code = bundle.has_code;
 

@@ -2,8 +2,11 @@
 
 use std::io::{self, Write};
 
+use crate::text::printable;
+
 /// Writes each line of `text` to standard error after `prefix`, in one piece.
 pub fn write(prefix: &str, text: &str) {
+    let text = printable(text);
     let lines: String = text.lines().map(|line| format!("{prefix}: {line}\n")).collect();
     // A closed standard error must not fail a load.
     let _ = io::stderr().write_all(lines.as_bytes());

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use crate::text::printable;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -209,10 +211,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.path {
-            Some(path) => write!(f, "{}: {}", path.display(), self.cause),
-            None => f.write_str(&self.cause),
+        // Names come from files, and must not steer the terminal that shows them.
+        if let Some(path) = &self.path {
+            write!(f, "{}: ", printable(&path.to_string_lossy()))?;
         }
+        f.write_str(&printable(&self.cause))
     }
 }
 

@@ -8,15 +8,26 @@ use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
+use crate::sys;
+
 /// The bytes of input that may be in flight. A single larger job still runs, alone.
 const WINDOW_BYTES: u64 = 96 << 20;
 /// Enough to keep threads busy behind one slow job.
 const WINDOW_JOBS: usize = 512;
+/// The address space that a worker may take: its stack, its allocator's arena and its state.
+const THREAD_BYTES: u64 = 128 << 20;
 
 /// The threads to use when the user has named this many, or 0.
+///
+/// A limit on memory lowers the count beforehand. A thread that starts in the last free pages
+/// aborts the process, as does the next small allocation.
 pub fn thread_count(asked: usize) -> usize {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    if asked == 0 { cores } else { asked.min(WINDOW_JOBS / 2) }
+    let wanted = if asked == 0 { cores } else { asked.min(WINDOW_JOBS / 2) };
+    let Some(left) = sys::address_space_left() else { return wanted };
+    // The window holds both jobs and their results.
+    let fitting = left.saturating_sub(2 * WINDOW_BYTES) / THREAD_BYTES;
+    fitting.min(wanted as u64).max(1) as usize
 }
 
 /// Runs `work` on each job, and hands the results to `consume` in the jobs' order.
@@ -32,24 +43,23 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
 ) -> Result<(), E> {
     let threads = thread_count(threads);
     if threads == 1 {
-        let mut state = S::default();
-        for job in jobs {
-            let (job, _bytes) = job?;
-            consume(work(&mut state, job))?;
-        }
-        return Ok(());
+        return map_on_this_thread(jobs, &work, consume);
     }
     let (queue, waiting) = channel::<(J, SyncSender<R>)>();
     let waiting = Mutex::new(waiting);
     let next_job = || waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
     thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                let mut state = S::default();
-                while let Some((job, reply)) = next_job() {
-                    let _ = reply.send(work(&mut state, job));
-                }
-            });
+        let serve = || {
+            let mut state = S::default();
+            while let Some((job, reply)) = next_job() {
+                let _ = reply.send(work(&mut state, job));
+            }
+        };
+        // The system may refuse a thread, and those that did start then do all the work.
+        let started =
+            (0..threads).map_while(|_| thread::Builder::new().spawn_scoped(scope, serve).ok());
+        if started.count() == 0 {
+            return map_on_this_thread(jobs, &work, consume);
         }
         // Moved here so that leaving the scope, in any way, lets the workers end.
         let queue = queue;
@@ -70,6 +80,19 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
         }
         window.drain(&mut consume)
     })
+}
+
+fn map_on_this_thread<S: Default, J, R, E>(
+    jobs: impl IntoIterator<Item = Result<(J, u64), E>>,
+    work: impl Fn(&mut S, J) -> R,
+    mut consume: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut state = S::default();
+    for job in jobs {
+        let (job, _bytes) = job?;
+        consume(work(&mut state, job))?;
+    }
+    Ok(())
 }
 
 struct PendingResult<R> {

@@ -147,9 +147,9 @@ impl Gpu<'_> {
         self.isas[0].strip_prefix(TRIPLE).unwrap_or(&self.isas[0])
     }
 
-    /// What to ask a loader for: its own target, and then the generic one that covers it.
+    /// What HIP asks a loader for: its own target, and then the generic one that covers it.
     pub(super) fn wanted_targets(&self) -> Result<Vec<String>> {
         let own = Target::parse(self.target())?;
-        Ok([own].into_iter().chain(own.generic()).map(|target| target.to_string()).collect())
+        Ok([own].into_iter().chain(own.generic_in_hip()).map(|target| target.to_string()).collect())
     }
 }

@@ -1,6 +1,8 @@
 /* Does for a split DLL what HIP does, and writes each object to a file named by its index.
  *
- *   load DLL ISA */
+ *   load DLL ISA [ansi]
+ *
+ * With "ansi" it passes the path as HIP does, in the ANSI code page. */
 #include <rocm_kpack/kpack.h>
 #include <rocm_kpack/kpack_ext.h>
 
@@ -20,7 +22,7 @@ static int fail(const char *step) {
 }
 
 int wmain(int count, wchar_t **words) {
-    HMODULE dll = count == 3 ? LoadLibraryW(words[1]) : NULL;
+    HMODULE dll = count >= 3 ? LoadLibraryW(words[1]) : NULL;
     kpack_cache_t cache;
     if (!dll || kpack_cache_create(&cache)) return fail("start");
     char isa[100], path[4096], name[32];
@@ -34,6 +36,7 @@ int wmain(int count, wchar_t **words) {
         void *code;
         unsigned index = (*wrapper)->index;
         if (kpack_discover_binary_path(*wrapper, path, sizeof path, &offset)) return fail("discover");
+        if (count > 3 && !GetModuleFileNameA(dll, path, sizeof path)) return fail("name");
         if (kpack_load_code_object(cache, (*wrapper)->marker, path, index, isas, 1, &code, &size))
             return fail("load");
         snprintf(name, sizeof name, "%u.hsaco", index);

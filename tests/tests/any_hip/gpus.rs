@@ -13,6 +13,7 @@ on_both_runtimes!(
     hsa_xnack_chooses_the_variant,
     hsa_override_gfx_version_chooses_the_processor,
     a_generic_target_is_the_second_choice,
+    a_generic_object_is_decoded_once_and_hides_no_better_one,
 );
 
 const LAUNCH: &str = "../run open=lib/libk.so launch_first";
@@ -104,4 +105,15 @@ fn a_generic_target_is_the_second_choice(hip: Hip) {
     assert_eq!(outcome.loaded(), ["lib/libk.so#0 for gfx10-3-generic"]);
     assert_ne!(outcome.results, [0]);
     assert_eq!(outcome.dispatches, []);
+}
+
+/// Before HIP has started, each GPU stands for all its feature variants.
+fn a_generic_object_is_decoded_once_and_hides_no_better_one(hip: Hip) {
+    let mut case = Case::of(hip, &[&FIRST_GENERIC]);
+    case.variables = vec![("ROCM_KPACK_DEBUG", "1"), ("ROCM_KPACK_HIP_EAGER", "1")];
+    case.gpus = vec![GFX1031, GFX1030];
+    let outcome = case.run("split", "../run open=lib/libk.so");
+    let mut loaded = outcome.loaded();
+    loaded.sort_unstable();
+    assert_eq!(loaded, ["lib/libk.so#0 for gfx10-3-generic", "lib/libk.so#0 for gfx1030"]);
 }

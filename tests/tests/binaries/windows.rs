@@ -58,3 +58,22 @@ fn a_dll_is_split_and_loaded_back_through_wide_paths() {
     run(&["kpack.exe", "extract", &dll, "-o", "objects"]);
     assert_eq!(files(&dir.join("objects")).len(), objects.len());
 }
+
+#[test]
+fn a_path_in_the_ansi_code_page_loads() {
+    require!(WINE, WINDOWS_TARGET);
+    let scratch = scratch();
+    let dir = scratch.path();
+    install(dir);
+    let fat = asset("windows/fat.dll");
+    put(dir.join("in/fat.dll"), fs::read(&fat).unwrap());
+    let expected = &extracted(&fat, &[])[Path::new("fat.dll#0.gfx1100.hsaco")];
+    // In code page 1252, the second name's bytes are sound UTF-8 too, for another name.
+    for folder in ["café", "Ã¼"] {
+        kpack_in(dir, &format!("split in -o {folder} --name g")).succeeds();
+        let dll = format!("{folder}\\fat.dll");
+        wine().current_dir(dir).args(["load.exe", &dll, "gfx1100", "ansi"]).succeeds();
+        assert!(fs::read(dir.join("0.hsaco")).unwrap() == *expected, "{folder}");
+        fs::remove_file(dir.join("0.hsaco")).unwrap();
+    }
+}

@@ -5,3 +5,4 @@ mod faults;
 mod fuzz_findings;
 mod limits;
 mod random_trees;
+mod threads;

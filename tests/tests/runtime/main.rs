@@ -7,6 +7,7 @@ mod code_objects_real;
 mod doctor;
 mod hsa;
 mod loading;
+mod loading_odd_installs;
 mod placement;
 mod roctx;
 mod roctx_c_library;

@@ -1,5 +1,6 @@
 //! Which file an address of this process belongs to.
 
+use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -31,6 +32,41 @@ pub fn binary_containing(address: usize) -> Result<(PathBuf, u64)> {
         path = path_from_bytes(&with_newlines(name.strip_suffix(b" (deleted)").unwrap_or(name)));
     }
     Ok((path, offset + (address - addresses.start)))
+}
+
+/// The path by which the dynamic linker opened the library that maps `address`. Unlike the
+/// kernel's name for the file, it may be a symbolic link. The main program has no such path.
+pub fn library_name(address: usize) -> Option<PathBuf> {
+    struct Search {
+        address: usize,
+        name: Option<PathBuf>,
+    }
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        data: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the linker describes one image, and `data` is the search below.
+        let (info, search) = unsafe { (&*info, &mut *data.cast::<Search>()) };
+        // SAFETY: the linker states the number of headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let relative = search.address.wrapping_sub(info.dlpi_addr as usize);
+        let maps_it = headers.iter().any(|header| {
+            header.p_type == libc::PT_LOAD
+                && relative.wrapping_sub(header.p_vaddr as usize) < header.p_memsz as usize
+        });
+        if maps_it && !info.dlpi_name.is_null() {
+            // SAFETY: the name is a C string while the linker shows the image.
+            let name = unsafe { CStr::from_ptr(info.dlpi_name) };
+            search.name = (!name.is_empty()).then(|| path_from_bytes(name.to_bytes()));
+        }
+        maps_it.into()
+    }
+    let mut search = Search { address, name: None };
+    // Not `dladdr`: it waits for the lock that `dlopen` holds while constructors call HIP.
+    // SAFETY: `visit` only reads what it is shown, and writes `search`.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.name
 }
 
 /// Undoes the one escape that the kernel makes in a name.

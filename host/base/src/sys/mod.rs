@@ -1,6 +1,7 @@
 //! The system-call boundary: what differs between operating systems.
 
 mod buffer;
+mod limits;
 mod lock;
 #[cfg(unix)]
 mod maps;
@@ -14,9 +15,10 @@ mod windows;
 mod windows_tree;
 
 pub use buffer::zero_fill;
+pub use limits::{address_space_left, open_file_limit};
 pub use lock::ForkSafeMutex;
 #[cfg(unix)]
-pub use maps::binary_containing;
+pub use maps::{binary_containing, library_name};
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(unix)]

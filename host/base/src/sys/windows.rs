@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{io, ptr, slice};
 
+use windows_sys::Win32::Globalization::{CP_ACP, MB_ERR_INVALID_CHARS, MultiByteToWideChar};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
     GetModuleFileNameW, GetModuleHandleExW,
@@ -67,6 +68,25 @@ pub fn prefault(_: &mut Vec<u8>) {}
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     // SAFETY: callers pass pieces of an `OsStr` and UTF-8, joined or cut only at ASCII.
     unsafe { OsStr::from_encoded_bytes_unchecked(bytes) }.into()
+}
+
+/// The path that these bytes spell in the ANSI code page, as `GetModuleFileNameA` gives it.
+pub fn path_from_ansi(bytes: &[u8]) -> Option<PathBuf> {
+    let len = i32::try_from(bytes.len()).ok()?;
+    // No code page takes fewer bytes than UTF-16 takes units.
+    let mut wide = vec![0; bytes.len()];
+    // SAFETY: both buffers have the stated length.
+    let count = unsafe {
+        MultiByteToWideChar(
+            CP_ACP,
+            MB_ERR_INVALID_CHARS,
+            bytes.as_ptr(),
+            len,
+            wide.as_mut_ptr(),
+            len,
+        )
+    };
+    (count > 0).then(|| OsString::from_wide(&wide[..count as usize]).into())
 }
 
 /// An elevated process does not inherit its caller's environment.

@@ -3,6 +3,7 @@
 mod build;
 mod options;
 pub mod paths;
+mod pattern;
 mod plan;
 mod pool;
 
@@ -17,7 +18,7 @@ pub use options::LoaderOptions;
 use plan::{Plan, Plans, Request, SearchLog, Step};
 use pool::Pool;
 
-use crate::archive::Catalog;
+use crate::archive::{Archive, Catalog};
 
 /// Loads code objects for split binaries, and remembers where it found them.
 ///
@@ -63,14 +64,27 @@ pub struct Loaded {
     pub archive: path::PathBuf,
 }
 
+/// The entry that a load chose.
+#[derive(Debug)]
+pub enum Chosen {
+    /// One that has been decoded now.
+    New(Loaded),
+    /// The one at this position among those that the caller has.
+    Held(usize),
+}
+
+#[derive(Clone, Copy)]
 struct FoundEntry<'a> {
     key: &'a str,
     target: &'a str,
-    archive: &'a Path,
+    archive: &'a Archive,
 }
 
-/// Makes a load's result. A plain load keeps only the bytes, and so copies no name.
-type Finish<T> = fn(Vec<u8>, FoundEntry<'_>) -> T;
+/// Makes a load's result from the chosen entry. A plain load keeps only the bytes, and so copies
+/// no name. An error makes the search move on.
+trait Finish<T>: Fn(FoundEntry<'_>) -> Result<T> + Copy {}
+
+impl<T, F: Fn(FoundEntry<'_>) -> Result<T> + Copy> Finish<T> for F {}
 
 /// Why one step of a plan gave nothing.
 enum StepFailure {
@@ -115,10 +129,11 @@ impl Loader {
         index: u32,
         targets: &[&str],
     ) -> Result<Vec<u8>> {
-        self.load_as(marker, binary, index, targets, |bytes, _| bytes)
+        self.load_as(marker, binary, index, targets, |entry: FoundEntry<'_>| self.fetch(entry))
     }
 
-    /// Like [`Loader::load`], and also tells which entry of which archive was chosen.
+    /// Like [`Loader::load`], and also tells which entry of which archive was chosen. An entry
+    /// that is among `held` is not decoded again.
     #[doc(hidden)]
     pub fn load_labelled(
         &self,
@@ -126,19 +141,21 @@ impl Loader {
         binary: &Path,
         index: u32,
         targets: &[&str],
-    ) -> Result<Loaded> {
-        self.load_as(
-            marker,
-            binary,
-            index,
-            targets,
-            |bytes, FoundEntry { key, target, archive }| Loaded {
-                bytes,
+        held: &[Loaded],
+    ) -> Result<Chosen> {
+        self.load_as(marker, binary, index, targets, |entry: FoundEntry<'_>| {
+            let FoundEntry { key, target, archive } = entry;
+            let is_same = |object: &Loaded| object.key == key && object.target == target;
+            if let Some(position) = held.iter().position(is_same) {
+                return Ok(Chosen::Held(position));
+            }
+            Ok(Chosen::New(Loaded {
+                bytes: self.fetch(entry)?,
                 key: key.to_owned(),
                 target: target.to_owned(),
-                archive: archive.to_owned(),
-            },
-        )
+                archive: archive.path().to_owned(),
+            }))
+        })
     }
 
     fn load_as<T>(
@@ -147,7 +164,7 @@ impl Loader {
         binary: &Path,
         index: u32,
         targets: &[&str],
-        finish: Finish<T>,
+        finish: impl Finish<T>,
     ) -> Result<T> {
         if self.options.disabled {
             self.log(format_args!("ROCM_KPACK_DISABLE is on"));
@@ -179,6 +196,10 @@ impl Loader {
     pub fn resolve(&self, marker: &[u8], binary: &Path, targets: &[&str]) -> Result<Resolution> {
         let request = Request { marker, binary: binary.as_os_str(), targets };
         let (plan, search_log) = Plan::resolve(request, &self.options, &self.pool)?;
+        // An archive that went unread may hold the code, so nothing may be called missing.
+        if let Miss::Exhausted(error) = search_log.miss {
+            return Err(error);
+        }
         let mut resolution =
             Resolution { steps: Vec::new(), tried: search_log.tried, other_builds: Vec::new() };
         let first_key = key_of(&plan.kernel_name, 0);
@@ -198,7 +219,7 @@ impl Loader {
     }
 
     /// Resolves the request afresh, and keeps what is needed to explain a failure.
-    fn search<T>(&self, request: Request<'_>, index: u32, finish: Finish<T>) -> Result<T> {
+    fn search<T>(&self, request: Request<'_>, index: u32, finish: impl Finish<T>) -> Result<T> {
         let resolving = ranges::enter("resolve", request.binary.display());
         let (plan, mut search_log) = Plan::resolve(request, &self.options, &self.pool)?;
         drop(resolving);
@@ -228,7 +249,7 @@ impl Loader {
         plan: &Plan,
         key: &str,
         step: &Step,
-        finish: Finish<T>,
+        finish: impl Finish<T>,
     ) -> Result<T, StepFailure> {
         let Step { target, archive, .. } = step;
         let has_entry = |catalog: &Catalog| {
@@ -236,11 +257,15 @@ impl Loader {
         };
         let archive = self.pool.archive_if(*archive, has_entry).map_err(StepFailure::Unopened)?;
         let archive = archive.ok_or(StepFailure::NoEntry)?;
-        let object = archive.fetch(key, target).map_err(StepFailure::Damaged)?;
+        finish(FoundEntry { key, target, archive: &archive }).map_err(StepFailure::Damaged)
+    }
+
+    fn fetch(&self, FoundEntry { key, target, archive }: FoundEntry<'_>) -> Result<Vec<u8>> {
+        let object = archive.fetch(key, target)?;
         let size = object.len();
         let from = archive.path().display();
         self.log(format_args!("loaded {key} for {target} from {from}: {size} bytes"));
-        Ok(finish(object, FoundEntry { key, target, archive: archive.path() }))
+        Ok(object)
     }
 
     fn note(
@@ -294,6 +319,16 @@ impl Loader {
     }
 }
 
+/// The process is at fault, so the text names no missing archive or target.
+fn explain_exhaustion(key: &str, targets: &[&str], error: &Error) -> Error {
+    let cause = match error.kind() {
+        ErrorKind::OutOfMemory => "the process is out of memory",
+        _ => "the process has too many open files; raise its limit",
+    };
+    let text = format!("cannot load {key} for {}: {cause}\n  tried {error}", targets.join(", "));
+    Error::new(error.kind(), text)
+}
+
 fn explain(key: &str, targets: &[&str], search_log: SearchLog) -> Error {
     let (kind, summary) = match &search_log.miss {
         Miss::NoArchive => (ErrorKind::ArchiveNotFound, "no archive was found"),
@@ -305,7 +340,9 @@ fn explain(key: &str, targets: &[&str], search_log: SearchLog) -> Error {
             "the archive is from another build; install the binary and its archives from one build",
         ),
         Miss::NoTarget => (ErrorKind::TargetNotFound, "no archive is for that target"),
-        Miss::Exhausted(error) => (error.kind(), "an archive could not be opened"),
+        Miss::Exhausted(error) | Miss::Damaged(error) if error.is_exhaustion() => {
+            return explain_exhaustion(key, targets, error);
+        }
         Miss::Damaged(error) => (error.kind(), "its entry could not be fetched"),
         _ => (ErrorKind::KernelNotFound, "no archive has that key"),
     };

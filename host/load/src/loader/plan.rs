@@ -104,7 +104,12 @@ impl Plan {
         let candidates = candidates(request.targets)?;
         let build = Build::new(&marker, &candidates);
         let paths = SearchPaths::new(options, &marker, Path::new(request.binary));
-        let files = paths.archives(&candidates);
+        let mut files = paths.archives(&candidates);
+        // Folders and manifests take a descriptor too.
+        let ran_out = files.iter().any(|file| file.as_ref().is_err_and(Error::is_exhaustion));
+        if ran_out && pool.close_idle() {
+            files = paths.archives(&candidates);
+        }
         let mut log = SearchLog {
             miss: Miss::NoArchive,
             tried: Vec::new(),

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::sys::{FileVersion, ForkSafeMutex};
+use kpack_base::sys::{self, FileVersion, ForkSafeMutex};
 use kpack_base::{InFile, Result};
 
 use crate::Archive;
 use crate::archive::{Catalog, Decoders};
 
-const OPEN_FILES: usize = 64;
+/// The most files to keep open: 64, but no more than a quarter of what the process may have.
+fn open_files() -> usize {
+    sys::open_file_limit().map_or(64, |limit| (limit / 4).clamp(1, 64) as usize)
+}
 
 /// An archive's place in the pool, which it keeps when its file changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +72,8 @@ impl PoolState {
         if slot.input.replace(archive.input.clone()).is_none() {
             self.open.push(id);
         }
-        if self.open.len() > OPEN_FILES {
+        let most = open_files();
+        while self.open.len() > most {
             self.close_least_used();
         }
         id
@@ -125,6 +129,17 @@ impl Pool {
         self.state.with(|state| state.slots[id.0].catalog.clone())
     }
 
+    /// Closes every file that no fetch is using, and tells whether the pool had any open.
+    pub fn close_idle(&self) -> bool {
+        self.state.with(|state| {
+            let open = std::mem::take(&mut state.open);
+            for id in &open {
+                state.slots[id.0].input = None;
+            }
+            !open.is_empty()
+        })
+    }
+
     fn known(&self, path: &Path, version: FileVersion) -> Option<KnownArchive> {
         self.state.with(|state| {
             let id = *state.ids.get(path)?;
@@ -134,7 +149,10 @@ impl Pool {
     }
 
     fn open(&self, path: &Path) -> Result<(ArchiveId, Archive)> {
-        let input = Input::open(path)?;
+        let input = match Input::open(path) {
+            Err(error) if error.is_exhaustion() && self.close_idle() => Input::open(path)?,
+            opened => opened?,
+        };
         let catalog = match self.known(path, FileVersion::of(input.metadata())) {
             Some(known) => known.catalog,
             None => Arc::new(Catalog::read(&input)?),
