@@ -168,10 +168,21 @@ impl<'a> Entry<'a> {
         self.id.starts_with("host")
     }
 
-    /// What follows the ID's last `--`: the target under which an archive files this code.
+    /// The target under which an archive files this code: what follows the ID's kind and triple.
+    ///
+    /// Toolchains have written triples of three and of four fields, and any field may be empty.
+    /// So the target starts at the first field that is spelled like a processor.
     pub fn target(&self) -> Option<&'a str> {
-        let (_, target) = self.id.rsplit_once("--").filter(|_| !self.is_host())?;
-        Some(target).filter(|target| !target.is_empty())
+        const PROCESSOR_PREFIXES: [&str; 3] = ["gfx", "amdgcnspirv", "sm_"];
+        if self.is_host() {
+            return None;
+        }
+        let mut tails = self.id.match_indices('-').filter_map(|(at, _)| self.id.get(at + 1..));
+        let is_target = |tail: &&str| PROCESSOR_PREFIXES.iter().any(|name| tail.starts_with(name));
+        // Any other processor must stand behind a triple of four fields.
+        let target = tails.clone().find(is_target).or_else(|| tails.nth(4));
+        let target = target.or_else(|| Some(self.id.rsplit_once("--")?.1));
+        target.filter(|target| !target.is_empty())
     }
 }
 

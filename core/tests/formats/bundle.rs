@@ -30,11 +30,25 @@ fn compressed(version: u8, method: u8, sizes: &[u64]) -> Vec<u8> {
 }
 
 #[test]
-fn the_target_is_what_follows_the_last_double_dash() {
+fn the_target_is_what_follows_a_triple_of_any_form() {
     for (id, target) in [
         ("host-x86_64-unknown-linux-gnu-", None),
         ("host-x86_64-unknown-linux--gnu", None),
-        ("hip-amdgcn-amd-amdhsa-gfx900", None),
+        ("hip-amdgcn-amd-amdhsa", None),
+        ("hip-amdgcn-amd-amdhsa-", None),
+        ("hip-amdgcn-amd-amdhsa-unknown", None),
+        ("hip-amdgcn-amd-amdhsa-unknown-", None),
+        ("hip-amdgcn-amd-amdhsa-gfx900", Some("gfx900")),
+        ("hip-amdgcn-amd-amdhsa-gfx10-3-generic", Some("gfx10-3-generic")),
+        ("openmp-amdgcn-amd-amdhsa-gfx90a:sramecc-:xnack-", Some("gfx90a:sramecc-:xnack-")),
+        ("hcc-amdgcn--amdhsa-gfx803", Some("gfx803")),
+        ("hipv4-amdgcn-amd-amdhsa-unknown-gfx942", Some("gfx942")),
+        ("hipv4-amdgcn-amd-amdhsa-unknown-gfx1250-strict", Some("gfx1250-strict")),
+        ("hip-spirv64-amd-amdhsa-unknown-amdgcnspirv", Some("amdgcnspirv")),
+        ("hip-spirv64-amd-amdhsa-amdgcnspirv", Some("amdgcnspirv")),
+        ("hip-spirv64----generic", Some("generic")),
+        ("hip-amdgcn-amd-amdhsa-unknown-fiji", Some("fiji")),
+        ("openmp-nvptx64-nvidia-cuda-sm_70", Some("sm_70")),
         ("hipv4-amdgcn-amd-amdhsa--", None),
         ("hipv4-amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-", Some("gfx942:sramecc+:xnack-")),
         ("hipv4-amdgcn-amd-amdhsa--gfx10-3-generic", Some("gfx10-3-generic")),
