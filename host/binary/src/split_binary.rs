@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_core::marker::Marker;
-use kpack_core::wrapper::Wrapper;
 
-use crate::wrapper;
+use crate::wrapper::{self, Placed};
 
 /// The most bytes that a marker may have.
 pub(crate) const MARKER_LIMIT: u64 = kpack_core::limits::MARKER_BYTES as u64;
@@ -29,7 +28,7 @@ impl SplitBinary {
     /// fat: AMD's tools leave a small bundle section in place, so the wrappers decide.
     pub(crate) fn read(
         input: &Input,
-        wrappers: &[Wrapper],
+        wrappers: &[Placed],
         has_bundles: bool,
         marker: impl FnOnce() -> Result<Range<u64>>,
     ) -> Result<Option<Self>> {

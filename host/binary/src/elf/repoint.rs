@@ -12,7 +12,7 @@ use super::validate::{Valid, mapping_of};
 use crate::ranges::overlap;
 use crate::ranges::span;
 use crate::rewrite::Edits;
-use crate::wrapper::{self, POINTER_OFFSET};
+use crate::wrapper::{self, FatWrapper, POINTER_OFFSET};
 
 /// Makes every wrapper a packed one, whose index is the ordinal of its bundle.
 pub(super) fn repoint_wrappers(
@@ -23,17 +23,17 @@ pub(super) fn repoint_wrappers(
 ) -> Result<()> {
     let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
     mapping_of(file.elf, section)?;
-    let stored = wrapper::fat_pointers(&wrappers).ok_or_else(|| {
+    let wrappers = wrapper::all_fat(&wrappers).ok_or_else(|| {
         Refusal::Unrewritable.because("it is partly split: it has bundles and packed wrappers")
     })?;
-    let relocations = wrapper_relocations(file, pointers, section, stored.len())?;
+    let relocations = wrapper_relocations(file, pointers, section, &wrappers)?;
 
     let marker = file.section.address;
-    for (n, (stored, relocation)) in (0..).zip(stored.into_iter().zip(relocations)) {
-        let index = target_of(file, stored, relocation)
+    for (n, (fat, relocation)) in wrappers.into_iter().zip(relocations).enumerate() {
+        let index = target_of(file, fat.pointer, relocation)
             .and_then(|target| bundle_at(file, bundles, target))
             .map_err(|error| error.about(format!("wrapper {n}")))?;
-        edits.overwrite(section.offset + n * wrapper::SIZE, &wrapper::packed(marker, index));
+        edits.overwrite(section.offset + fat.offset, &wrapper::packed(marker, index));
         if let Some(Pointer { place, entry: Some((offset, _)), .. }) = relocation {
             // Relative even if it was symbolic: another library's symbol must not take its place.
             let entry = Rela64 {
@@ -60,16 +60,17 @@ fn refuse_malformed(error: Error) -> Error {
 fn wrapper_relocations(
     file: &Valid,
     pointers: &Pointers,
-    wrappers: &Section,
-    count: usize,
+    section: &Section,
+    wrappers: &[FatWrapper],
 ) -> Result<Vec<Option<Pointer>>> {
-    let mut found: Vec<Option<Pointer>> = vec![None; count];
+    let mut found: Vec<Option<Pointer>> = vec![None; wrappers.len()];
     pointers.for_each(|pointer| {
         let place = pointer.place;
-        if overlap(&span(place, 8), &wrappers.addresses()) {
-            let at = place.checked_sub(wrappers.address);
-            let at = at.filter(|at| at % wrapper::SIZE == POINTER_OFFSET);
-            let slot = at.map(|at| &mut found[(at / wrapper::SIZE) as usize]);
+        if overlap(&span(place, 8), &section.addresses()) {
+            let number = place.checked_sub(section.address).and_then(|offset| {
+                wrappers.binary_search_by_key(&offset, |fat| fat.offset + POINTER_OFFSET).ok()
+            });
+            let slot = number.map(|number| &mut found[number]);
             let Some(slot @ None) = slot else {
                 return Err(Refusal::Unrewritable
                     .because(format!("a wrapper has a stray relocation at {place:#x}")));

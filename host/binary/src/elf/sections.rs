@@ -4,20 +4,16 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
-use kpack_core::wrapper::Wrapper;
 
 use super::headers::{Elf, Section};
-use crate::wrapper;
+use crate::wrapper::{self, Placed};
 
 pub(super) const BUNDLE_SECTION: &str = ".hip_fatbin";
 pub(super) const WRAPPER_SECTION: &str = ".hipFatBinSegment";
 pub(super) const MARKER_SECTION: &str = ".rocm_kpack_ref";
 
 /// The wrapper section and its records, of which there is at least one.
-pub(super) fn read_wrappers<'a>(
-    elf: &'a Elf,
-    input: &Input,
-) -> Result<(&'a Section, Vec<Wrapper>)> {
+pub(super) fn read_wrappers<'a>(elf: &'a Elf, input: &Input) -> Result<(&'a Section, Vec<Placed>)> {
     let Some(index) = elf.stored(WRAPPER_SECTION).next() else {
         return Err(Error::malformed(format!("it has no wrappers (section {WRAPPER_SECTION})")));
     };

@@ -4,17 +4,16 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
-use kpack_core::wrapper::Wrapper;
 
 use super::headers::Pe;
-use crate::wrapper;
+use crate::wrapper::{self, Placed};
 
 pub(super) const BUNDLE_SECTION: &str = ".hip_fat";
 pub(super) const WRAPPER_SECTION: &str = ".hipFatB";
 pub(super) const MARKER_SECTION: &str = ".kpackrf";
 
 /// The wrapper section's index and its records, of which there is at least one.
-pub(super) fn read_wrappers(pe: &Pe, input: &Input) -> Result<(usize, Vec<Wrapper>)> {
+pub(super) fn read_wrappers(pe: &Pe, input: &Input) -> Result<(usize, Vec<Placed>)> {
     let Some(index) = pe.stored(WRAPPER_SECTION).next() else {
         return Err(Error::malformed(format!("it has no wrappers (section {WRAPPER_SECTION})")));
     };

@@ -38,23 +38,23 @@ impl Fat {
         let mut editor = Editor::new(input, &self.pe, drop_signature)?;
         self.check_names()?;
         let (index, wrappers) = read_wrappers(&self.pe, input)?;
-        let pointers = wrapper::fat_pointers(&wrappers).ok_or_else(|| {
+        let wrappers = wrapper::all_fat(&wrappers).ok_or_else(|| {
             Refusal::Unrewritable.because("it is partly split: some wrappers are packed")
         })?;
         let home = &self.pe.sections[index];
         let section = self.section();
         let marker_address = self.image_base().wrapping_add(section.addresses.start);
         let mut slots = HashSet::new();
-        for (n, pointer) in (0..).zip(pointers) {
-            let offset = section.raw.start.checked_add(pointer.wrapping_sub(marker_address));
+        for (n, fat) in wrappers.into_iter().enumerate() {
+            let offset = section.raw.start.checked_add(fat.pointer.wrapping_sub(marker_address));
             let Some(ordinal) = offset.and_then(|offset| bundles.binary_search(&offset).ok())
             else {
                 return Err(Refusal::Unrewritable
                     .because(format!("wrapper {n} points at no bundle's start")));
             };
             let packed = wrapper::packed(marker_address, ordinal as u64);
-            editor.edits.overwrite(home.raw.start + n * wrapper::SIZE, &packed);
-            slots.insert(home.addresses.start + n * wrapper::SIZE + wrapper::POINTER_OFFSET);
+            editor.edits.overwrite(home.raw.start + fat.offset, &packed);
+            slots.insert(home.addresses.start + fat.offset + wrapper::POINTER_OFFSET);
         }
         self.check_relocations(input, &slots)?;
         self.check_directories(input)?;
