@@ -34,6 +34,7 @@ mod launches;
 mod laziness;
 mod linking;
 mod objects;
+mod other_builds;
 mod packaging;
 mod real_libraries;
 mod variables;

@@ -6,6 +6,7 @@ mod elf_refusals;
 mod elf_tools;
 mod hip_programs;
 mod marker_length;
+mod odd_programs;
 mod pe;
 mod real_inputs;
 mod relink;

@@ -8,6 +8,7 @@ mod doctor;
 mod hsa;
 mod loading;
 mod loading_odd_installs;
+mod other_builds;
 mod placement;
 mod roctx;
 mod roctx_c_library;
