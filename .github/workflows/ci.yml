@@ -30,6 +30,11 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
+      - if: matrix.task == 'test --all'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: cargo xtask ${{ matrix.task }}
 
   minimum-rust:

@@ -40,7 +40,7 @@ pub(super) struct Compression {
     #[arg(long, visible_alias = "compression-level", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
     pub level: Option<i32>,
-    /// Write AMD's plain layout, without checksums, frame offsets, sharing or alignment
+    /// Write AMD's plain layout, without checksums, stamps, frame offsets, sharing or alignment
     #[arg(long)]
     pub plain: bool,
 }

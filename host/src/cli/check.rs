@@ -41,7 +41,7 @@ fn describe(group: &[&Problem]) -> String {
     if group.len() > LISTED {
         lines.push(format!("  and {} more; --json lists them", group.len() - LISTED));
     }
-    lines.push(format!("  likely cause: {}", group[0].hint));
+    lines.push(format!("  likely cause: {} [{}]", group[0].hint, group[0].cause));
     lines.join("\n")
 }
 

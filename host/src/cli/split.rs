@@ -76,11 +76,17 @@ pub(super) fn show(report: &SplitReport) -> Result<()> {
     let before = size(report.bytes_before);
     let after = size(report.bytes_after);
     terminal::print(format_args!("Split {binaries}: {before} before, {after} of host code after"))?;
+    if report.shim_bytes > 0 {
+        terminal::print(format_args!(
+            "The shim takes {}, which counts as host code below",
+            size(report.shim_bytes)
+        ))?;
+    }
     if report.archives.is_empty() {
         return Ok(());
     }
     let rows = report.archives.iter().map(|archive| {
-        let installed = report.bytes_after + archive.bytes;
+        let installed = report.bytes_after + report.shim_bytes + archive.bytes;
         let saving = 100.0 * (1.0 - installed as f64 / report.bytes_before as f64);
         [
             archive.targets.join(","),

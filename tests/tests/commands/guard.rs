@@ -72,6 +72,20 @@ fn a_file_that_is_not_ours_is_not_replaced() {
 }
 
 #[test]
+fn an_earlier_copy_is_replaced_but_not_one_that_was_edited() {
+    let dir = install("");
+    let dir = dir.path();
+    for version in ["first", "second"] {
+        put(dir.join("in/README"), version);
+        kpack_in(dir, "split in -o out --name k").succeeds();
+    }
+    put(dir.join("out/README"), "edited");
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(1);
+    fs::File::open(dir.join("out/README")).unwrap().set_modified(later).unwrap();
+    assert_refused(dir, "split in -o out --name k", &["out/README"]);
+}
+
+#[test]
 fn an_archive_that_cannot_be_read_is_not_absent() {
     const NOBODY: u32 = 65534;
     let dir = install("");

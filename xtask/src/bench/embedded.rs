@@ -24,11 +24,6 @@ pub fn firmware(report: &mut Report) -> Result<()> {
         ("Archive to placed kernel, code and constants", bare.code_size()?, 24e3),
         ("Archive to placed kernel, stack", bare.boot()?["stack"], 2e3),
         ("Archive reader with LZ4, whole image", reader.code_size()?, 12e3),
-        (
-            "Archive reader with LZ4, without `memcpy` and its kin",
-            reader.code_size()? - reader.memory_routines_size()?,
-            12e3,
-        ),
     ];
     for (work, bytes, limit) in rows {
         report.row(
@@ -38,6 +33,8 @@ pub fn firmware(report: &mut Report) -> Result<()> {
             Goal::AtMost(Figure::Bytes(limit)),
         );
     }
+    let routines = Figure::Bytes(reader.memory_routines_size()? as f64);
+    report.row("Of that image, `memcpy` and its kin", routines, ("", None), Goal::None);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use kpack_base::paths::real_path;
 use kpack_base::{Refusal, Result};
@@ -32,8 +33,8 @@ pub(crate) struct Guard {
     links_to_inputs: HashMap<PathBuf, PathBuf>,
     /// The real folder that every output must stay in.
     root: Option<PathBuf>,
-    /// Folders that an earlier run of this operation is known to have filled.
-    earlier_outputs: Vec<PathBuf>,
+    /// Folders that an earlier run of this operation is known to have filled, and when.
+    earlier_outputs: Vec<(PathBuf, SystemTime)>,
     outputs: Vec<(PathBuf, Content)>,
     /// Inputs that the operation is there to change.
     in_place: Vec<Change>,
@@ -64,8 +65,13 @@ impl Guard {
     }
 
     /// Lets copies replace the plain files in a folder that this operation filled before.
-    pub fn trusts(&mut self, earlier_output: &Path) {
-        self.earlier_outputs.push(earlier_output.to_owned());
+    ///
+    /// `witness` is a file that it wrote then. A copy has the time of its original, so a file that is
+    /// newer than the witness is somebody's later work.
+    pub fn trusts(&mut self, earlier_output: &Path, witness: &Path) {
+        if let Ok(time) = witness.metadata().and_then(|file| file.modified()) {
+            self.earlier_outputs.push((earlier_output.to_owned(), time));
+        }
     }
 
     pub fn writes(&mut self, path: PathBuf, content: Content) {
@@ -115,13 +121,23 @@ impl Guard {
             }
         }
         for (path, content) in &outputs {
-            let is_trusted = self.earlier_outputs.iter().any(|folder| path.starts_with(folder));
+            let is_trusted = self.is_from_earlier_run(path);
             if let Some(action) = content.check_may_be_written(path, is_trusted)? {
                 changes.push(Change { path: path.clone(), action });
             }
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Plan::approved(changes, work))
+    }
+
+    fn is_from_earlier_run(&self, path: &Path) -> bool {
+        let is_older = |time| {
+            path.is_symlink()
+                || path.metadata().and_then(|file| file.modified()).is_ok_and(|own| own <= time)
+        };
+        self.earlier_outputs
+            .iter()
+            .any(|(folder, time)| path.starts_with(folder) && is_older(*time))
     }
 
     fn check_place(&self, path: &Path, place: &Path, is_file: bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
 use kpack_base::paths::real_path;
@@ -107,8 +107,8 @@ fn plan_tree(
 
     let mut guard = Guard::inside(output);
     guard.reads(input);
-    if has_archive_of(output, &group) {
-        guard.trusts(output);
+    for archive in archives_of(output, &group) {
+        guard.trusts(output, &archive);
     }
     packing.declare(&mut guard);
     hosts.declare(&packing.binaries, &mut guard)?;
@@ -130,10 +130,9 @@ fn default_group(input: &Path) -> String {
     name.replace(TARGET_PLACEHOLDER, "GFXARCH").replace('\\', "_")
 }
 
-/// Whether an earlier split of this group has filled the folder.
-fn has_archive_of(output: &Path, group: &str) -> bool {
-    let files = kpack_base::rocm::children(&output.join(ARCHIVE_FOLDER), group);
+/// The archives that earlier splits of this group have put in the folder.
+fn archives_of(output: &Path, group: &str) -> Vec<PathBuf> {
+    let mut files = kpack_base::rocm::children(&output.join(ARCHIVE_FOLDER), group);
+    files.retain(|file| Archive::open(file).is_ok_and(|archive| archive.index().group() == group));
     files
-        .iter()
-        .any(|file| Archive::open(file).is_ok_and(|archive| archive.index().group() == group))
 }

@@ -341,6 +341,12 @@ impl Packing {
             bytes_before: self.binaries.iter().map(|binary| binary.len).sum(),
             bytes_after: self.binaries.iter().map(|binary| binary.rewrite.size()).sum(),
             archives,
+            shim_bytes: self
+                .settings
+                .shim
+                .as_ref()
+                .filter(|_| !self.binaries.is_empty())
+                .map_or(0, |shim| shim.bytes.len() as u64),
             dropped_targets: self.dropped.clone(),
             ..SplitReport::default()
         };

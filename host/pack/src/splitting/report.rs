@@ -15,6 +15,8 @@ pub struct SplitReport {
     pub bytes_before: u64,
     /// Their size without it.
     pub bytes_after: u64,
+    /// The size of the shim, if they were attached to it.
+    pub shim_bytes: u64,
     /// The archives, in order of their paths.
     pub archives: Vec<WrittenArchive>,
     /// Targets whose code was left out, as asked.

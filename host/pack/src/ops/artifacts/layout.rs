@@ -54,8 +54,7 @@ pub(super) fn declare_artifact(artifact: &Path, guard: &mut Guard) -> Result<()>
     if manifest.exists() {
         read_manifest(artifact)?;
     }
-    // A run that was stopped has left a folder with no manifest, whose name is ours all the same.
-    guard.trusts(artifact);
+    guard.trusts(artifact, &manifest);
     guard.writes(artifact.to_owned(), Content::Folder);
     guard.writes(manifest, Content::Named);
     Ok(())

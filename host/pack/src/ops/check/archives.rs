@@ -87,6 +87,7 @@ impl Archives {
     ) -> Result<Self> {
         let mut archives = Self::default();
         let mut total = 0_u64;
+        let mut unchecked = Vec::new();
         for path in paths {
             let archive = match Archive::open(path) {
                 Ok(archive) => archive,
@@ -100,13 +101,24 @@ impl Archives {
                 .entries()
                 .fold(total, |sum, entry| sum.saturating_add(size(&entry)));
             if !archive.index().header().has_checksum() {
-                report.notes.about(
-                    path,
-                    NoteKind::NotExamined,
-                    "it has no checksums, so damage can go unseen",
-                );
+                unchecked.push(path);
             }
             archives.contents.insert(path.clone(), Contents::of(&archive));
+        }
+        match unchecked[..] {
+            [] => {}
+            [only] => report.notes.about(
+                only,
+                NoteKind::NotExamined,
+                "it has no checksums, so damage can go unseen",
+            ),
+            [first, ..] => {
+                let note = format_args!(
+                    "{} archives such as this have no checksums, so damage can go unseen",
+                    unchecked.len()
+                );
+                report.notes.about(first, NoteKind::NotExamined, note);
+            }
         }
         report.archives = paths.len();
         archives.decode_all(total, threads, progress, report)?;

@@ -45,8 +45,11 @@ pub(super) fn partly_built(path: &Path, gpu: &TargetId, lacking: usize, bundles:
 }
 
 fn needs_build(gpu: &TargetId) -> String {
+    if gpu.known_gpus().is_empty() {
+        return format!("this release knows no GPU called {gpu}, so it may be misspelt");
+    }
     format!(
-        "no device package can help; install a build for {gpu}, or rebuild with --offload-arch={gpu}"
+        "it was compiled for other GPUs; install a build for {gpu}, or rebuild with --offload-arch={gpu}"
     )
 }
 
@@ -98,9 +101,10 @@ impl<'a> Diagnosis<'a> {
             );
         }
         if self.has_more_beside_link(binary)? {
-            let hint = "HIP looks beside the file that a link leads to, and the archives are beside the link; \
+            let hint = "AMD's loader looks beside the file that a link leads to, and the archives are beside the link; \
                         install copies or hard links, as with `uv pip install --link-mode copy`, or split with --any-hip";
-            return problem(Cause::LinkedInstall, hint.to_owned());
+            let message = "it is a link, and only kpack's own loader would find its archives";
+            return Ok(Problem::new(binary.path(), Cause::LinkedInstall, message, hint));
         }
         if installed.is_empty()
             && let Some(search_path) = self.way_to_strays(binary)

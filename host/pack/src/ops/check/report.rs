@@ -1,5 +1,6 @@
 //! What a check tells its caller.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -49,6 +50,12 @@ impl FromStr for Cause {
         Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name)).map_err(|error| {
             Error::new(ErrorKind::InvalidArgument, error.to_string().replace("variant", "cause"))
         })
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

@@ -90,7 +90,7 @@ fn check_lone_archives(
 fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport) {
     if !gpus.is_empty() && report.fat_binaries + report.databases == 0 && report.problems.is_empty()
     {
-        let hint = "name the folder that holds the libraries";
+        let hint = "the libraries are elsewhere; name the folder that holds them";
         report.problems.push(Problem::new(
             path,
             Cause::NothingToCheck,

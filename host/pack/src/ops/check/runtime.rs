@@ -1,6 +1,6 @@
 //! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +21,7 @@ use crate::note::NoteKind;
 /// A file that cannot be read is in the report already.
 pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut CheckReport) {
     let mut shims = Shims::default();
+    let mut never_start = HashSet::new();
     let mut without_shim = Vec::new();
     for binary in &survey.split {
         let Ok(Some(linkage)) = Input::open(binary).and_then(|input| Linkage::read(&input)) else {
@@ -29,12 +30,18 @@ pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut
         if linkage.imports().any(is_from_shim) {
             // The dynamic linker starts from the folder of the name that it was given, even a link's.
             let links = survey.links.get(&real_path(binary)).into_iter().flatten();
-            report.problems.extend(
-                [binary].into_iter().chain(links).find_map(|name| shims.problem_of(name, &linkage)),
-            );
+            if let Some(problem) =
+                [binary].into_iter().chain(links).find_map(|name| shims.problem_of(name, &linkage))
+            {
+                report.problems.push(problem);
+                never_start.insert(binary);
+            }
         } else if linkage.imports().any(|name| name == "__hipRegisterFatBinary") {
             without_shim.push(binary);
         }
+    }
+    for binary in report.binaries.iter_mut().filter(|binary| never_start.contains(&binary.path)) {
+        binary.loads_on.clear();
     }
     let beside = || HipRuntime::in_folder(named.parent().filter(|_| !named.is_dir())?);
     let Some(runtime) = survey.own_runtime.clone().or_else(beside).or_else(HipRuntime::installed)
@@ -44,6 +51,7 @@ pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut
     if let Some(first) = without_shim.first().filter(|_| !runtime.reads_archives) {
         let others = match without_shim.len() {
             1 => String::new(),
+            2 => ", like one more split binary,".into(),
             count => format!(", like {} more split binaries,", count - 1),
         };
         let note = format!(

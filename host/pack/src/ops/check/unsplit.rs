@@ -133,7 +133,7 @@ fn check_database(
         let message =
             format!("there are no {name} files for {gpu}, only for {}", comma_separated(present));
         let hint = format!(
-            "install the device package that has {name} for {gpu}, or a build that supports it"
+            "the device package with {name} for {gpu} is not installed, or this build does not support it"
         );
         report.problems.push(Problem::new(folder, Cause::NoDatabaseForGpu, message, hint).on(gpu));
     }
