@@ -1,4 +1,4 @@
-//! An ELF host binary: read, verified, split and relinked.
+//! An ELF host binary or object file: read, verified and rewritten in every way.
 #![no_main]
 
 mod binary;

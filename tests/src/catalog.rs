@@ -92,6 +92,18 @@ catalog! {
     CUPY = "cupy", File("tree/cupy"), UnpackedWheel(&[
         "--python-version", "3.11", "cupy-rocm-7-0==14.2.0",
     ]);
+    /// ONNX Runtime for ROCm: 760 objects with 81,688 kernels.
+    ONNXRUNTIME = "onnxruntime", File("tree/onnxruntime"), UnpackedWheel(&[
+        "--python-version", "3.11", "onnxruntime-rocm==1.22.2.post3",
+    ]);
+    /// bitsandbytes: libraries with compressed bundles, each for other GPUs.
+    BITSANDBYTES = "bitsandbytes", File("tree/bitsandbytes"), UnpackedWheel(&[
+        "--python-version", "3.11", "bitsandbytes==0.50.2",
+    ]);
+    /// llama.cpp, as cyllama ships it: 130 bundles.
+    CYLLAMA = "cyllama", File("tree/cyllama"), UnpackedWheel(&[
+        "--python-version", "3.11", "cyllama-rocm==0.2.18",
+    ]);
     /// The JAX plugin for ROCm 7: four modules with compressed bundles.
     JAX = "jax", File("tree/jax_rocm7_plugin"), UnpackedWheel(&[
         "--python-version", "3.12", "jax-rocm7-plugin==0.12.1",

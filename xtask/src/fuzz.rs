@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use kpack_tests::catalog::{CARGO_FUZZ, CXX, LLVM};
 use kpack_tests::code_objects::{Embedded, pointers};
 use kpack_tests::fixtures::{self, marker};
-use kpack_tests::hip::FIXTURE_TARGETS;
+use kpack_tests::hip::{Clang, FIXTURE_TARGETS};
 use kpack_tests::product::{asset, root};
 use kpack_tests::tools::tool;
 
@@ -41,6 +41,7 @@ enum Target {
     CodeObject,
     Elf,
     Pe,
+    StaticLibrary,
     KfdLine,
     #[value(name = "target")]
     Id,
@@ -61,7 +62,12 @@ impl Target {
                 ["hip/libfat.so", "hip/libfat_compressed.so"].into_iter().map(bundle).collect()
             }
             Self::CodeObject => code_objects(),
-            Self::Elf => whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"]),
+            Self::Elf => Ok([
+                whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"])?,
+                compiled(&["plain.o", "rdc.o"])?,
+            ]
+            .concat()),
+            Self::StaticLibrary => compiled(&["both.a"]),
             Self::KfdLine => Ok(KFD_LINES.split(';').map(Into::into).collect()),
             Self::Id => Ok(FIXTURE_TARGETS
                 .iter()
@@ -81,7 +87,7 @@ impl Target {
     fn max_input(self) -> usize {
         match self {
             Self::CodeObject => 4 * MAX_INPUT,
-            Self::Elf | Self::Pe => 64 * MAX_INPUT,
+            Self::Elf | Self::Pe | Self::StaticLibrary => 64 * MAX_INPUT,
             _ => MAX_INPUT,
         }
     }
@@ -120,6 +126,18 @@ fn fuzz(target: Target, seconds: u32) -> Result<()> {
             .arg(format!("-max_len={}", target.max_input()))
             .arg(format!("-max_total_time={seconds}")),
     )
+}
+
+/// Some of two object files with GPU code, and a static library of both.
+fn compiled(names: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let dir = tempfile::tempdir()?;
+    let unit = Clang::kernel("saxpy", &["gfx900", "gfx1100"]);
+    let objects = [
+        unit.build(dir.path().join("plain.o"))?,
+        unit.flags(["-fgpu-rdc"]).build(dir.path().join("rdc.o"))?,
+    ];
+    shell::run(tool("llvm-ar").arg("rcs").arg(dir.path().join("both.a")).args(objects))?;
+    names.iter().map(|name| Ok(fs::read(dir.path().join(name))?)).collect()
 }
 
 fn nightly() -> Command {

@@ -27,7 +27,7 @@ type ReadAt = dyn Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + UnwindSafe + 
 
 enum Bytes {
     File(File),
-    Derived(Box<ReadAt>),
+    Derived(Arc<ReadAt>),
 }
 
 impl Input {
@@ -52,11 +52,20 @@ impl Input {
         read: impl Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
     ) -> Self {
         Self {
-            bytes: Bytes::Derived(Box::new(read)),
+            bytes: Bytes::Derived(Arc::new(read)),
             len,
             path: self.path.clone(),
             metadata: self.metadata.clone(),
         }
+    }
+
+    /// Another handle to the same bytes.
+    pub fn try_clone(&self) -> Result<Self> {
+        let bytes = match &self.bytes {
+            Bytes::File(file) => Bytes::File(file.try_clone().in_file(&self.path)?),
+            Bytes::Derived(read) => Bytes::Derived(read.clone()),
+        };
+        Ok(Self { bytes, len: self.len, path: self.path.clone(), metadata: self.metadata.clone() })
     }
 
     /// A range of this input as an input of its own, such as a member of a static library.

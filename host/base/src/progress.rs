@@ -44,6 +44,19 @@ impl Progress {
         Self { is_cancelled: flag, ..self }
     }
 
+    /// Whether anything listens, so that counting the work is worth while.
+    #[doc(hidden)]
+    pub fn is_heard(&self) -> bool {
+        self.listener.is_some()
+    }
+
+    /// For a part of the work, whose bytes the whole reports.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn only_cancelling(&self) -> Self {
+        Self { listener: None, is_cancelled: self.is_cancelled.clone() }
+    }
+
     /// Fails if the work has been cancelled.
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {

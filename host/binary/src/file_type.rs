@@ -1,5 +1,6 @@
 //! Telling what a file is. A new format that holds GPU code starts here.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
@@ -7,12 +8,15 @@ use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_core::archive::Header;
 
 use crate::bundle::{self, Bundle};
+use crate::elf::{self, ObjectFile};
 use crate::host_binary::{FatBinary, Format};
 use crate::split_binary::{GpuCode, SplitBinary};
-use crate::{elf, pe};
+use crate::{pe, static_library};
 
 /// Enough for every magic.
 const START_BYTES: usize = 32;
+/// Enough for the section headers of a Windows object file.
+const COFF_HEADERS: u64 = 4096;
 /// Where an ELF file states its machine, and the value for AMD's GPUs.
 const MACHINE: std::ops::Range<usize> = 18..20;
 const EM_AMDGPU: [u8; 2] = object::elf::EM_AMDGPU.0.to_le_bytes();
@@ -30,7 +34,15 @@ pub enum FileType {
     Bundle,
     /// A code object that is a file of its own.
     CodeObject,
-    /// Anything else, or a binary too damaged to show that it has GPU code.
+    /// An object file that holds GPU code.
+    Object,
+    /// A static library of which some member does.
+    StaticLibrary,
+    /// It may hold GPU code in a form that we do not read. The text says what it is.
+    Unexamined(&'static str),
+    /// Another ELF or PE file, or one too damaged to show that it has GPU code.
+    OtherBinary,
+    /// Anything else.
     Other,
 }
 
@@ -46,16 +58,56 @@ impl FileType {
             [0x7f, b'E', b'L', b'F', ..] if start.get(MACHINE) == Some(&EM_AMDGPU) => {
                 Self::CodeObject
             }
-            [0x7f, b'E', b'L', b'F', ..] => {
-                Self::of_binary(elf::inspect(input).in_file(input.path())?, Format::Elf)
-            }
+            [0x7f, b'E', b'L', b'F', ..] => match elf::inspect(input).in_file(input.path())? {
+                None => Self::of_other_elf(input)?,
+                code => Self::of_binary(code, Format::Elf),
+            },
             [b'M', b'Z', ..] => {
                 Self::of_binary(pe::inspect(input).in_file(input.path())?, Format::Pe)
             }
             _ if is_binary && start.starts_with(Header::MAGIC) => Self::Archive,
             _ if is_binary && kpack_core::bundle::Bundle::has_magic(start) => Self::Bundle,
-            _ => Self::Other,
+            _ if start.starts_with(b"!<arch>\ndebian-binary") => {
+                Self::Unexamined("a Debian package")
+            }
+            _ if start.starts_with(static_library::MAGIC) => Self::of_library(input)?,
+            _ => container(start, input.path()).map_or(Self::Other, Self::Unexamined),
         })
+    }
+
+    fn of_other_elf(input: &Input) -> Result<Self> {
+        Ok(if ObjectFile::read(input)?.is_some() {
+            Self::Object
+        } else if elf::has_offloading_section(input)? {
+            Self::Unexamined("a binary with code in .llvm.offloading")
+        } else {
+            Self::OtherBinary
+        })
+    }
+
+    fn of_library(input: &Input) -> Result<Self> {
+        let members = match static_library::members(input) {
+            Err(error) if error.raw_os_error().is_none() => {
+                return Ok(Self::Unexamined("a static library that is damaged or past a limit"));
+            }
+            members => members?,
+        };
+        let input = Arc::new(input.try_clone()?);
+        let mut kind = Self::Other;
+        for member in members {
+            let own = input.window(member.range)?;
+            match Self::of_other_elf(&own)? {
+                Self::Object => return Ok(Self::StaticLibrary),
+                Self::Unexamined(_) => {
+                    kind = Self::Unexamined("a static library with code in .llvm.offloading")
+                }
+                _ if is_coff_with_bundles(&own.read_start(COFF_HEADERS)?) => {
+                    kind = Self::Unexamined("a Windows static library with GPU code")
+                }
+                _ => {}
+            }
+        }
+        Ok(kind)
     }
 
     fn of_binary<F>(code: Option<GpuCode<F>>, format: fn(F) -> Format) -> Self {
@@ -64,9 +116,55 @@ impl FileType {
                 Self::Fat(Box::new(FatBinary { section, format: format(fat) }))
             }
             Some(GpuCode::Split(split)) => Self::Split(split),
-            None => Self::Other,
+            None => Self::OtherBinary,
         }
     }
+}
+
+/// Whether these are the headers of a Windows object file with a section for bundles.
+fn is_coff_with_bundles(start: &[u8]) -> bool {
+    start.starts_with(&object::pe::IMAGE_FILE_MACHINE_AMD64.0.to_le_bytes())
+        && memchr::memmem::find(start, b".hip_fat").is_some()
+}
+
+/// What a package or compressed file is called, if it is one that may hold libraries.
+fn container(start: &[u8], path: &Path) -> Option<&'static str> {
+    let has_ending =
+        |ending: &str| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
+    match start {
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Some("a zstd file"),
+        [0xed, 0xab, 0xee, 0xdb, ..] => Some("an RPM package"),
+        [b'P', b'K', 3, 4, ..] if has_ending(".whl") => {
+            Some("a wheel, which is read only when it is named itself")
+        }
+        [b'P', b'K', 3, 4, ..] if has_ending(".conda") => Some("a conda package"),
+        _ => [".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2"]
+            .into_iter()
+            .any(has_ending)
+            .then_some("a tar file"),
+    }
+}
+
+/// Whether a host binary holds a code object as plain data, as `.incbin` makes. This reads all of it.
+pub fn embeds_code_object(input: &Input) -> Result<bool> {
+    const STEP: u64 = 1 << 20;
+    const HEADER: usize = 64;
+    /// A 64-bit ELF file for AMD's HSA.
+    const IDENT: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+    /// The shim embeds an empty object for gfx601, and so does every program that embeds the shim.
+    const PLACEHOLDER_MACHINE: u8 = 0x21;
+    let is_object =
+        |header: &[u8; HEADER]| header[MACHINE] == EM_AMDGPU && header[48] != PLACEHOLDER_MACHINE;
+    let mut bytes = Vec::new();
+    for start in (0..input.len()).step_by(STEP as usize) {
+        input.read_reusing(start..input.len().min(start + STEP + HEADER as u64), &mut bytes)?;
+        if memchr::memmem::find_iter(&bytes, IDENT)
+            .any(|found| bytes[found..].first_chunk().is_some_and(is_object))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Reads a file that must be a split binary.
@@ -77,11 +175,24 @@ pub fn read_split_binary(input: &Input) -> Result<SplitBinary> {
     }
 }
 
-/// The bundles of a fat binary, or of a file that is a bundle.
+fn bundles_of_object(input: &Arc<Input>, range: std::ops::Range<u64>) -> Result<Vec<Bundle>> {
+    let own = input.window(range.clone())?;
+    ObjectFile::read(&own)?.map_or(Ok(Vec::new()), |file| file.bundles(&own, input, range.start))
+}
+
+/// The bundles of a fat binary, an object file, a static library, or a file that is a bundle.
 pub fn read_bundles(input: &Arc<Input>) -> Result<Vec<Bundle>> {
     match FileType::of(input)? {
         FileType::Fat(fat) => bundle::read_all(input, fat.section),
         FileType::Bundle => bundle::read_all(input, 0..input.len()),
+        FileType::Object => bundles_of_object(input, 0..input.len()).in_file(input.path()),
+        FileType::StaticLibrary => {
+            let mut bundles = Vec::new();
+            for member in static_library::members(input).in_file(input.path())? {
+                bundles.extend(bundles_of_object(input, member.range).in_file(input.path())?);
+            }
+            Ok(bundles)
+        }
         FileType::Split(_) => {
             let cause = "it is split and holds no bundles; `kpack extract` follows its marker";
             Err(Refusal::NothingToDo.because(cause).in_file(input.path()))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use kpack_base::input::Input;
 use kpack_base::{InFile, Refusal, Result};
 
+use crate::contents::Contents;
 use crate::elf;
 use crate::findings::Findings;
 use crate::pe;
@@ -35,31 +36,47 @@ impl FatBinary {
         }
     }
 
+    /// The longest marker that it can take.
+    pub fn marker_room(&self) -> u64 {
+        (self.section.end - self.section.start).min(MARKER_LIMIT)
+    }
+
     /// Plans the binary's split form, or refuses. Nothing is written.
     ///
     /// `bundles` holds each bundle's file offset, ascending; a wrapper's index is the position
-    /// there of the one it points at. Of `markers`, the first that fits is used.
+    /// there of the one it points at.
     pub fn plan_split(
         &self,
         input: &Input,
         bundles: &[u64],
-        markers: &[Vec<u8>],
+        marker: &[u8],
         drop_signature: bool,
     ) -> Result<Rewrite> {
-        let room = (self.section.end - self.section.start).min(MARKER_LIMIT);
-        let Some(choice) = markers.iter().position(|marker| marker.len() as u64 <= room) else {
+        let room = self.marker_room();
+        if marker.len() as u64 > room {
             let cause = format!("the marker does not fit in {room} bytes; use a shorter name");
             return Err(Refusal::Unrewritable.because(cause).in_file(input.path()));
-        };
-        let mut rewrite = match &self.format {
-            Format::Elf(fat) => fat.plan_split(input, bundles, &markers[choice]),
-            Format::Pe(fat) => fat.plan_split(input, bundles, &markers[choice], drop_signature),
         }
-        .in_file(input.path())?;
-        if choice > 0 {
-            rewrite.notes.push("second search path dropped, so that the marker fits".into());
+        self.plan_replacing(input, bundles, &Contents::marker(marker), drop_signature)
+    }
+
+    pub(crate) fn plan_replacing(
+        &self,
+        input: &Input,
+        bundles: &[u64],
+        contents: &Contents,
+        drop_signature: bool,
+    ) -> Result<Rewrite> {
+        if contents.len > self.section.end - self.section.start {
+            return Err(Refusal::Unrewritable
+                .because("its bundles would grow")
+                .in_file(input.path()));
         }
-        Ok(rewrite)
+        match &self.format {
+            Format::Elf(fat) => fat.plan_replacing(input, bundles, contents),
+            Format::Pe(fat) => fat.plan_replacing(input, bundles, contents, drop_signature),
+        }
+        .in_file(input.path())
     }
 }
 

@@ -3,6 +3,8 @@
 //! This crate serves kpack's operations, and is no public API.
 
 pub mod bundle;
+mod code_object;
+mod contents;
 mod elf;
 mod file_type;
 mod findings;
@@ -11,16 +13,20 @@ pub mod fuzzing;
 mod host_binary;
 mod pe;
 mod ranges;
+mod rebundle;
 mod rewrite;
 pub mod shim;
 mod split_binary;
+mod static_library;
 mod wrapper;
 
+pub use code_object::code_object_sections;
 pub use elf::Linkage;
-pub use file_type::{FileType, read_bundles, read_split_binary};
+pub use file_type::{FileType, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{
     FatBinary, is_for_windows, plan_attach, plan_normalize, plan_relink, verify,
 };
-pub use rewrite::Rewrite;
+pub use rebundle::{plan_join, plan_rebundle};
+pub use rewrite::{Fetch, Rewrite};
 pub use split_binary::SplitBinary;

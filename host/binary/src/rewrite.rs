@@ -9,6 +9,30 @@ use kpack_base::{Refusal, Result};
 
 const COPY_BUFFER: u64 = 256 << 10;
 
+/// Gets bytes from elsewhere when they are written, so that a plan need not hold them.
+#[derive(Clone)]
+pub struct Fetch(pub Arc<dyn Fn() -> Result<Vec<u8>> + Send + Sync>);
+
+impl std::fmt::Debug for Fetch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Fetch")
+    }
+}
+
+impl Fetch {
+    fn part(&self, range: &Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = self.0()?;
+        if (bytes.len() as u64) < range.end {
+            return Err(
+                Refusal::Busy.because("an object changed while it was being written; run again")
+            );
+        }
+        bytes.truncate(range.end as usize);
+        bytes.drain(..range.start as usize);
+        Ok(bytes)
+    }
+}
+
 /// A run of output bytes.
 #[derive(Clone, Debug)]
 pub(super) enum Piece {
@@ -16,12 +40,14 @@ pub(super) enum Piece {
     Copy(Range<u64>),
     Bytes(Vec<u8>),
     Zeros(u64),
+    /// This range of what is fetched.
+    Fetched(Fetch, Range<u64>),
 }
 
 impl Piece {
-    fn len(&self) -> u64 {
+    pub fn len(&self) -> u64 {
         match self {
-            Self::Copy(range) => range.end - range.start,
+            Self::Copy(range) | Self::Fetched(_, range) => range.end - range.start,
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Zeros(len) => *len,
         }
@@ -33,6 +59,9 @@ impl Piece {
             Self::Copy(range) => Self::Copy(range.start + start..range.start + start + len),
             Self::Bytes(bytes) => Self::Bytes(bytes[start as usize..][..len as usize].to_vec()),
             Self::Zeros(_) => Self::Zeros(len),
+            Self::Fetched(fetch, range) => {
+                Self::Fetched(fetch.clone(), range.start + start..range.start + start + len)
+            }
         }
     }
 }
@@ -113,7 +142,8 @@ impl Rewrite {
 
     /// The new file as an input, so that a further change can be planned before this is written.
     pub fn preview(&self, input: &Arc<Input>) -> Input {
-        let rewrite = self.clone();
+        // Reading changes nothing in it, so a panic cannot leave it half changed.
+        let rewrite = std::panic::AssertUnwindSafe(self.clone());
         let original = input.clone();
         input.derive(self.size(), move |offset, mut buffer| {
             for piece in rewrite.pieces_in(offset..offset + buffer.len() as u64) {
@@ -122,6 +152,7 @@ impl Rewrite {
                     Piece::Copy(range) => original.read_exact_at(range.start, part)?,
                     Piece::Bytes(bytes) => part.copy_from_slice(&bytes),
                     Piece::Zeros(_) => part.fill(0),
+                    Piece::Fetched(fetch, range) => part.copy_from_slice(&fetch.part(&range)?),
                 }
                 buffer = rest;
             }
@@ -149,6 +180,7 @@ impl Rewrite {
         for piece in &self.pieces {
             match piece {
                 Piece::Bytes(bytes) => out.write_all(bytes)?,
+                Piece::Fetched(fetch, range) => out.write_all(&fetch.part(range)?)?,
                 Piece::Zeros(len) => _ = io::copy(&mut io::repeat(0).take(*len), &mut out)?,
                 Piece::Copy(range) => {
                     for start in range.clone().step_by(COPY_BUFFER as usize) {

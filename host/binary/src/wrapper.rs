@@ -79,3 +79,13 @@ pub(super) fn packed(marker_address: u64, index: u64) -> Vec<u8> {
     let wrapper = Wrapper::Packed { marker: marker_address, index: index as u32 };
     wrapper.words().map(u64::to_le_bytes).concat()
 }
+
+/// Encodes a fat wrapper.
+pub(super) fn fat(bundle_address: u64) -> Vec<u8> {
+    Wrapper::Fat { pointer: bundle_address }.words().map(u64::to_le_bytes).concat()
+}
+
+/// Each wrapper's offset in the section.
+pub(super) fn offsets(wrappers: &[Placed]) -> Vec<u64> {
+    wrappers.iter().map(|placed| placed.offset).collect()
+}

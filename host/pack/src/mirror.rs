@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use kpack_base::input::Input;
 use kpack_base::output::{Output, write_link};
 use kpack_base::{Error, InFile, Refusal, Result, sys};
+use kpack_binary::Rewrite;
 
-use crate::guard::Content;
+use crate::guard::{Content, have_same_bytes};
 use crate::scan::{Found, Kind};
 
 /// What a copy will be, for the guard. Refuses what a copy could not reproduce.
@@ -18,6 +21,35 @@ pub(crate) fn content_of(found: &Found) -> Result<Content> {
         return Err(Refusal::UnsafePath.because(cause).in_file(found.path()));
     }
     Ok(if found.kind == Kind::Directory { Content::Folder } else { Content::CopyOf(found.path()) })
+}
+
+/// The same for a copy of a tree in which some files are rewritten. So that a second run can
+/// finish the job, such a file may replace one that `rewrite` would give again, and pip's RECORD
+/// may replace any.
+pub(crate) fn content_when_rewritten(
+    found: &Found,
+    to: &Path,
+    rewrite: impl FnOnce(&Arc<Input>) -> Result<Option<Rewrite>>,
+) -> Result<Content> {
+    if is_record(to) && to.is_file() {
+        return Ok(Content::Named);
+    }
+    if (found.has_bundles() || found.kind == Kind::Split)
+        && let Ok(existing) = Input::open(to)
+    {
+        let input = Arc::new(Input::open(&found.path())?);
+        if let Some(rewrite) = rewrite(&input)?
+            && have_same_bytes(&rewrite.preview(&input), &existing)?
+        {
+            return Ok(Content::Recognized("its own output", Box::new(|_| true)));
+        }
+    }
+    content_of(found)
+}
+
+fn is_record(path: &Path) -> bool {
+    path.ends_with("RECORD")
+        && path.parent().and_then(Path::extension).is_some_and(|ending| ending == "dist-info")
 }
 
 /// Makes an output folder that is missing. Others get the access that they have to the input's.

@@ -56,3 +56,10 @@ pub(crate) fn relative_to(from: &Path, to: &Path) -> Result<String> {
         || Refusal::UnsafePath.because("a manifest can only list a UTF-8 path").in_file(to);
     steps.collect::<Option<Vec<_>>>().map(|steps| steps.join("/")).ok_or_else(refusal)
 }
+
+/// A file's or folder's name, without what a group cannot have in it.
+pub(crate) fn group_of_file(input: &Path) -> String {
+    let real = real_path(input);
+    let name = kernel_name(input.file_name().or(real.file_name()).unwrap_or_default().as_ref());
+    name.replace(TARGET_PLACEHOLDER, "GFXARCH").replace('\\', "_")
+}

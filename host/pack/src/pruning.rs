@@ -51,7 +51,10 @@ pub(crate) struct Pruning {
     pub removals: Vec<Removal>,
     links: Vec<Link>,
     in_archives: BTreeSet<TargetId>,
-    in_databases: BTreeSet<TargetId>,
+    /// In databases, and in the files that are slimmed.
+    elsewhere: BTreeSet<TargetId>,
+    /// Whether other files than `removals` lose code.
+    has_other_losses: bool,
     archives_lose_code: bool,
 }
 
@@ -67,9 +70,14 @@ impl Pruning {
             removals: Vec::new(),
             links: Vec::new(),
             in_archives: BTreeSet::new(),
-            in_databases: BTreeSet::new(),
+            elsewhere: BTreeSet::new(),
             archives_lose_code: false,
+            has_other_losses: false,
         }
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.keep
     }
 
     /// Only code that is certainly for other GPUs goes. SPIR-V, for one, may serve any.
@@ -81,63 +89,73 @@ impl Pruning {
 
     /// Takes note of an archive, a database file or a link. Returns false for any other file.
     pub fn add(&mut self, stock: &Stock<'_>) -> bool {
-        let present = match stock.kind {
-            Kind::Archive => &mut self.in_archives,
-            Kind::Database(_) => &mut self.in_databases,
-            Kind::Symlink(_) => {
-                self.add_link(stock);
-                return true;
-            }
-            _ => return false,
-        };
-        present.extend(stock.targets.keys().map(|label| TargetId::of_label(label)));
-        if let Kind::Database(database) = stock.kind {
-            let is_served = |gpu: &&TargetId| {
-                stock.targets.keys().any(|label| {
-                    let label = TargetId::of_label(label);
-                    !label.serves(gpu) && database_serves(&database.name, &label, gpu)
-                })
-            };
-            present.extend(self.named.targets().iter().filter(is_served).cloned());
+        let path = stock.found.path();
+        let is_archive = stock.database.is_none() && stock.found.kind == Kind::Archive;
+        let labels = || stock.targets.keys().map(|label| TargetId::of_label(label));
+        if let Kind::Symlink(_) = stock.found.kind {
+            self.add_link(path);
+            return true;
+        } else if is_archive {
+            self.in_archives.extend(labels());
+        } else if stock.database.is_some() {
+            self.elsewhere.extend(labels());
+        } else {
+            return false;
         }
-        let is_read = |label: &str| match stock.kind {
-            Kind::Database(database) => self
-                .keep
-                .targets()
-                .iter()
-                .any(|gpu| database_serves(&database.name, &TargetId::of_label(label), gpu)),
-            _ => false,
+        let readers = |label: &str| {
+            let reads = |gpu: &&TargetId| {
+                stock
+                    .database
+                    .is_some_and(|name| database_serves(name, &TargetId::of_label(label), gpu))
+            };
+            Vec::from_iter(self.keep.targets().iter().filter(reads).cloned())
         };
+        let is_read = |label: &str| !readers(label).is_empty();
+        let strict_readers: Vec<_> = stock
+            .targets
+            .keys()
+            .flat_map(|label| readers(label))
+            .filter(|gpu| gpu.without_strict() != *gpu)
+            .collect();
         let going: Vec<_> = stock
             .targets
             .keys()
             .filter(|label| !self.keeps(label) && !is_read(label))
             .cloned()
             .collect();
+        self.elsewhere.extend(strict_readers);
         if going.is_empty() {
             return true;
         }
-        self.archives_lose_code |= *stock.kind == Kind::Archive;
+        self.archives_lose_code |= is_archive;
         let (action, bytes) = if going.len() == stock.targets.len() {
-            (Action::Delete, stock.path.metadata().map_or(0, |file| file.len()))
+            (Action::Delete, path.metadata().map_or(0, |file| file.len()))
         } else {
             (Action::Replace, going.iter().map(|label| stock.targets[label]).sum())
         };
-        self.removals.push(Removal { path: stock.path.clone(), action, targets: going, bytes });
+        self.removals.push(Removal { path, action, targets: going, bytes });
         true
     }
 
-    fn add_link(&mut self, stock: &Stock<'_>) {
-        let Ok(leads_to) = stock.path.canonicalize() else { return };
-        let target = database_target(stock.relative, leads_to.is_dir())
-            .map(|label| TargetId::of_label(&label));
-        self.in_databases.extend(target.clone());
-        self.links.push(Link { path: stock.path.clone(), leads_to, target });
+    fn add_link(&mut self, path: PathBuf) {
+        let Ok(leads_to) = path.canonicalize() else { return };
+        let place =
+            real_path(path.parent().unwrap_or(&path)).join(path.file_name().unwrap_or_default());
+        let target =
+            database_target(&place, leads_to.is_dir()).map(|label| TargetId::of_label(&label));
+        self.elsewhere.extend(target.clone());
+        self.links.push(Link { path, leads_to, target });
+    }
+
+    /// Takes note of a file that the caller will slim, or leave whole.
+    pub fn add_slimmed(&mut self, stock: &Stock<'_>) {
+        self.elsewhere.extend(stock.targets.keys().map(|label| TargetId::of_label(label)));
+        self.has_other_losses |= !stock.targets.keys().all(|label| self.keeps(label));
     }
 
     /// Whether the tree has no archive and no database.
     pub fn is_empty(&self) -> bool {
-        self.in_archives.is_empty() && self.in_databases.is_empty()
+        self.in_archives.is_empty() && self.elsewhere.is_empty()
     }
 
     /// Completes the plan, once every file has been added. A slip in a target's name must not
@@ -147,7 +165,7 @@ impl Pruning {
         if self.is_empty() {
             return Ok(());
         }
-        let everywhere: BTreeSet<_> = self.in_archives.union(&self.in_databases).cloned().collect();
+        let everywhere: BTreeSet<_> = self.in_archives.union(&self.elsewhere).cloned().collect();
         // A database for the GPU does not make up for the libraries' own code.
         let present = if self.archives_lose_code
             && self.unserved(&self.in_archives).len() == self.named.targets().len()
@@ -160,7 +178,7 @@ impl Pruning {
         let is_unknown_gpu = |gpu: &&TargetId| gpu.known_gpus().is_empty();
         let names = comma_separated(&unserved);
         if (unserved.len() == self.named.targets().len() || unserved.iter().any(is_unknown_gpu))
-            && !self.removals.is_empty()
+            && (self.has_other_losses || !self.removals.is_empty())
         {
             let cause = format!(
                 "there is no code for {names}, only for {}; nothing was deleted",
@@ -214,12 +232,22 @@ impl Pruning {
             if *action == Action::Delete {
                 self.delete(path)?;
             } else {
-                let archive = Archive::open(path)?;
-                let draft = Draft::of_archive(&archive, |entry| self.keeps(entry.target), None)?;
-                rewritten.push(draft.replace(&archive, None, threads, progress)?);
+                rewritten.push(self.shrink(path, threads, progress)?);
             }
         }
         Ok(rewritten)
+    }
+
+    /// Takes the code for other GPUs out of an archive.
+    pub fn shrink(
+        &self,
+        path: &Path,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<ArchiveReport> {
+        let archive = Archive::open(path)?;
+        Draft::of_archive(&archive, |entry| self.keeps(entry.target), None)?
+            .replace(&archive, None, threads, progress)
     }
 
     fn delete(&self, file: &Path) -> Result<()> {

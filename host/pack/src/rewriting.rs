@@ -1,6 +1,7 @@
 //! Changing binaries where they lie.
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
 use kpack_base::output::Output;
@@ -51,8 +52,39 @@ impl PendingRewrite {
     /// Replaces the file, and keeps its owner and mode.
     pub fn write(&self) -> Result<()> {
         let input = self.open()?;
-        let mut output = Output::replacing(&input)?;
-        self.rewrite.write_to(&input, &mut output.file).in_file(&self.path)?;
-        output.commit()
+        replace(&input, |file| self.rewrite.write_to(&input, file))
     }
+}
+
+/// Replaces a file by rename, and keeps its owner, mode and extended attributes. Its other hard
+/// links keep the old contents.
+pub(crate) fn replace(
+    input: &Input,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let path = input.path();
+    let mut output = Output::replacing(input)?;
+    write(&mut output.file).in_file(path)?;
+    // Writing clears a file's capabilities, so they come last.
+    output.file.flush().in_file(path)?;
+    copy_attributes(path, output.temporary_path()).in_file(path)?;
+    output.commit()
+}
+
+#[cfg(unix)]
+fn copy_attributes(from: &Path, to: &Path) -> std::io::Result<()> {
+    // A file system may have no such attributes at all.
+    for name in xattr::list_deref(from).into_iter().flatten() {
+        if let Some(value) = xattr::get_deref(from, &name)?
+            && xattr::get(to, &name)?.as_ref() != Some(&value)
+        {
+            xattr::set(to, &name, &value)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn copy_attributes(_: &Path, _: &Path) -> std::io::Result<()> {
+    Ok(())
 }

@@ -118,16 +118,36 @@ pub(super) struct FilterFlags {
     /// Only this key, such as lib/libfoo.so#0
     #[arg(long, value_name = "K")]
     key: Option<String>,
+    #[command(flatten)]
+    targets: TargetFlag,
+}
+
+#[derive(clap::Args)]
+pub(super) struct TargetFlag {
     /// Only this target. A bare processor means each of its feature variants
-    #[arg(long, value_name = "T")]
+    #[arg(long, visible_alias = "targets", value_name = "T")]
     target: Vec<String>,
+}
+
+impl TargetFlag {
+    pub fn selection(&self) -> Result<Selection> {
+        Selection::parse(&self.target, Reach::WithVariants)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct CompressFlag {
+    /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7
+    #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "2")]
+    #[arg(value_parser = clap::value_parser!(u16).range(2..=3))]
+    pub compress: Option<u16>,
 }
 
 impl FilterFlags {
     pub fn filter(&self) -> Result<Filter> {
         let mut filter = Filter::default();
         filter.key = self.key.clone();
-        filter.targets = Selection::parse(&self.target, Reach::WithVariants)?;
+        filter.targets = self.targets.selection()?;
         Ok(filter)
     }
 }

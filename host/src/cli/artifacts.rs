@@ -39,7 +39,7 @@ pub(super) struct Split {
     #[arg(long, value_name = "HANDLER", num_args = 0.., value_delimiter = ',', value_parser = Handler::named)]
     split_databases: Vec<Handler>,
     /// Keep only what these processors could load
-    #[arg(long, value_name = "T", num_args = 1..)]
+    #[arg(long = "target", visible_aliases = ["gpu-targets", "targets"], value_name = "T", num_args = 1..)]
     gpu_targets: Vec<String>,
     /// What the host artifact's name ends with
     #[arg(long, value_name = "NAME", default_value = "generic")]

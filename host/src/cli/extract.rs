@@ -10,7 +10,7 @@ use super::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An archive, a bundle, a fat or split binary, or a directory of them
+    /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     /// With ARCH, as for kpack_tool: write this one object to the file that -o names
     #[arg(value_name = "KEY", requires = "arch", conflicts_with_all = ["key", "target"])]

@@ -3,10 +3,10 @@
 use std::fmt::Write as _;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Make it smaller", &["split", "wheel", "artifacts", "pack-tree", "prune"]),
+    ("Make it smaller", &["slim", "split", "wheel", "artifacts", "pack-tree", "prune"]),
     ("Find out whether it runs", &["check", "load", "doctor"]),
-    ("Look inside", &["scan", "list", "kernels", "extract", "unbundle"]),
-    ("Edit archives and split binaries", &["create", "update", "relink"]),
+    ("Look inside", &["scan", "size", "diff", "list", "kernels", "extract", "unbundle"]),
+    ("Edit archives and split binaries", &["create", "update", "relink", "join"]),
     ("Write runtimes and profile", &["place", "trace"]),
     ("Set up", &["completions"]),
 ];

@@ -10,7 +10,7 @@ use super::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A code object, an archive, a bundle, a fat or split binary, or a directory of them
+    /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     #[command(flatten)]
     filter: FilterFlags,
@@ -39,11 +39,21 @@ fn signature(kernel: &KernelInfo<'_>) -> String {
 }
 
 fn kernel_table(kernels: &[KernelInfo<'_>]) -> String {
-    let heading =
-        ["kernel", ">SGPRs", ">VGPRs", ">LDS", ">scratch", ">kernarg", ">wave", "arguments"];
+    let heading = [
+        "kernel",
+        ">code",
+        ">SGPRs",
+        ">VGPRs",
+        ">LDS",
+        ">scratch",
+        ">kernarg",
+        ">wave",
+        "arguments",
+    ];
     let rows = kernels.iter().map(|kernel| {
         [
             kernel.name.to_owned(),
+            kernel.code_size.to_string(),
             kernel.sgpr_count.to_string(),
             kernel.vgpr_count.to_string(),
             kernel.group_segment_fixed_size.to_string(),
@@ -53,12 +63,18 @@ fn kernel_table(kernels: &[KernelInfo<'_>]) -> String {
             signature(kernel),
         ]
     });
-    terminal::table(heading, rows)
+    terminal::fitted_table(heading, rows.collect())
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let mut options = KernelsOptions::default();
     options.filter = arguments.filter.filter()?;
+    // On a terminal the tables themselves show that it moves on, and a bar would garble them.
+    options.progress = if terminal::width().is_some() {
+        terminal::progress().only_cancelling()
+    } else {
+        terminal::progress()
+    };
     // A large library has a million kernels, so even the JSON is printed as it comes.
     let mut is_array_open = false;
     let notes = ops::kernels(&arguments.path, &options, |object| {

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, ListOptions, ListReport};
 
+use super::arguments::TargetFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An archive, a bundle, a fat or split binary, or a directory of them
+    /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     /// Print an array of objects with key, target, size and file
     #[arg(long)]
@@ -18,10 +19,15 @@ pub(super) struct Arguments {
     /// Print only the totals
     #[arg(short, long, conflicts_with = "json")]
     summary: bool,
+    #[command(flatten)]
+    targets: TargetFlag,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let report = ops::list(&arguments.path, &ListOptions::default())?;
+    let mut options = ListOptions::default();
+    options.targets = arguments.targets.selection()?;
+    options.progress = terminal::progress();
+    let report = ops::list(&arguments.path, &options)?;
     terminal::notes(&report.notes);
     if arguments.json {
         return terminal::print_json(&report.objects);

@@ -4,10 +4,12 @@ mod arguments;
 mod artifacts;
 mod check;
 mod create;
+mod diff;
 mod doctor;
 mod extract;
 mod help;
 mod interrupt;
+mod join;
 mod kernels;
 mod list;
 mod load;
@@ -16,6 +18,8 @@ mod place;
 mod prune;
 mod relink;
 mod scan;
+mod size;
+mod slim;
 mod split;
 mod terminal;
 mod trace;
@@ -41,6 +45,14 @@ struct Kpack {
 enum Command {
     /// Move the GPU code of a binary or a tree into one archive per target
     Split(split::Arguments),
+    /// Make an install, library or wheel smaller, by keeping only some GPUs' code
+    Slim(slim::Arguments),
+    /// Make split binaries fat again
+    Join(join::Arguments),
+    /// Show where the bytes go: by file, target, section and kernel
+    Size(size::Arguments),
+    /// Show which kernels came, went or changed between two builds
+    Diff(diff::Arguments),
     /// List the code objects of an archive, bundle, binary or directory
     List(list::Arguments),
     /// Write code objects out as files
@@ -68,7 +80,7 @@ enum Command {
     PackTree(pack_tree::Arguments),
     /// Write out every entry of a binary's offload bundles
     Unbundle(unbundle::Arguments),
-    /// Show each kernel's registers, LDS and arguments
+    /// Show each kernel's size, registers, LDS and arguments
     Kernels(kernels::Arguments),
     /// Put code-object loads, page faults and migrations on one timeline
     #[command(subcommand)]
@@ -90,6 +102,10 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Split(arguments) => split::run(arguments),
+            Self::Slim(arguments) => slim::run(arguments),
+            Self::Join(arguments) => join::run(arguments),
+            Self::Size(arguments) => size::run(arguments),
+            Self::Diff(arguments) => diff::run(arguments),
             Self::List(arguments) => list::run(arguments),
             Self::Extract(arguments) => extract::run(arguments),
             Self::Create(arguments) => create::run(arguments),

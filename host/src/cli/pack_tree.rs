@@ -23,7 +23,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FAMILY")]
     gfx_arch_family: String,
     /// The targets that the archive declares. Any other that the tree holds is packed and declared too
-    #[arg(long, value_name = "T,...", required = true)]
+    #[arg(long = "target", visible_aliases = ["gfx-arches", "targets"], value_name = "T,...", required = true)]
     gfx_arches: Vec<String>,
     #[command(flatten)]
     flags: SplitFlags,

@@ -16,7 +16,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "K")]
     key: Option<String>,
     /// The GPU, with its features; the object that suits it best is placed
-    #[arg(long, value_name = "T")]
+    #[arg(long, visible_alias = "targets", value_name = "T")]
     target: Option<String>,
     /// The address of the image's first byte, such as 0x100000000
     #[arg(long, value_name = "ADDR", value_parser = address)]

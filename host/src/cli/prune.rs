@@ -13,7 +13,7 @@ pub(super) struct Arguments {
     /// The installed tree
     tree: PathBuf,
     /// The GPUs that must still work, or `native` for this machine's
-    #[arg(long, value_name = "T,...", required = true)]
+    #[arg(long = "target", visible_aliases = ["keep", "targets"], value_name = "T,...", required = true)]
     keep: Vec<String>,
     /// Really delete. Without it, only say what would go
     #[arg(short, long, visible_alias = "confirm")]

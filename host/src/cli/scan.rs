@@ -10,11 +10,12 @@ use kpack_pack::ops::{self, FileKind, ScanOptions, ScannedFile};
 use super::arguments::Jobs;
 use super::terminal::{self, size};
 
-const BAR_WIDTH: f64 = 30.0;
+const BAR_WIDTH: usize = 30;
+const NOT_EXAMINED: &str = "not examined";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A directory, or one file
+    /// A directory, a wheel, or one file
     tree: PathBuf,
     /// Print an array with one object per file and link
     #[arg(long)]
@@ -37,8 +38,8 @@ fn print_json(files: &[ScannedFile]) -> Result<()> {
 #[derive(Default)]
 struct Totals {
     files: BTreeMap<&'static str, usize>,
-    /// Bytes in bundles, archives and databases.
-    costs: BTreeMap<String, [u64; 3]>,
+    /// Bytes in bundles, archives, databases and loose code objects.
+    costs: BTreeMap<String, [u64; 4]>,
 }
 
 impl Totals {
@@ -46,9 +47,13 @@ impl Totals {
         let (name, column) = match file.kind {
             FileKind::Fat => ("fat binaries", 0),
             FileKind::Bundle => ("bundles", 0),
+            FileKind::Object => ("object files", 0),
+            FileKind::StaticLibrary => ("static libraries", 0),
             FileKind::Split => ("split binaries", 0),
             FileKind::Archive => ("archives", 1),
             FileKind::Database(_) => ("database files", 2),
+            FileKind::CodeObject => ("code objects", 3),
+            FileKind::NotExamined => (NOT_EXAMINED, 0),
             FileKind::Symlink => ("links", 0),
             _ => ("other files", 0),
         };
@@ -60,17 +65,19 @@ impl Totals {
     }
 
     fn table(&self, with_bars: bool) -> String {
-        let total = |costs: &[u64; 3]| costs.iter().fold(0, |sum, cost| cost.saturating_add(sum));
-        let largest = self.costs.values().map(total).max().unwrap_or(0).max(1);
+        let total = |costs: &[u64; 4]| costs.iter().fold(0, |sum, cost| cost.saturating_add(sum));
+        let largest = self.costs.values().map(total).max().unwrap_or(0);
+        let has_loose = self.costs.values().any(|&[.., loose]| loose > 0);
         let rows = self.costs.iter().map(|(target, costs)| {
-            let [bundled, packed, databases] =
+            let [bundled, packed, databases, loose] =
                 costs.map(|cost| if cost == 0 { "-".into() } else { size(cost) });
-            let width = (BAR_WIDTH * total(costs) as f64 / largest as f64).ceil() as usize;
-            let bar = "█".repeat(if with_bars { width } else { 0 });
-            [target.clone(), bundled, packed, databases, size(total(costs)), bar]
+            let loose = if has_loose { loose } else { String::new() };
+            let bar = terminal::bar(total(costs), largest, if with_bars { BAR_WIDTH } else { 0 });
+            [target.clone(), bundled, packed, databases, loose, size(total(costs)), bar]
         });
+        let loose = if has_loose { ">loose" } else { "" };
         terminal::table(
-            ["target", ">in bundles", ">in archives", ">in databases", ">total", ""],
+            ["target", ">in bundles", ">in archives", ">in databases", loose, ">total", ""],
             rows,
         )
     }
@@ -79,7 +86,9 @@ impl Totals {
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let mut options = ScanOptions::default();
     options.threads = arguments.jobs.jobs;
+    options.progress = terminal::progress();
     let report = ops::scan(&arguments.tree, &options)?;
+    terminal::notes(&report.notes);
     if arguments.json {
         return print_json(&report.files);
     }
@@ -87,6 +96,9 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     report.files.into_iter().for_each(|file| totals.add(file));
     for (name, count) in &totals.files {
         terminal::print(format_args!("{name}: {count}"))?;
+    }
+    if totals.costs.is_empty() && totals.files.contains_key(NOT_EXAMINED) {
+        return terminal::print("There is no GPU code in the files that were examined.");
     }
     if totals.costs.is_empty() {
         return terminal::print("There is no GPU code.");

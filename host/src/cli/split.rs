@@ -18,8 +18,11 @@ pub(super) struct Arguments {
     /// What archive names start with [default: PATH's file name]
     #[arg(long, value_name = "GROUP")]
     name: Option<String>,
+    /// The folder in OUT for the archives, such as usr/lib/kpack [default: .kpack]
+    #[arg(long, value_name = "DIR")]
+    archive_dir: Option<PathBuf>,
     /// Keep only code that these GPUs could load; `native` means this machine's
-    #[arg(long, value_name = "T,...")]
+    #[arg(long = "target", visible_alias = "targets", value_name = "T,...")]
     targets: Vec<String>,
     #[command(flatten)]
     flags: SplitFlags,
@@ -61,6 +64,7 @@ impl SplitFlags {
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let mut options = arguments.flags.options();
     options.group = arguments.name;
+    options.archive_dir = arguments.archive_dir;
     options.targets = arguments.targets;
     let report = kpack_pack::split(&arguments.path, &arguments.output, &options)?;
     arguments.flags.format.print(&report, show)
@@ -98,5 +102,15 @@ pub(super) fn show(report: &SplitReport) -> Result<()> {
         ]
     });
     let heading = ["target", ">objects", ">code", ">archive", ">with host", ">saving"];
-    terminal::print(format_args!("\n{}", terminal::table(heading, rows)))
+    terminal::print(format_args!("\n{}", terminal::table(heading, rows)))?;
+    let whole = report.bytes_after
+        + report.shim_bytes
+        + report.archives.iter().map(|archive| archive.bytes).sum::<u64>();
+    if whole > report.bytes_before {
+        terminal::print(format_args!(
+            "\nWith every archive the output is {}, which is more than the input",
+            size(whole)
+        ))?;
+    }
+    Ok(())
 }

@@ -78,6 +78,66 @@ pub(super) fn size(bytes: u64) -> String {
     }
 }
 
+/// The width of the terminal, if standard output is one.
+pub(super) fn width() -> Option<usize> {
+    let terminal = console::Term::stdout();
+    terminal.is_term().then(|| terminal.size().1.into())
+}
+
+/// Text of at most `width` characters. Names differ at both ends, so its middle is what goes.
+pub(super) fn shortened(text: &str, width: usize) -> String {
+    let count = text.chars().count();
+    if count <= width {
+        return text.to_owned();
+    }
+    let tail = width / 4;
+    let head = width.saturating_sub(tail + 1);
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
+}
+
+/// A bar whose length shows `part` beside `largest`.
+pub(super) fn bar(part: u64, largest: u64, width: usize) -> String {
+    "█".repeat((width as f64 * part as f64 / largest.max(1) as f64).ceil() as usize)
+}
+
+/// Like [`table`], and on a terminal the columns of text are shortened until the lines fit.
+pub(super) fn fitted_table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {
+    table(
+        heading,
+        match width() {
+            Some(width) => fit(heading, rows, width),
+            None => rows,
+        },
+    )
+}
+
+fn fit<const N: usize>(
+    heading: [&str; N],
+    mut rows: Vec<[String; N]>,
+    width: usize,
+) -> Vec<[String; N]> {
+    const NARROWEST: usize = 10;
+    let mut widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(heading[column].trim_start_matches('>').len(), usize::max)
+            .min(width)
+    });
+    while widths.iter().map(|width| width + 2).sum::<usize>() > width + 2 {
+        let of_text = (0..N).filter(|&column| {
+            !heading[column].starts_with('>')
+                && !heading[column].is_empty()
+                && widths[column] > NARROWEST
+        });
+        let Some(widest) = of_text.max_by_key(|&column| widths[column]) else { break };
+        widths[widest] -= 1;
+    }
+    for row in &mut rows {
+        row.iter_mut().zip(widths).for_each(|(cell, width)| *cell = shortened(cell, width));
+    }
+    rows
+}
+
 /// Such as `1 object` or `2 objects`.
 pub(super) fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
@@ -96,13 +156,15 @@ pub(super) fn table<const N: usize>(
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100)
     });
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).zip(heading).map(|((cell, width), title)| {
-            if title.starts_with('>') {
-                format!("{cell:>width$}")
-            } else {
-                format!("{cell:width$}")
-            }
-        });
+        let cells = row.iter().zip(widths).zip(heading).filter(|&((_, width), _)| width > 0).map(
+            |((cell, width), title)| {
+                if title.starts_with('>') {
+                    format!("{cell:>width$}")
+                } else {
+                    format!("{cell:width$}")
+                }
+            },
+        );
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -110,6 +172,18 @@ pub(super) fn table<const N: usize>(
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_table_is_shortened_to_the_width() {
+        let heading = ["kernel", ">size", "arguments"];
+        let rows = vec![
+            ["k".repeat(500), "1234".into(), "a".repeat(90)],
+            ["short".into(), "1".into(), "b".into()],
+        ];
+        let text = super::table(heading, super::fit(heading, rows, 80));
+        assert_eq!(text.lines().map(|line| line.chars().count()).max(), Some(80));
+        assert!(text.contains("1234") && text.contains("short"));
+    }
+
     #[test]
     fn a_size_never_rounds_to_a_thousand() {
         let sizes = [999, 1000, 999_949, 999_990, 999_990_000].map(super::size);

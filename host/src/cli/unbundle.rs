@@ -17,7 +17,7 @@ pub(super) struct Arguments {
     #[arg(short, long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
     /// Only the code for this processor, with any features
-    #[arg(long, value_name = "BASE")]
+    #[arg(long = "target", visible_aliases = ["gfx-arch", "targets"], value_name = "BASE")]
     gfx_arch: Option<String>,
     #[command(flatten)]
     format: Format,

@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "KEY")]
     remove: Vec<String>,
     /// The targets that --remove is about
-    #[arg(long, value_name = "T,...", requires = "remove")]
+    #[arg(long, visible_alias = "targets", value_name = "T,...", requires = "remove")]
     target: Vec<String>,
     /// Remove every key of these targets
     #[arg(long, value_name = "T,...")]

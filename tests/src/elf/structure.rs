@@ -91,9 +91,18 @@ fn assert_symbols_follow(fat: &Elf, split: &Elf) {
 
 /// The file has a marker and no bundles, loaders can map it, and readelf has no complaint.
 pub fn assert_sound(path: &Path) {
+    assert_sound_with(path, MARKER, BUNDLES);
+}
+
+/// The same for a file that has bundles and no marker.
+pub fn assert_sound_and_fat(path: &Path) {
+    assert_sound_with(path, BUNDLES, MARKER);
+}
+
+fn assert_sound_with(path: &Path, present: &str, absent: &str) {
     let bytes = fs::read(path).unwrap();
     let elf = Elf::parse(&*bytes).unwrap();
-    assert!(elf.section_by_name(MARKER).is_some() && elf.section_by_name(BUNDLES).is_none());
+    assert!(elf.section_by_name(present).is_some() && elf.section_by_name(absent).is_none());
     assert_segments_load(&elf);
     assert_header_table_is_intact(&elf);
     assert_sections_are_mapped(&elf);

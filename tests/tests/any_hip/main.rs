@@ -37,4 +37,5 @@ mod objects;
 mod other_builds;
 mod packaging;
 mod real_libraries;
+mod slimming;
 mod variables;

@@ -56,11 +56,16 @@ fn damaged_wrappers() {
 
 #[test]
 fn a_wrapper_section_that_is_missing_or_of_the_wrong_size() {
-    let rename = |bytes: &mut Vec<u8>| {
-        let name = find(bytes, WRAPPERS.as_bytes());
-        put(bytes, name, b"_");
-    };
-    assert_refused_after(rename, "no wrappers");
+    // With no wrappers it gives HIP nothing, so copying it whole loses nothing.
+    let dir = scratch();
+    let mut bytes = fs::read(asset("hip/libfat.so")).unwrap();
+    let name = find(&bytes, WRAPPERS.as_bytes());
+    put(&mut bytes, name, b"_");
+    fs::write(dir.path().join("lib.so"), &bytes).unwrap();
+    let notes = kpack().current_dir(&dir).args(["split", "lib.so", "-o", "out"]).notes();
+    assert!(notes.contains("copied whole"), "{notes}");
+    assert!(fs::read(dir.path().join("out/lib.so")).unwrap() == bytes);
+
     let shorten = |bytes: &mut Vec<u8>| {
         let range = section(bytes, WRAPPERS);
         let fields = [range.start, range.len()].map(|it| (it as u64).to_le_bytes()).concat();

@@ -20,9 +20,7 @@ fn unpacked(binary: &Path) -> String {
         file.section_by_name(".rocm_kpack_ref").or(file.section_by_name(".kpackrf")).unwrap();
     let copy = binary.with_extension("marker");
     put(&copy, section.data().unwrap());
-    python("import msgpack, sys; print(msgpack.unpackb(open(sys.argv[1], 'rb').read()))")
-        .arg(copy)
-        .succeeds()
+    python("unpack_marker.py").arg(copy).succeeds()
 }
 
 #[test]

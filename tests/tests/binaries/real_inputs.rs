@@ -1,9 +1,12 @@
-//! Real libraries, split and loaded back, by Python that shares no code with ours.
+//! Real libraries, split, loaded back, joined and slimmed, by Python that shares no code with ours.
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use kpack_tests::catalog::{CUPY, JAX, PYTHON_ORACLE, ROCRAND, ROCSPARSE};
+use kpack_tests::catalog::{
+    BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, PYTHON_ORACLE, ROCRAND, ROCSPARSE,
+};
 use kpack_tests::product::{asset, build_dir, kpack, scratch};
 use kpack_tests::require;
 use kpack_tests::run::Run;
@@ -11,7 +14,8 @@ use kpack_tests::tools::python;
 use tempfile::TempDir;
 
 /// Splits a file or a tree, and has the oracle load every wrapper for every target.
-/// `counts` are the binaries, wrappers and loads that it must get through.
+/// `counts` are the binaries, wrappers and loads that it must get through. The same oracle then
+/// compares the joined and the slimmed binaries with the originals.
 fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
     let out = scratch();
     kpack().arg("split").arg(fat).arg("-o").arg(out.path()).succeeds();
@@ -20,7 +24,24 @@ fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
     let printed = python("check_split.py").args([&library, fat, &split]).succeeds();
     let checked: Vec<usize> = printed.split_whitespace().map(|n| n.parse().unwrap()).collect();
     assert_eq!(checked, counts);
+    kpack().arg("check").arg(out.path()).succeeds();
+    assert_eq!(compare(fat, kpack().arg("join").arg(out.path()), &[]), counts[2]);
+    let kept = compare(
+        fat,
+        kpack().args(["slim", "--target", "gfx90a"]).arg(fat),
+        &["gfx90a", "gfx90a:xnack+", "gfx90a:xnack-"],
+    );
+    assert!(0 < kept && kept < counts[2], "{kept} objects");
     out
+}
+
+/// Runs a command that writes fat binaries, and has the oracle compare their objects for these
+/// targets with the original's. Returns how many there are.
+fn compare(fat: &Path, command: &mut Command, targets: &[&str]) -> usize {
+    let out = scratch();
+    command.arg("-o").arg(out.path()).succeeds();
+    let result = out.path().join(if fat.is_dir() { "".as_ref() } else { fat.file_name().unwrap() });
+    python("check_fat.py").arg(fat).arg(result).args(targets).succeeds().trim().parse().unwrap()
 }
 
 #[test]
@@ -55,6 +76,25 @@ fn cupy() {
 fn jax() {
     require!(PYTHON_ORACLE, JAX);
     split_and_load(&JAX.dir().join("tree"), [4, 6, 162]);
+}
+
+#[test]
+fn onnxruntime() {
+    require!(PYTHON_ORACLE, ONNXRUNTIME);
+    split_and_load(&ONNXRUNTIME.dir().join("tree"), [1, 95, 760]);
+}
+
+#[test]
+fn cyllama() {
+    require!(PYTHON_ORACLE, CYLLAMA);
+    split_and_load(&CYLLAMA.dir().join("tree"), [1, 130, 390]);
+}
+
+/// Its libraries are each for other GPUs.
+#[test]
+fn bitsandbytes() {
+    require!(PYTHON_ORACLE, BITSANDBYTES);
+    split_and_load(&BITSANDBYTES.dir().join("tree"), [6, 12, 218]);
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_refusal_changes_nothing() {
     let before = files(tree.path());
     for binary in &binaries {
         let said = relink(binary, &"x".repeat(70_000)).fails_with(1);
-        assert_mentions(&said, &["the marker needs 700", "there is room for"]);
+        assert_mentions(&said, &["the marker needs 70", "there is room for"]);
     }
     assert_mentions(&relink(&fat, "a").fails_with(1), &["fat.so", "not a split binary"]);
     relink(&binaries[0], "").fails_with(2);

@@ -80,7 +80,8 @@ fn extract_selects_by_key_and_target() {
 #[test]
 fn fat_binaries_and_bare_bundles_are_told_by_content() {
     assert_same(&extracted(&libfat(), &[]), &objects_of_libfat("libfat.so"));
-    assert_eq!(listed(&asset("hip")).len(), 3 * 15);
+    // Three binaries, and three loose code objects.
+    assert_eq!(listed(&asset("hip")).len(), 3 * 15 + 3);
 
     let (dir, unit) = (scratch(), units().remove(1));
     let bundle = dir.path().join("misnamed.kpack");

@@ -34,7 +34,7 @@ const EXAMPLES: &str = "
     miopen share/miopen/db/gfx942130.db.txt gfx942
     miopen share/miopen/db/gfx1250-strict256.db.txt gfx1250-strict
     miopen share/miopen/db/gfx90a.kdb gfx90a
-    miopen share/miopen/db/gfx803_36.db.txt -
+    miopen share/miopen/db/gfx803_36.db.txt gfx803
     miopen share/miopen/db/gfx942.readme -
     miopen lib/libMIOpenCKGroupedConv_gfx942.so gfx942
     miopen bin/MIOpenCKGroupedConv_gfx1100.dll gfx1100

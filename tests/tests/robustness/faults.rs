@@ -174,6 +174,40 @@ fn relink() {
     Trial::new(split_tree, "relink out/lib/libfat.so --search-path elsewhere").survives_all(1, 5);
 }
 
+/// An installed package with a hard link and a RECORD.
+fn package(dir: &Path) {
+    let library = fs::read(libfat()).unwrap();
+    put(dir.join("env/pkg/libk.so"), &library);
+    fs::hard_link(dir.join("env/pkg/libk.so"), dir.join("env/pkg/libk.so.1")).unwrap();
+    let size = library.len();
+    let record = format!("pkg/libk.so,sha256=old,{size}\npkg/libk.so.1,sha256=old,{size}\n");
+    put(dir.join("env/pkg-1.dist-info/RECORD"), record);
+}
+
+#[test]
+fn slim_in_place() {
+    Trial::new(package, "slim env --keep gfx900 --yes").survives_all(1, 8);
+}
+
+#[test]
+fn slim_and_pack_in_place() {
+    let prepare = |dir: &Path| {
+        put(dir.join("env/pkg/libk.so"), fs::read(libfat()).unwrap());
+        put(dir.join("env/pkg-1.dist-info/RECORD"), "pkg/libk.so,sha256=old,1\n");
+    };
+    Trial::new(prepare, "slim env --keep gfx900 --pack --yes").survives_all(1, 12);
+}
+
+#[test]
+fn slim_to_a_copy() {
+    Trial::new(fat_tree, "slim in --keep gfx900 -o out").survives_all(1, 10);
+}
+
+#[test]
+fn join() {
+    Trial::new(split_tree, "join out -o joined").survives_all(1, 10);
+}
+
 fn wheel_split(flags: &str) -> Trial {
     let mut members = wheel::members();
     members.retain(|name, _| !name.contains("aotriton"));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use kpack_host::ops::{self, PruneOptions, Reach, RelinkOptions, Selection};
 use kpack_host::{Result, SplitOptions};
 use kpack_tests::cli::load;
+use kpack_tests::elf::structure::find_section;
 use kpack_tests::files::{Files, files, put};
 use kpack_tests::libfat::{build_of_libfat, object_of_build};
 use kpack_tests::product::scratch;
@@ -22,6 +23,16 @@ const BUILDS: [u8; 2] = [1, 2];
 
 #[derive(Clone, Debug)]
 enum Step {
+    Slim {
+        input: &'static str,
+        output: &'static str,
+        keep: &'static str,
+        pack: bool,
+    },
+    Join {
+        input: &'static str,
+        output: &'static str,
+    },
     Split {
         input: &'static str,
         output: &'static str,
@@ -51,6 +62,8 @@ fn step() -> impl Strategy<Value = Step> {
     let installs = || select(&["x", "y"][..]);
     prop_oneof![
         5 => (inputs(), outputs(), proptest::option::of(select(&GPUS[..]))).prop_map(|(input, output, only)| Step::Split { input, output, only }),
+        2 => (outputs(), outputs(), select(&GPUS[..]), any::<bool>()).prop_map(|(input, output, keep, pack)| Step::Slim { input, output, keep, pack }),
+        2 => (installs(), outputs()).prop_map(|(input, output)| Step::Join { input, output }),
         2 => (installs(), installs()).prop_map(|(from, to)| Step::CopyArchives { from, to }),
         1 => (outputs(), select(&GPUS[..])).prop_map(|(tree, keep)| Step::Prune { tree, keep }),
         1 => (outputs(), outputs()).prop_map(|(input, output)| Step::Extract { input, output }),
@@ -60,6 +73,16 @@ fn step() -> impl Strategy<Value = Step> {
 
 fn run(step: &Step, root: &Path) -> Result<()> {
     match *step {
+        Step::Slim { input, output, keep, pack } => {
+            let mut options = ops::SlimOptions::default();
+            options.output = Some(root.join(output));
+            options.pack = pack;
+            ops::slim(&root.join(input), &Selection::parse(&[keep], Reach::Loadable)?, &options)
+                .map(drop)
+        }
+        Step::Join { input, output } => {
+            ops::join(&root.join(input), &root.join(output), &Default::default()).map(drop)
+        }
         Step::Split { input, output, only } => {
             let mut options = SplitOptions::default();
             options.group = Some("k".into());
@@ -111,6 +134,19 @@ fn check_loads(
     for (path, bytes) in originals {
         assert!(now.get(path) == Some(bytes), "{} changed", path.display());
     }
+    for (path, bytes) in now.iter().filter(|(path, bytes)| {
+        path.ends_with("libk.so") && find_section(bytes, ".hip_fatbin").is_some()
+    }) {
+        let build = bytes[kpack_tests::elf::structure::section(bytes, ".comment").start];
+        let holds =
+            |build: u8, gpu| memchr::memmem::find(bytes, &own_code[&(build, gpu)]).is_some();
+        assert!(GPUS.iter().any(|gpu| holds(build, gpu)), "{} lost its code", path.display());
+        assert!(
+            GPUS.iter().all(|gpu| !holds(BUILDS[0] + BUILDS[1] - build, gpu)),
+            "{} holds other code",
+            path.display()
+        );
+    }
     let is_split = |bytes: &[u8]| {
         bytes.starts_with(b"\x7fELF") && bytes.windows(15).any(|name| name == b".rocm_kpack_ref")
     };
@@ -142,7 +178,7 @@ fn inputs_stay_and_loads_give_their_own_code_or_an_error() {
     let tree = proptest::collection::btree_map(folders(), select(&BUILDS[..]), 2..5);
     let case = (tree, folders(), proptest::collection::vec(step(), 4..10));
     let counts = std::cell::RefCell::new([0; 2]);
-    let config = Config { cases: 40, failure_persistence: None, ..Config::default() };
+    let config = Config { cases: 50, failure_persistence: None, ..Config::default() };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let result = runner.run(&case, |(tree, linked, steps)| {

@@ -11,6 +11,7 @@ mod probe;
 mod report;
 mod scaling;
 mod schemes;
+mod slim;
 mod split;
 mod synthetic;
 mod tracing;
@@ -74,6 +75,8 @@ enum Group {
     Check,
     /// Checking and listing ten times the binaries
     Binaries,
+    /// Slimming rocSPARSE, `size` on ONNX Runtime, and how small each real input gets
+    Slim,
     /// Size against time, for each way of compressing
     Schemes,
 }
@@ -148,6 +151,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Scan => packaging::scan(&bench, &mut report),
         Group::Check => packaging::check(&bench, &mut report),
         Group::Binaries => binaries::run(&bench, &mut report),
+        Group::Slim => slim::run(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Placement => embedded::placement(&bench, &mut report),

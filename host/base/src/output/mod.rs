@@ -3,19 +3,18 @@
 mod names;
 mod temporary;
 
-use crate::Refusal;
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 pub use names::{confined, join_inside, named_by_user, portable};
-pub use temporary::WorkFolder;
 use temporary::{Pending, claim_new};
+pub use temporary::{WorkFolder, is_temporary};
 
 use crate::input::Input;
 use crate::paths::real_path;
 use crate::sys::{self, FileVersion};
-use crate::{InFile, Result};
+use crate::{InFile, Refusal, Result};
 
 /// A file that gets its name only on [`Output::commit`].
 #[derive(Debug)]

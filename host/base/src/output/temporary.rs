@@ -3,7 +3,6 @@
 //!
 //! They are our own because `tempfile` picks random names, which no later run could clear away.
 
-use crate::Refusal;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,7 @@ use kpack_core::archive::checksum;
 
 use super::names::check_not_special;
 use crate::paths::real_path;
-use crate::{Error, InFile, Result, sys};
+use crate::{Error, InFile, Refusal, Result, sys};
 
 /// Locks `file`, and makes sure that it still has the name `path`. Only the holder of that lock
 /// removes the name, so it is ours until the file is closed.
@@ -111,4 +110,10 @@ impl Drop for WorkFolder {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.path);
     }
+}
+
+/// Whether a file or folder has one of these hidden names.
+pub fn is_temporary(name: &std::ffi::OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    name.starts_with(b".kpack-") && name.ends_with(b".tmp")
 }

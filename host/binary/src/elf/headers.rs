@@ -19,7 +19,7 @@ pub(super) const SECTION_SIZE: u64 = size_of::<elf::SectionHeader64<LE>>() as u6
 /// A header or name table that claims more bytes than this is taken for damage.
 const TABLE_LIMIT: u64 = 64 << 20;
 /// Names are cut here, so that looking at every one stays cheap.
-const NAME_LIMIT: usize = 64;
+const NAME_LIMIT: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Section {
@@ -36,6 +36,20 @@ pub(super) struct Section {
 }
 
 impl Section {
+    /// A header that stands for no section.
+    pub const NONE: Self = Self {
+        name: 0,
+        kind: elf::SHT_NULL,
+        flags: elf::SectionFlags(0),
+        address: 0,
+        offset: 0,
+        size: 0,
+        link: 0,
+        info: 0,
+        align: 0,
+        entry_size: 0,
+    };
+
     fn from_raw<H: SectionHeader>(raw: &H, endian: H::Endian) -> Self {
         Self {
             name: raw.sh_name(endian),
@@ -163,6 +177,8 @@ impl Segment {
 pub(super) struct Elf {
     /// The file header, if the file is 64-bit and little-endian.
     pub header: Option<FileHeader64<LE>>,
+    /// Whether it is an object file.
+    pub is_relocatable: bool,
     /// Empty if the table cannot be read.
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
@@ -174,6 +190,11 @@ pub(super) struct Elf {
 impl Elf {
     /// `None` for other files, and for those whose sections cannot be listed.
     pub fn read(input: &Input) -> Result<Option<Self>> {
+        Ok(Self::read_any(input)?.filter(|elf| !elf.is_relocatable))
+    }
+
+    /// The same, but also for an object file.
+    pub fn read_any(input: &Input) -> Result<Option<Self>> {
         let Some(start) = read_table::<u8>(input, 0, FILE_HEADER_SIZE)? else { return Ok(None) };
         if let Ok(header) = FileHeader32::<Endianness>::parse(&*start) {
             return Self::read_tables(input, header);
@@ -186,7 +207,7 @@ impl Elf {
 
     fn read_tables<H: FileHeader>(input: &Input, header: &H) -> Result<Option<Self>> {
         let Ok(endian) = header.endian() else { return Ok(None) };
-        if !matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN)
+        if !matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN | elf::ET_REL)
             || header.e_machine(endian) == elf::EM_AMDGPU
         {
             return Ok(None);
@@ -203,7 +224,8 @@ impl Elf {
         let count = header.e_phnum(endian).into();
         let segments = read_table::<H::ProgramHeader>(input, offset, count)?.unwrap_or_default();
         let segments = segments.iter().map(|raw| Segment::from_raw(raw, endian)).collect();
-        Ok(Some(Self { header: None, segments, sections, names_index, names }))
+        let is_relocatable = header.e_type(endian) == elf::ET_REL;
+        Ok(Some(Self { header: None, is_relocatable, segments, sections, names_index, names }))
     }
 
     pub fn name(&self, section: &Section) -> Cow<'_, str> {

@@ -5,13 +5,16 @@
 //! decide what is cut and moved, and `split` turns it all into edits.
 
 mod attach;
+mod detach;
 mod free_space;
 mod headers;
 mod inspect;
+mod join;
 mod layout;
 mod linkage;
 mod moves;
 mod normalize;
+mod object_file;
 mod pointers;
 mod relink;
 mod repoint;
@@ -23,8 +26,11 @@ mod validate;
 mod verify;
 
 pub(crate) use self::attach::plan_attach;
+pub(crate) use self::detach::plan_detach;
 pub(crate) use self::inspect::{Fat, inspect};
+pub(crate) use self::join::plan_join;
 pub use self::linkage::Linkage;
 pub(crate) use self::normalize::plan_normalize;
+pub(crate) use self::object_file::{ObjectFile, has_offloading_section};
 pub(crate) use self::relink::plan_relink;
 pub(crate) use self::verify::verify;

@@ -46,7 +46,7 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
     let page = elf.page_size();
     let top =
         segments.iter().filter(|segment| segment.is_load()).map(|load| load.addresses().end).max();
-    let lowest = top.and_then(|top| top.checked_sub(base)).filter(|_| base % page == 0);
+    let lowest = top.and_then(|top| top.checked_sub(base)).filter(|_| base.is_multiple_of(page));
     let offset = lowest.map(|lowest| lowest.max(input.len()).next_multiple_of(page));
     let Some(offset) = offset.filter(|offset| offset - input.len() <= PADDING_LIMIT) else {
         return Err(Refusal::Unrewritable

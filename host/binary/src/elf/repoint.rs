@@ -1,4 +1,4 @@
-//! Pointing the wrappers at the marker, having proved that nothing else needs the bundles.
+//! Pointing the wrappers at new contents, having proved that nothing else needs the old.
 
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use object::elf::Rela64;
@@ -9,42 +9,87 @@ use super::pointers::{Pointer, Pointers};
 use super::sections::BUNDLE_SECTION;
 use super::sections::read_wrappers;
 use super::validate::{Valid, mapping_of};
+use crate::contents::Contents;
 use crate::ranges::overlap;
 use crate::ranges::span;
 use crate::rewrite::Edits;
-use crate::wrapper::{self, FatWrapper, POINTER_OFFSET};
+use crate::wrapper::{self, POINTER_OFFSET};
 
-/// Makes every wrapper a packed one, whose index is the ordinal of its bundle.
+/// Points every wrapper of a fat binary at what stands for its bundle in `contents`.
 pub(super) fn repoint_wrappers(
     file: &Valid,
     pointers: &Pointers,
     bundles: &[u64],
+    contents: &Contents,
     edits: &mut Edits,
 ) -> Result<()> {
     let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
     mapping_of(file.elf, section)?;
-    let wrappers = wrapper::all_fat(&wrappers).ok_or_else(|| {
+    let fat = wrapper::all_fat(&wrappers).ok_or_else(|| {
         Refusal::Unrewritable.because("it is partly split: it has bundles and packed wrappers")
     })?;
-    let relocations = wrapper_relocations(file, pointers, section, &wrappers)?;
-
-    let marker = file.section.address;
-    for (n, (fat, relocation)) in wrappers.into_iter().zip(relocations).enumerate() {
+    let relocations = wrapper_relocations(file, pointers, section, &wrapper::offsets(&wrappers))?;
+    for (n, (fat, relocation)) in fat.into_iter().zip(relocations).enumerate() {
         let index = target_of(file, fat.pointer, relocation)
             .and_then(|target| bundle_at(file, bundles, target))
             .map_err(|error| error.about(format!("wrapper {n}")))?;
-        edits.overwrite(section.offset + fat.offset, &wrapper::packed(marker, index));
-        if let Some(Pointer { place, entry: Some((offset, _)), .. }) = relocation {
-            // Relative even if it was symbolic: another library's symbol must not take its place.
-            let entry = Rela64 {
-                r_offset: U64::new(LE, place),
-                r_info: Rela64::r_info(LE, false, 0, file.machine.relative),
-                r_addend: I64::new(LE, marker.cast_signed()),
-            };
-            edits.overwrite(offset, pod::bytes_of(&entry));
-        }
+        write_wrapper(
+            file,
+            section.offset + fat.offset,
+            relocation,
+            contents.wrapper(file.section.address, index as usize),
+            edits,
+        );
     }
     Ok(())
+}
+
+/// Points every wrapper of a split binary at its bundle in `contents`, which will be at `address`.
+pub(super) fn unpack_wrappers(
+    file: &Valid,
+    pointers: &Pointers,
+    contents: &Contents,
+    address: u64,
+    edits: &mut Edits,
+) -> Result<()> {
+    let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
+    mapping_of(file.elf, section)?;
+    let indices = wrapper::packed_indices(&wrappers)
+        .ok_or_else(|| Refusal::Unrewritable.because("it is only partly split"))?;
+    let offsets = wrapper::offsets(&wrappers);
+    let relocations = wrapper_relocations(file, pointers, section, &offsets)?;
+    for ((index, offset), relocation) in indices.into_iter().zip(offsets).zip(relocations) {
+        if relocation.is_none() && !file.is_fixed() {
+            return Err(Refusal::Unrewritable.because("a wrapper's pointer has no relocation"));
+        }
+        write_wrapper(
+            file,
+            section.offset + offset,
+            relocation,
+            contents.wrapper(address, index as usize),
+            edits,
+        );
+    }
+    Ok(())
+}
+
+fn write_wrapper(
+    file: &Valid,
+    offset: u64,
+    relocation: Option<Pointer>,
+    (pointer, bytes): (u64, Vec<u8>),
+    edits: &mut Edits,
+) {
+    edits.overwrite(offset, &bytes);
+    if let Some(Pointer { place, entry: Some((offset, _)), .. }) = relocation {
+        // Relative even if it was symbolic: another library's symbol must not take its place.
+        let entry = Rela64 {
+            r_offset: U64::new(LE, place),
+            r_info: Rela64::r_info(LE, false, 0, file.machine.relative),
+            r_addend: I64::new(LE, pointer.cast_signed()),
+        };
+        edits.overwrite(offset, pod::bytes_of(&entry));
+    }
 }
 
 /// Such a file can still be listed; it is only the rewrite that cannot go on.
@@ -61,14 +106,14 @@ fn wrapper_relocations(
     file: &Valid,
     pointers: &Pointers,
     section: &Section,
-    wrappers: &[FatWrapper],
+    wrappers: &[u64],
 ) -> Result<Vec<Option<Pointer>>> {
     let mut found: Vec<Option<Pointer>> = vec![None; wrappers.len()];
     pointers.for_each(|pointer| {
         let place = pointer.place;
         if overlap(&span(place, 8), &section.addresses()) {
             let number = place.checked_sub(section.address).and_then(|offset| {
-                wrappers.binary_search_by_key(&offset, |fat| fat.offset + POINTER_OFFSET).ok()
+                wrappers.binary_search_by_key(&offset, |start| start + POINTER_OFFSET).ok()
             });
             let slot = number.map(|number| &mut found[number]);
             let Some(slot @ None) = slot else {

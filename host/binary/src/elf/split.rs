@@ -1,4 +1,5 @@
-//! Turning a fat binary into the edits that make it a split one.
+//! Turning a fat binary into the edits that put a marker, or smaller bundles, in place of its
+//! bundles.
 
 use kpack_base::Result;
 use kpack_base::input::Input;
@@ -13,36 +14,54 @@ use super::repoint::repoint_wrappers;
 use super::sections::MARKER_SECTION;
 use super::tables::{Dynamic, update_symbols};
 use super::validate::Valid;
+use crate::contents::Contents;
 use crate::rewrite::{Edits, Piece, Rewrite};
 
-/// The bytes set aside for a marker, so that it can be changed in place.
-const MARKER_RESERVE: u64 = 4 << 10;
 /// The marker section's name with its NUL. Inserting it keeps what follows aligned to as much.
 const NAME_LEN: u64 = MARKER_SECTION.len() as u64 + 1;
 const _: () = assert!(NAME_LEN.is_power_of_two());
 
 impl Fat {
-    /// `marker` must fit in the bundle section.
-    pub fn plan_split(&self, input: &Input, bundles: &[u64], marker: &[u8]) -> Result<Rewrite> {
+    /// `contents` must fit in the bundle section. `bundles` has the old ones' file offsets.
+    pub fn plan_replacing(
+        &self,
+        input: &Input,
+        bundles: &[u64],
+        contents: &Contents,
+    ) -> Result<Rewrite> {
         let file = Valid::of_fat(&self.elf, self.index, input)?;
         let dynamic = Dynamic::read(file.elf, input)?;
         let pointers = Pointers::new(&file, &dynamic)?;
         let mut edits = Edits::default();
-        repoint_wrappers(&file, &pointers, bundles, &mut edits)?;
+        repoint_wrappers(&file, &pointers, bundles, contents, &mut edits)?;
 
-        let marker_len = marker.len() as u64;
-        let reserved = marker_len.max(MARKER_RESERVE).min(file.section.size);
+        let reserved = contents.reserve().min(file.section.size);
         let layout = Layout::plan(&file, &dynamic, &pointers, file.section.offset + reserved)?;
         let moves = layout.moves();
         dynamic.update(&moves, &mut edits);
-        update_symbols(&file, Some(marker_len), &moves, &mut edits)?;
+        let replace = |address: u64| {
+            let offset = file.section.offset + (address - file.section.address);
+            let (start, len) = contents
+                .place_of(bundles.partition_point(|&start| start <= offset).saturating_sub(1));
+            (file.section.address + start, len)
+        };
+        update_symbols(&file, Some(&replace), &moves, &mut edits)?;
 
-        let mut output = Output { names_in_place: names_can_grow(&file), file, layout, edits };
-        output.replace_bundles(marker)?;
+        let mut output = Editor {
+            names_in_place: contents.is_marker() && names_can_grow(&file),
+            file,
+            layout,
+            edits,
+        };
+        output.replace_bundles(contents)?;
         output.write_segments()?;
-        output.write_sections(marker_len, &moves);
+        output.write_sections(contents, &moves);
         let pieces = output.edits.apply(0..input.len())?;
-        Ok(Rewrite::new(pieces, output.layout.note.into_iter().collect()))
+        let mut note = output.layout.note;
+        if !contents.is_marker() {
+            note = note.map(|note| note.replace("GPU code", "the other GPUs' code"));
+        }
+        Ok(Rewrite::new(pieces, note.into_iter().collect()))
     }
 }
 
@@ -55,15 +74,15 @@ fn names_can_grow(file: &Valid) -> bool {
         && file.elf.sections.iter().all(stays)
 }
 
-struct Output<'a> {
+struct Editor<'a> {
     file: Valid<'a>,
     layout: Layout,
-    /// If not, a longer copy of the section name table goes at the end of the file.
+    /// Whether the section name table grows where it is. Otherwise a marker's longer copy goes at the end of the file.
     names_in_place: bool,
     edits: Edits,
 }
 
-impl Output<'_> {
+impl Editor<'_> {
     fn names(&self) -> &Section {
         &self.file.elf.sections[self.file.elf.names_index]
     }
@@ -74,12 +93,13 @@ impl Output<'_> {
         self.layout.offset_after_cut(offset) + if shifts { NAME_LEN } else { 0 }
     }
 
-    /// The marker, then whatever made way for the new program header, then what is left of the gap.
-    fn replace_bundles(&mut self, marker: &[u8]) -> Result<()> {
+    /// The contents, then whatever made way for the new program header, then what is left of the gap.
+    fn replace_bundles(&mut self, contents: &Contents) -> Result<()> {
         let start = self.file.section.offset;
         let Layout { gap, cut, room, .. } = &self.layout;
         let evicted = room.as_ref().map_or(&[][..], |room| &room.evicted);
-        let pieces = fill(start, marker, evicted, gap.end - cut, &mut self.edits)?;
+        let mut pieces = contents.pieces.clone();
+        pieces.extend(fill(start + contents.len, &[], evicted, gap.end - cut, &mut self.edits)?);
         self.edits.replace(start..gap.end, pieces);
         Ok(())
     }
@@ -107,16 +127,18 @@ impl Output<'_> {
     }
 
     /// The section header table, in its old order: GNU strip mishandles any other.
-    fn write_sections(&mut self, marker_size: u64, moves: &[Move]) {
+    fn write_sections(&mut self, contents: &Contents, moves: &[Move]) {
         let elf = self.file.elf;
         let mut sections = elf.sections.clone();
         move_sections(&mut sections, moves);
         for section in &mut sections {
             section.offset = self.new_offset(section.offset);
         }
-        let marker = &mut sections[self.file.section_index];
-        (marker.name, marker.size) = (elf.names.len() as u32, marker_size);
-        self.add_marker_name(&mut sections[elf.names_index]);
+        sections[self.file.section_index].size = contents.len;
+        if contents.is_marker() {
+            sections[self.file.section_index].name = elf.names.len() as u32;
+            self.add_marker_name(&mut sections[elf.names_index]);
+        }
 
         let table: Vec<_> = sections.into_iter().map(Section::to_raw).collect();
         self.edits.overwrite(self.file.section_table().start, pod::bytes_of_slice(&table));

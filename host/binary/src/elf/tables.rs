@@ -125,10 +125,11 @@ pub(super) fn for_each_symbol(
     }
 }
 
-/// Lets symbols follow their sections. With `marker_len`, the bundles' are pointed at the marker.
+/// Lets symbols follow their sections. `replace` gives the new address and the greatest size of one
+/// that is in the bundles or the marker, by its address.
 pub(super) fn update_symbols(
     file: &Valid,
-    marker_len: Option<u64>,
+    replace: Option<&dyn Fn(u64) -> (u64, u64)>,
     moves: &[Move],
     edits: &mut Edits,
 ) -> Result<()> {
@@ -137,12 +138,13 @@ pub(super) fn update_symbols(
         let value = symbol.st_value.get(LE);
         let Some(section) = file.elf.sections.get(index) else { return Ok(()) };
         // A symbol such as `_end` may count as the section's while it names what comes after.
-        if let Some(marker_len) = marker_len
+        if let Some(replace) = replace
             && index == file.section_index
             && section.addresses().contains(&value)
         {
-            symbol.st_value.set(LE, section.address);
-            symbol.st_size.set(LE, symbol.st_size.get(LE).min(marker_len));
+            let (address, size) = replace(value);
+            symbol.st_value.set(LE, address);
+            symbol.st_size.set(LE, symbol.st_size.get(LE).min(size));
         } else if let Some(moved) = moves.iter().find(|moved| moved.carries(&section.file_range()))
             && (section.address..=section.addresses().end).contains(&value)
         {

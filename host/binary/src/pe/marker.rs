@@ -1,4 +1,4 @@
-//! Making a marker the whole of one section, and keeping every file offset and the checksum right.
+//! Making a marker or bundles the whole of one section, and keeping every file offset and the checksum right.
 
 use std::ops::Range;
 
@@ -8,12 +8,14 @@ use object::pe::{IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY};
 
 use super::checksum::Checksum;
 use super::headers::{Pe, Section, field, number, section_field};
-use super::sections::MARKER_SECTION;
+use super::sections::{BUNDLE_SECTION, MARKER_SECTION, read_wrappers};
 use super::verify;
+use crate::contents::Contents;
 use crate::ranges::span;
 use crate::rewrite::{Edits, Piece, Rewrite};
 use crate::split_binary::MARKER_LIMIT;
 use crate::split_binary::marker_too_long;
+use crate::wrapper;
 
 const DEBUG_ENTRY_SIZE: usize = 28;
 const DEBUG_DATA_SIZE: usize = 16;
@@ -32,7 +34,36 @@ pub(crate) fn plan_relink(
 ) -> Result<Option<Rewrite>> {
     let Some(pe) = Pe::read(input)? else { return Ok(None) };
     let Some(index) = pe.stored(MARKER_SECTION).next() else { return Ok(None) };
-    Editor::new(input, &pe, drop_signature)?.finish(&pe.sections[index], marker).map(Some)
+    Editor::new(input, &pe, drop_signature)?
+        .finish(&pe.sections[index], &Contents::marker(marker))
+        .map(Some)
+}
+
+/// Puts bundles where the marker is.
+pub(crate) fn plan_join(
+    input: &Input,
+    contents: &Contents,
+    drop_signature: bool,
+) -> Result<Rewrite> {
+    let no_marker = || Refusal::Unrewritable.because("it has no marker");
+    let pe = Pe::read(input)?.ok_or_else(no_marker)?;
+    let section = &pe.sections[pe.stored(MARKER_SECTION).next().ok_or_else(no_marker)?];
+    let mut editor = Editor::new(input, &pe, drop_signature)?;
+    let (home, wrappers) = read_wrappers(&pe, input)?;
+    let indices = wrapper::packed_indices(&wrappers)
+        .ok_or_else(|| Refusal::Unrewritable.because("it is only partly split"))?;
+    let address = number::<8>(&pe.bytes, field::IMAGE_BASE).wrapping_add(section.addresses.start);
+    for (index, offset) in indices.into_iter().zip(wrapper::offsets(&wrappers)) {
+        editor.edits.overwrite(
+            pe.sections[home].raw.start + offset,
+            &contents.wrapper(address, index as usize).1,
+        );
+    }
+    // AMD's tools leave the old section behind.
+    for old in pe.sections.iter().filter(|old| old.name == BUNDLE_SECTION) {
+        editor.headers[old.header..][..8].copy_from_slice(b".unused\0");
+    }
+    editor.finish(section, contents)
 }
 
 /// A sound PE32+ file, and the changes to it so far.
@@ -91,9 +122,9 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// Turns `section` into the marker's. It keeps its addresses, as an image may have no holes.
-    pub fn finish(mut self, section: &Section, marker: &[u8]) -> Result<Rewrite> {
-        let len = marker.len() as u64;
+    /// Gives `section` new contents. It keeps its addresses, as an image may have no holes.
+    pub fn finish(mut self, section: &Section, contents: &Contents) -> Result<Rewrite> {
+        let len = contents.len;
         let start = section.addresses.start;
         let later = self
             .pe
@@ -101,9 +132,15 @@ impl<'a> Editor<'a> {
             .iter()
             .map(|other| other.addresses.start)
             .filter(|&address| address > start);
-        let room = later.map(|next| next - start).fold(MARKER_LIMIT, u64::min);
+        let room = later.map(|next| next - start).min().unwrap_or(u64::MAX);
+        if contents.is_marker() && len > room.min(MARKER_LIMIT) {
+            return Err(marker_too_long(len, room.min(MARKER_LIMIT)));
+        }
         if len > room {
-            return Err(marker_too_long(len, room));
+            let cause = format!(
+                "its bundles need {len} bytes, and there is room for {room}; choose fewer targets, or --compress"
+            );
+            return Err(Refusal::Unrewritable.because(cause));
         }
         // Readers take the lesser of a section's two sizes, so one of them is the marker's. It is
         // the size in memory, unless that would leave a hole.
@@ -111,15 +148,18 @@ impl<'a> Editor<'a> {
         let old_span = section.addresses.end - start;
         let leaves_hole = len.next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT)) < old_span;
         let size = if leaves_hole { old_span } else { len };
-        let raw_size = if leaves_hole { len } else { len.next_multiple_of(alignment) };
+        let raw_size =
+            if leaves_hole && contents.is_marker() { len } else { len.next_multiple_of(alignment) };
         // What follows moves by whole alignment units.
         let old_size = section.raw.end - section.raw.start;
         let new_len = raw_size + old_size.wrapping_sub(raw_size) % alignment;
-        let pieces = vec![Piece::Bytes(marker.to_vec()), Piece::Zeros(new_len - len)];
+        let mut pieces = contents.pieces.clone();
+        pieces.push(Piece::Zeros(new_len - len));
         self.edits.replace(section.raw.clone(), pieces);
         self.resized.push((section.raw.clone(), new_len));
 
-        self.headers[section.header..][..8].copy_from_slice(MARKER_SECTION.as_bytes());
+        let name = if contents.is_marker() { MARKER_SECTION } else { BUNDLE_SECTION };
+        self.headers[section.header..][..8].copy_from_slice(name.as_bytes());
         self.set(section.header + section_field::VIRTUAL_SIZE, size)?;
         self.set(section.header + section_field::RAW_SIZE, raw_size)?;
         let end = (start + size).next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT));

@@ -9,5 +9,5 @@ mod split;
 mod verify;
 
 pub(crate) use self::inspect::{Fat, inspect};
-pub(crate) use self::marker::plan_relink;
+pub(crate) use self::marker::{plan_join, plan_relink};
 pub(crate) use self::verify::verify;

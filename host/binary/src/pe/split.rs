@@ -1,4 +1,5 @@
-//! Turning a fat PE file into the edits that make it a split one.
+//! Turning a fat PE file into the edits that put a marker, or smaller bundles, in place of its
+//! bundles.
 
 use std::collections::HashSet;
 
@@ -15,6 +16,7 @@ use super::sections::BUNDLE_SECTION;
 use super::sections::MARKER_SECTION;
 use super::sections::WRAPPER_SECTION;
 use super::sections::read_wrappers;
+use crate::contents::Contents;
 use crate::ranges::overlap;
 use crate::ranges::span;
 use crate::rewrite::Rewrite;
@@ -27,12 +29,12 @@ const EXPORT_COUNT: usize = 20;
 const EXPORT_ADDRESSES: usize = 28;
 
 impl Fat {
-    /// The marker takes over the bundles' section header, so a full section table is no obstacle.
-    pub fn plan_split(
+    /// The contents take over the bundles' section header, so a full section table is no obstacle.
+    pub fn plan_replacing(
         &self,
         input: &Input,
         bundles: &[u64],
-        marker: &[u8],
+        contents: &Contents,
         drop_signature: bool,
     ) -> Result<Rewrite> {
         let mut editor = Editor::new(input, &self.pe, drop_signature)?;
@@ -43,22 +45,24 @@ impl Fat {
         })?;
         let home = &self.pe.sections[index];
         let section = self.section();
-        let marker_address = self.image_base().wrapping_add(section.addresses.start);
+        let section_address = self.image_base().wrapping_add(section.addresses.start);
         let mut slots = HashSet::new();
         for (n, fat) in wrappers.into_iter().enumerate() {
-            let offset = section.raw.start.checked_add(fat.pointer.wrapping_sub(marker_address));
+            let offset = section.raw.start.checked_add(fat.pointer.wrapping_sub(section_address));
             let Some(ordinal) = offset.and_then(|offset| bundles.binary_search(&offset).ok())
             else {
                 return Err(Refusal::Unrewritable
                     .because(format!("wrapper {n} points at no bundle's start")));
             };
-            let packed = wrapper::packed(marker_address, ordinal as u64);
-            editor.edits.overwrite(home.raw.start + fat.offset, &packed);
+            editor.edits.overwrite(
+                home.raw.start + fat.offset,
+                &contents.wrapper(section_address, ordinal).1,
+            );
             slots.insert(home.addresses.start + fat.offset + wrapper::POINTER_OFFSET);
         }
         self.check_relocations(input, &slots)?;
         self.check_directories(input)?;
-        editor.finish(section, marker)
+        editor.finish(section, contents)
     }
 
     fn section(&self) -> &Section {

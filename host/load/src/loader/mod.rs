@@ -43,12 +43,23 @@ pub struct Loader {
 /// What a load would try.
 #[derive(Debug)]
 pub struct Resolution {
-    /// In order: a candidate target, and the path and catalog of an archive that declares it.
-    pub steps: Vec<(String, path::PathBuf, std::sync::Arc<Catalog>)>,
+    /// The archives to ask, in order.
+    pub steps: Vec<ResolvedStep>,
     /// A line for each path that was tried.
     pub tried: Vec<String>,
     /// The archives that are left out of `steps` because their code is from another build.
     pub other_builds: Vec<path::PathBuf>,
+}
+
+/// A candidate target, and an archive that declares it.
+#[derive(Debug)]
+pub struct ResolvedStep {
+    /// The candidate.
+    pub target: String,
+    /// The archive's path.
+    pub path: path::PathBuf,
+    /// The archive's table of contents.
+    pub catalog: std::sync::Arc<Catalog>,
 }
 
 /// A code object, and the entry that it came from.
@@ -207,7 +218,7 @@ impl Loader {
             let path = self.pool.path(step.archive);
             let catalog = self.pool.catalog(step.archive);
             if step.admits(&plan.kernel_name, &catalog) {
-                resolution.steps.push((step.target.clone(), path, catalog));
+                resolution.steps.push(ResolvedStep { target: step.target.clone(), path, catalog });
             } else if let Some(line) = self.other_build(&plan, &first_key, step) {
                 resolution.tried.push(line);
                 if !resolution.other_builds.contains(&path) {

@@ -23,7 +23,7 @@ fn another_builds_archive_is_passed_over() {
         assert_eq!(install.load(&marker, &targets).unwrap(), "own generic");
     }
     let resolution = install.loader.resolve(&marker, &install.path("lib.so"), &targets).unwrap();
-    assert!(resolution.steps.iter().map(|(_, path, _)| path).eq([&own]));
+    assert!(resolution.steps.iter().map(|step| &step.path).eq([&own]));
     assert_eq!(resolution.other_builds, [other]);
 }
 

@@ -16,7 +16,7 @@ use crate::targets::{TargetId, TargetKind};
 pub struct KernelsOptions {
     /// Which objects. Selecting none is an error.
     pub filter: Filter,
-    /// Can cancel the work.
+    /// Hears of the bytes that are done, and can cancel.
     pub progress: Progress,
 }
 
@@ -62,6 +62,8 @@ pub struct KernelInfo<'a> {
     pub max_flat_workgroup_size: u32,
     /// Its arguments, the hidden ones too.
     pub args: Vec<ArgumentInfo<'a>>,
+    /// The bytes of its instructions, from its symbol.
+    pub code_size: u64,
 }
 
 /// One argument of a kernel.
@@ -82,7 +84,7 @@ pub struct ArgumentInfo<'a> {
     pub address_space: Option<&'a str>,
 }
 
-fn describe(kernel: Kernel<'_>) -> KernelInfo<'_> {
+fn describe<'a>(kernel: Kernel<'a>, code: &CodeObject<'_>) -> KernelInfo<'a> {
     let args =
         kernel.arguments().map(
             |Argument { offset, size, value_kind, name, type_name, address_space, .. }| {
@@ -103,7 +105,15 @@ fn describe(kernel: Kernel<'_>) -> KernelInfo<'_> {
         wavefront_size: kernel.wavefront_size,
         max_flat_workgroup_size: kernel.max_workgroup_size,
         args: args.collect(),
+        code_size: code
+            .symbol(kernel.symbol.strip_suffix(".kd").unwrap_or(kernel.name))
+            .map_or(0, |symbol| symbol.size),
     }
+}
+
+/// `-fgpu-rdc` leaves LLVM's bitcode in object files.
+fn is_bitcode(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"BC\xc0\xde")
 }
 
 /// Shows `visit` the kernels of each object in turn, since a large library has a million.
@@ -124,16 +134,29 @@ pub fn kernels(
     mut visit: impl FnMut(ObjectKernels<'_>) -> Result<()>,
 ) -> Result<Notes> {
     let mut notes = Notes::default();
+    let mut done = 0;
+    let mut total = 0_u64;
+    // This pass reads no code, but it would unpack a wheel once more.
+    if options.progress.is_heard() && path.extension().is_none_or(|extension| extension != "whl") {
+        options.filter.visit(path, |object| {
+            total = total.saturating_add(object.size);
+            Ok(())
+        })?;
+    }
     let of_files = options.filter.visit(path, |object| {
-        options.progress.check()?;
+        options.progress.report(done, total.max(done))?;
+        done += object.size;
         let bytes = (object.read)()?;
-        match CodeObject::parse(&bytes).and_then(|code| code.metadata()) {
-            Ok(metadata) => visit(ObjectKernels {
+        match CodeObject::parse(&bytes).and_then(|code| Ok((code.metadata()?, code))) {
+            Ok((metadata, code)) => visit(ObjectKernels {
                 key: object.key,
                 target: object.target,
-                kernels: metadata.kernels().map(describe).collect(),
+                kernels: metadata.kernels().map(|kernel| describe(kernel, &code)).collect(),
             }),
-            Err(_) if TargetId::of_label(object.target).kind() == TargetKind::Spirv => {
+            Err(_)
+                if TargetId::of_label(object.target).kind() == TargetKind::Spirv
+                    || is_bitcode(&bytes) =>
+            {
                 let note = format_args!("{} for {} is not compiled yet", object.key, object.target);
                 notes.add(object.file, NoteKind::NotExamined, note);
                 Ok(())
@@ -141,6 +164,7 @@ pub fn kernels(
             Err(error) => Err(object.blame(error.into())),
         }
     })?;
+    options.progress.report(done, done)?;
     notes.append(of_files);
     Ok(notes)
 }

@@ -9,11 +9,14 @@ use serde::Serialize;
 use crate::json;
 use crate::note::Notes;
 use crate::scan::contents;
+use crate::targets::Selection;
 
 /// How to [`list`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ListOptions {
+    /// Only these targets. The default is all.
+    pub targets: Selection,
     /// Can cancel the listing.
     pub progress: Progress,
 }
@@ -68,6 +71,7 @@ pub fn list(path: &Path, options: &ListOptions) -> Result<ListReport> {
         });
         options.progress.check()
     })?;
+    objects.retain(|object| options.targets.includes_label(&object.target));
     let archive = Archive::open(path).ok();
     let index = archive.as_ref().map(Archive::index);
     let group = index.map(|index| index.group().to_owned());

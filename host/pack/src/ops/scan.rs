@@ -8,7 +8,9 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::names::kernel_name;
-use crate::scan::{Kind, inventory};
+use crate::note::Notes;
+use crate::scan::{Form, Kind, inventory};
+use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`scan`].
 #[derive(Clone, Debug, Default)]
@@ -32,6 +34,14 @@ pub enum FileKind {
     Archive,
     /// An offload bundle that is a file of its own.
     Bundle,
+    /// A code object that is a file of its own.
+    CodeObject,
+    /// An object file that holds GPU code.
+    Object,
+    /// A static library that holds GPU code.
+    StaticLibrary,
+    /// It may hold GPU code in a form that kpack does not read. A note says what it is.
+    NotExamined,
     /// A file of the kernel database with this name.
     Database(String),
     /// A symbolic link.
@@ -64,6 +74,10 @@ impl Serialize for ScannedFile {
             FileKind::Split => ("opaque", Some("split")),
             FileKind::Archive => ("opaque", Some("archive")),
             FileKind::Bundle => ("opaque", Some("bundle")),
+            FileKind::CodeObject => ("opaque", Some("code_object")),
+            FileKind::Object => ("opaque", Some("object")),
+            FileKind::StaticLibrary => ("opaque", Some("static_library")),
+            FileKind::NotExamined => ("opaque", Some("not_examined")),
             FileKind::Special => ("opaque", Some("special")),
             FileKind::Other => ("opaque", None),
         };
@@ -85,9 +99,12 @@ impl Serialize for ScannedFile {
 pub struct ScanReport {
     /// Every file and link, in sorted order.
     pub files: Vec<ScannedFile>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
 }
 
-/// Tells what each file of a tree is, and how many bytes each target takes in it.
+/// Tells what each file of a tree or wheel is, and how many bytes each target takes in it.
 ///
 /// ```
 /// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
@@ -96,20 +113,35 @@ pub struct ScanReport {
 /// # Ok::<(), kpack_host::Error>(())
 /// ```
 pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
+    if let Some(wheel) = Unpacked::of(tree, &options.progress)? {
+        let mut report =
+            scan(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
+        wheel.rename_in_notes(&mut report.notes);
+        return Ok(report);
+    }
     let mut files = Vec::new();
-    inventory::visit(tree, options.threads, &options.progress, |stock| {
-        let kind = match stock.kind {
-            Kind::Bundled => FileKind::Fat,
-            Kind::Split => FileKind::Split,
-            Kind::Archive => FileKind::Archive,
-            Kind::Bundle => FileKind::Bundle,
-            Kind::Database(database) => FileKind::Database(database.name.clone()),
-            Kind::Symlink(_) => FileKind::Symlink,
-            Kind::Special => FileKind::Special,
-            Kind::Opaque | Kind::Directory => FileKind::Other,
+    let mut notes = Notes::default();
+    inventory::visit(tree, options.threads, &options.progress, &mut notes, |stock| {
+        let kind = match (stock.database, &stock.found.kind, stock.found.form) {
+            (Some(name), ..) => FileKind::Database(name.to_owned()),
+            (_, Kind::Bundled, _) => FileKind::Fat,
+            (_, Kind::Split, _) => FileKind::Split,
+            (_, Kind::Archive, _) => FileKind::Archive,
+            (_, Kind::Bundle, _) => FileKind::Bundle,
+            (_, Kind::Symlink(_), _) => FileKind::Symlink,
+            (_, Kind::Special, _) => FileKind::Special,
+            (.., Form::CodeObject) => FileKind::CodeObject,
+            (.., Form::Object) => FileKind::Object,
+            (.., Form::StaticLibrary) => FileKind::StaticLibrary,
+            (.., Form::Unexamined(_)) => FileKind::NotExamined,
+            (.., Form::NoCode) => FileKind::Other,
         };
-        files.push(ScannedFile { path: kernel_name(stock.relative), kind, bytes: stock.targets });
+        files.push(ScannedFile {
+            path: kernel_name(&stock.found.relative),
+            kind,
+            bytes: stock.targets,
+        });
         Ok(())
     })?;
-    Ok(ScanReport { files })
+    Ok(ScanReport { files, notes })
 }

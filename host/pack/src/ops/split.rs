@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use kpack_base::Result;
-use kpack_base::paths::real_path;
+use kpack_base::output::confined;
+use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 use kpack_load::Archive;
 
 use crate::guard::{Guard, check_apart};
-use crate::names::{ARCHIVE_FOLDER, archive_path, check_name, kernel_name};
+use crate::names::{ARCHIVE_FOLDER, check_name, group_of_file, kernel_name};
 use crate::note::NoteKind;
 use crate::plan::Plan;
 use crate::scan::Scanner;
@@ -71,21 +71,25 @@ fn plan_tree(
     single: Option<FamilyArchive<'_>>,
     options: &SplitOptions,
 ) -> Result<Plan<SplitReport>> {
-    let group = options.group.clone().unwrap_or_else(|| default_group(input));
+    let group = options.group.clone().unwrap_or_else(|| group_of_file(input));
     check_name(&group)?;
     check_apart(input, output)?;
+    let folder = archive_folder(options)?;
     let settings = Settings::new(options)?;
     let mut hosts = HostTree::default();
     let found = tree::scan(Scanner::with_handlers([]), input, &settings, &mut hosts.notes)?;
 
     let path_for = |target: &str| match single {
-        Some(single) => format!("{ARCHIVE_FOLDER}/{group}-{}.kpack", single.family),
-        None => archive_path(&group, target),
+        Some(single) => format!("{folder}/{group}-{}.kpack", single.family),
+        None => format!("{folder}/{group}_{target}.kpack"),
     };
     let layout = TreeLayout {
         search_path: path_for(TARGET_PLACEHOLDER),
-        also_beside: single.is_none(),
-        shim_path: format!("{ARCHIVE_FOLDER}/{}", any_hip::shim_name(None)),
+        also_beside: single.is_none() && options.archive_dir.is_none(),
+        shim_path: format!(
+            "{folder}/{}",
+            any_hip::shim_name(options.archive_dir.as_ref().map(|_| &*group))
+        ),
     };
     let binaries =
         hosts.add(found, &Mount { output, prefix: Path::new("") }, &layout, 0, &settings)?;
@@ -107,7 +111,7 @@ fn plan_tree(
 
     let mut guard = Guard::inside(output);
     guard.reads(input);
-    for archive in archives_of(output, &group) {
+    for archive in archives_of(&output.join(&folder), &group) {
         guard.trusts(output, &archive);
     }
     packing.declare(&mut guard);
@@ -123,16 +127,25 @@ fn plan_tree(
     })
 }
 
-/// The input's name, without what a group cannot have in it.
-fn default_group(input: &Path) -> String {
-    let real = real_path(input);
-    let name = kernel_name(input.file_name().or(real.file_name()).unwrap_or_default().as_ref());
-    name.replace(TARGET_PLACEHOLDER, "GFXARCH").replace('\\', "_")
+/// The way from the output's root to its archives, as markers spell it.
+fn archive_folder(options: &SplitOptions) -> Result<String> {
+    let Some(folder) = &options.archive_dir else { return Ok(ARCHIVE_FOLDER.to_owned()) };
+    let inside = folder.to_str().and_then(|folder| confined(folder).ok()).map(kernel_name);
+    inside.filter(|folder| !folder.is_empty() && !folder.contains(TARGET_PLACEHOLDER)).ok_or_else(
+        || {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!(
+                    "{folder:?} is not a folder inside the output; name one such as usr/lib/kpack"
+                ),
+            )
+        },
+    )
 }
 
 /// The archives that earlier splits of this group have put in the folder.
-fn archives_of(output: &Path, group: &str) -> Vec<PathBuf> {
-    let mut files = kpack_base::rocm::children(&output.join(ARCHIVE_FOLDER), group);
+fn archives_of(folder: &Path, group: &str) -> Vec<PathBuf> {
+    let mut files = kpack_base::rocm::children(folder, group);
     files.retain(|file| Archive::open(file).is_ok_and(|archive| archive.index().group() == group));
     files
 }

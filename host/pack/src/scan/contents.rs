@@ -3,25 +3,26 @@
 use kpack_core::stamp::Stamp;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::{Input, check_object_size};
 use kpack_base::paths::real_path;
-use kpack_base::{Error, ErrorKind, InFile, Result};
-use kpack_binary::{FileType, SplitBinary, bundle};
+use kpack_base::{Error, ErrorKind, InFile, Progress, Result};
+use kpack_binary::{FileType, SplitBinary};
 use kpack_core::archive::Header;
 use kpack_core::code_object::CodeObject;
 use kpack_load::loader::paths::SearchPaths;
 use kpack_load::{Archive, LoaderOptions};
 
-use super::found::{Found, Kind};
+use super::found::{Form, Found, Kind};
+use super::inventory::target_of_code_object;
 use super::scanner::Scanner;
 use crate::key::Key;
 use crate::names::kernel_name;
 use crate::note::{NoteKind, Notes, comma_separated};
 use crate::targets::Selection;
+use crate::wheel_file::unpacked::Unpacked;
 
 /// One code object, not yet read.
 pub struct Object<'a> {
@@ -99,8 +100,20 @@ impl Filter {
 
 type Visit<'v> = &'v mut dyn FnMut(Object<'_>) -> Result<()>;
 
-/// Visits each object of an archive, bundle, fat binary, split binary or folder of them, once.
+/// Visits each object of any file that holds GPU code, or of a folder or wheel of them, once.
 pub fn visit_all(path: &Path, visit: Visit<'_>) -> Result<Notes> {
+    let Some(wheel) = Unpacked::of(path, &Progress::default())? else {
+        return visit_files(path, visit);
+    };
+    let visited = visit_files(wheel.root(), &mut |Object { key, target, size, file, read }| {
+        visit(Object { key, target, size, file: &wheel.name_of(file), read })
+    });
+    let mut notes = visited.map_err(|error| wheel.rename_in_error(error))?;
+    wheel.rename_in_notes(&mut notes);
+    Ok(notes)
+}
+
+fn visit_files(path: &Path, visit: Visit<'_>) -> Result<Notes> {
     let tree = path.is_dir().then(|| real_path(path));
     let mut contents = Visitor {
         visit,
@@ -109,7 +122,7 @@ pub fn visit_all(path: &Path, visit: Visit<'_>) -> Result<Notes> {
         positions: HashMap::new(),
         notes: Notes::default(),
     };
-    Scanner::with_handlers([]).scan(path, |found| contents.file(&found))?;
+    Scanner::with_handlers([]).thorough().scan(path, |found| contents.file(found))?;
     for followed in std::mem::take(&mut contents.followed) {
         if !followed.wanted.is_empty() {
             let is_wanted = |key: &str, target: &str| {
@@ -145,21 +158,31 @@ struct Visitor<'v> {
 }
 
 impl Visitor<'_> {
-    fn file(&mut self, found: &Found) -> Result<()> {
-        let holds_code =
-            matches!(found.kind, Kind::Bundled | Kind::Split | Kind::Archive | Kind::Bundle);
+    fn file(&mut self, mut found: Found) -> Result<()> {
+        if self.tree.is_some() && found.form == Form::CodeObject {
+            target_of_code_object(&mut found)?;
+        }
+        found.note_if_unexamined(&mut self.notes);
+        let holds_code = found.has_bundles()
+            || found.form == Form::CodeObject
+            || matches!(found.kind, Kind::Split | Kind::Archive);
         if self.tree.is_some() && !holds_code {
             return Ok(());
         }
+        if let Form::Unexamined(what) = found.form {
+            return Err(Error::new(
+                ErrorKind::NotImplemented,
+                format!("not examined: it is {what}"),
+            )
+            .in_file(found.path()));
+        }
         let input = Input::open(&found.path())?;
         let name = kernel_name(&found.relative);
+        if found.has_bundles() {
+            return self.bundles(input, &name);
+        }
         match FileType::of(&input)? {
-            FileType::Fat(fat) => self.bundles(input, fat.section, &name),
             FileType::Split(split) => self.follow(&split),
-            FileType::Bundle => {
-                let whole = 0..input.len();
-                self.bundles(input, whole, &name)
-            }
             FileType::CodeObject => self.code_object(&input, &name).in_file(input.path()),
             // Opening it tells what is wrong with one that is too short to pass for an archive.
             _ if input.read_start(4)? == Header::MAGIC => {
@@ -180,9 +203,9 @@ impl Visitor<'_> {
         (self.visit)(Object { key, target, size: input.len(), file: input.path(), read })
     }
 
-    fn bundles(&mut self, input: Input, section: Range<u64>, name: &str) -> Result<()> {
+    fn bundles(&mut self, input: Input, name: &str) -> Result<()> {
         let input = Arc::new(input);
-        for (bundle, index) in bundle::read_all(&input, section)?.iter().zip(0..) {
+        for (bundle, index) in kpack_binary::read_bundles(&input)?.iter().zip(0..) {
             let key = &Key { name, index }.to_string();
             let mut reader = bundle.reader(&input);
             for (target, payload) in bundle.code() {

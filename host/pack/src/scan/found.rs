@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::database::{Artifact, Database};
 use super::handlers::database_serves;
+use crate::note::{NoteKind, Notes};
 use crate::targets::{Selection, TargetId};
 
 /// One thing in a tree.
@@ -17,6 +18,20 @@ pub struct Found {
     pub relative: PathBuf,
     /// What it is.
     pub kind: Kind,
+    /// What more is known of an opaque file.
+    pub(crate) form: Form,
+}
+
+/// How a file whose [`Kind`] is opaque holds GPU code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Form {
+    #[default]
+    NoCode,
+    CodeObject,
+    Object,
+    StaticLibrary,
+    /// It may hold some, in a form that we do not read. The text says what it is.
+    Unexamined(&'static str),
 }
 
 /// What a [`Found`] is. Files are told apart by content, never by extension.
@@ -44,6 +59,27 @@ pub enum Kind {
 }
 
 impl Found {
+    pub(crate) fn new(root: Arc<Path>, relative: PathBuf, kind: Kind) -> Self {
+        Self { root, relative, kind, form: Form::NoCode }
+    }
+
+    /// Whether [`kpack_binary::read_bundles`] reads it.
+    pub(crate) fn has_bundles(&self) -> bool {
+        matches!(self.kind, Kind::Bundled | Kind::Bundle)
+            || matches!(self.form, Form::Object | Form::StaticLibrary)
+    }
+
+    /// Says so, if it may hold GPU code that we cannot read.
+    pub(crate) fn note_if_unexamined(&self, notes: &mut Notes) {
+        if let Form::Unexamined(what) = self.form {
+            notes.about(
+                &self.path(),
+                NoteKind::NotExamined,
+                format_args!("not examined: it is {what}"),
+            );
+        }
+    }
+
     /// The root and the relative path, joined.
     pub fn path(&self) -> PathBuf {
         self.root.join(&self.relative)
@@ -63,10 +99,7 @@ impl Found {
             _ => &[],
         };
         artifacts.iter().map(|Artifact { path, target, .. }| {
-            (
-                Self { root: self.root.clone(), relative: path.clone(), kind: Kind::Opaque },
-                &**target,
-            )
+            (Self::new(self.root.clone(), path.clone(), Kind::Opaque), &**target)
         })
     }
 }

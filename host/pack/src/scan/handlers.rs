@@ -11,9 +11,9 @@ use super::walk::walk;
 use crate::targets::TargetId;
 
 /// A target as file names spell it.
-const ARCH: &str = r"gfx\d+[a-z]*(?:(?:-\d+)?-generic|-strict)?(?:-xnack[+-])?";
+const ARCH: &str = r"gfx\d+[a-z]*(?:(?:-\d+)?-generic|-strict)?(?:[-:](?:sramecc|xnack)[+-])*";
 /// MIOpen appends a count of compute units, so only a list tells where the processor ends.
-const MIOPEN_ARCH: &str = "gfx(?:900|906|908|90a|940|941|942|950|1010|1030|1100|1101|1102|1150|1151\
+const MIOPEN_ARCH: &str = "gfx(?:803|900|906|908|90a|940|941|942|950|1010|1030|1031|1100|1101|1102|1103|1150|1151\
     |1200|1201|1250-strict|1250)";
 
 macro_rules! regex {
@@ -55,8 +55,15 @@ fn captured(regex: &Regex, text: &str) -> Option<String> {
     Some(regex.captures(text)?.iter().flatten().last()?.as_str().to_owned())
 }
 
+/// Whether a path leads through `NAME/library`, or `NAME/VERSION/library` as Debian installs it.
+fn in_library(path: &str, name: &str) -> bool {
+    path.match_indices(name)
+        .any(|(start, _)| regex!(r"^(?:/\d[^/]*)?/library").is_match(&path[start + name.len()..]))
+}
+
 fn tensile(path: &str, name: &str) -> Option<String> {
-    let is_kernel_file = [".co", ".hsaco", ".dat"].iter().any(|ending| name.ends_with(ending));
+    let is_kernel_file =
+        [".co", ".hsaco", ".dat", ".dat.zlib"].iter().any(|ending| name.ends_with(ending));
     let in_name = is_kernel_file.then(|| captured(regex!("{ARCH}"), name)).flatten();
     in_name.or_else(|| captured(regex!("/library/({ARCH})/"), path))
 }
@@ -66,15 +73,15 @@ fn tensile_lite(path: &str, name: &str) -> Option<String> {
 }
 
 fn rocblas(path: &str, name: &str) -> Option<String> {
-    path.contains("rocblas/library").then(|| tensile(path, name))?
+    in_library(path, "rocblas").then(|| tensile(path, name))?
 }
 
 fn hipblaslt(path: &str, name: &str) -> Option<String> {
-    path.contains("hipblaslt/library").then(|| tensile_lite(path, name))?
+    in_library(path, "hipblaslt").then(|| tensile_lite(path, name))?
 }
 
 fn hipsparselt(path: &str, name: &str) -> Option<String> {
-    path.contains("hipsparselt/library").then(|| tensile_lite(path, name))?
+    in_library(path, "hipsparselt").then(|| tensile_lite(path, name))?
 }
 
 fn aotriton(path: &str, _: &str) -> Option<String> {
@@ -88,13 +95,20 @@ fn aotriton(path: &str, _: &str) -> Option<String> {
 }
 
 fn miopen(path: &str, name: &str) -> Option<String> {
-    let library = || captured(regex!(r"^(?:lib)?MIOpenCK\w+_({ARCH})\.(?:so|dll)"), name);
-    let has_ending =
-        || [".kdb", ".model", ".db.txt", ".fdb.txt"].iter().any(|ending| name.ends_with(ending));
-    name.contains("MIOpenCK").then(library).flatten().or_else(|| {
-        (path.contains("miopen/db") && has_ending())
-            .then(|| captured(regex!("{MIOPEN_ARCH}"), name))?
-    })
+    if name.contains("MIOpenCK")
+        && let Some(target) = captured(regex!(r"^(?:lib)?MIOpenCK\w+_({ARCH})\.(?:so|dll)"), name)
+    {
+        return Some(target);
+    }
+    let has_ending = [".kdb", ".model", ".db.txt", ".fdb.txt", ".db"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    // On Windows they lie in `bin`, where only their whole name tells them from other files.
+    let is_in_bin = || {
+        regex!(r"(?:^|/)bin/{MIOPEN_ARCH}[0-9a-f_]*(?:\.(?:HIP|OpenCL)\.fdb\.txt|\.db|\.db\.txt|\.kdb|[^/]*\.k?tn\.model)$").is_match(path)
+    };
+    (has_ending && (path.contains("miopen/db") || is_in_bin()))
+        .then(|| captured(regex!("{MIOPEN_ARCH}"), name))?
 }
 
 fn composable_kernel(_: &str, name: &str) -> Option<String> {
@@ -149,7 +163,12 @@ impl Handler {
 
     /// The folder of the database that one of its files is in.
     pub(crate) fn folder_of(&self, file: &Path) -> PathBuf {
-        let is_own = |folder: &&Path| self.folders.iter().any(|own| text_of(folder).ends_with(own));
+        let is_own = |folder: &&Path| {
+            self.folders.iter().any(|own| {
+                text_of(folder).ends_with(own)
+                    || (own.ends_with("/library") && folder.ends_with("library"))
+            })
+        };
         file.ancestors().find(is_own).or(file.parent()).unwrap_or(file).to_owned()
     }
 

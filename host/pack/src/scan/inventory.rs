@@ -1,61 +1,111 @@
 //! The files of a tree, with the bytes that each target takes in them.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::{Progress, Result};
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Progress, Result};
+use kpack_core::code_object::CodeObject;
 use kpack_load::Archive;
 
-use super::found::{Found, Kind};
+use super::found::{Form, Found, Kind};
+use super::handlers::database_of;
 use super::scanner::Scanner;
+use crate::note::Notes;
 use crate::targets::TargetId;
 
 /// A file or link.
 pub(crate) struct Stock<'a> {
-    pub relative: &'a Path,
-    pub path: PathBuf,
-    /// For a file of a database, the database.
-    pub kind: &'a Kind,
-    /// By label: stored bytes in an archive or a database, and decoded bytes in a bundle.
+    pub found: &'a Found,
+    /// The name of the database that it belongs to.
+    pub database: Option<&'a str>,
+    /// By label: stored bytes in an archive or a database, and decoded bytes in other files.
     pub targets: BTreeMap<String, u64>,
 }
 
+/// Visits everything but folders. What could not be examined gets a note.
 pub(crate) fn visit(
     tree: &Path,
     threads: usize,
     progress: &Progress,
+    notes: &mut Notes,
     mut visit: impl FnMut(Stock<'_>) -> Result<()>,
 ) -> Result<()> {
-    Scanner::new().threads(threads).scan(tree, |found| {
+    let real_tree = tree.is_dir().then(|| real_path(tree));
+    let of_database = |file: &Found, label: &str| {
+        Ok::<_, Error>(
+            [(
+                TargetId::of_label(label).to_string(),
+                file.path().metadata().in_file(file.path())?.len(),
+            )]
+            .into(),
+        )
+    };
+    Scanner::new().thorough().threads(threads).scan(tree, |mut found| {
         progress.check()?;
-        let kind = &found.kind;
-        for (file, target) in found.database_files() {
-            let targets =
-                [(TargetId::of_label(target).to_string(), Input::open(&file.path())?.len())].into();
-            visit(Stock { relative: &file.relative, path: file.path(), kind, targets })?;
+        match &found.kind {
+            Kind::Directory => return Ok(()),
+            Kind::Database(database) => {
+                return found.database_files().try_for_each(|(file, label)| {
+                    visit(Stock {
+                        targets: of_database(&file, label)?,
+                        found: &file,
+                        database: Some(&database.name),
+                    })
+                });
+            }
+            Kind::Symlink(_) | Kind::Special => {}
+            // The tree may itself be, or lie in, a database's folder.
+            _ => {
+                if let Some((handler, label)) = real_tree
+                    .as_ref()
+                    .and_then(|tree| database_of(&tree.join(&found.relative), false))
+                {
+                    return visit(Stock {
+                        targets: of_database(&found, &label)?,
+                        found: &found,
+                        database: Some(handler.name()),
+                    });
+                }
+            }
         }
-        if matches!(kind, Kind::Directory | Kind::Database(_)) {
-            return Ok(());
-        }
-        visit(Stock {
-            relative: &found.relative,
-            path: found.path(),
-            kind,
-            targets: costs(&found)?,
-        })
+        let targets = costs(&mut found)?;
+        found.note_if_unexamined(notes);
+        visit(Stock { found: &found, database: None, targets })
     })
 }
 
-pub(crate) fn costs(found: &Found) -> Result<BTreeMap<String, u64>> {
+/// The target of a code object that is a file of its own. One that cannot be read is marked so.
+pub(crate) fn target_of_code_object(found: &mut Found) -> Result<Option<String>> {
+    let input = Input::open(&found.path())?;
+    let bytes = input.read_start(kpack_core::limits::OBJECT_BYTES)?;
+    let identity = CodeObject::parse(&bytes)
+        .ok()
+        .map(|code| code.identity())
+        .filter(|identity| identity.processor().is_some());
+    if identity.is_none() {
+        found.form = Form::Unexamined(
+            "a code object that is damaged, not linked, or of an unknown version or GPU",
+        );
+    }
+    Ok(identity.map(|identity| identity.to_string()))
+}
+
+fn costs(found: &mut Found) -> Result<BTreeMap<String, u64>> {
     let mut costs = BTreeMap::<String, u64>::new();
     let mut add = |target: &str, bytes: u64| {
         let cost = costs.entry(target.to_owned()).or_default();
         *cost = cost.saturating_add(bytes);
     };
     match found.kind {
-        Kind::Bundled | Kind::Bundle => {
+        _ if found.form == Form::CodeObject => {
+            if let Some(target) = target_of_code_object(found)? {
+                add(&target, found.path().metadata().in_file(found.path())?.len());
+            }
+        }
+        _ if found.has_bundles() => {
             for bundle in kpack_binary::read_bundles(&Arc::new(Input::open(&found.path())?))? {
                 bundle.code().for_each(|(target, payload)| add(target, payload.size()));
             }

@@ -10,6 +10,7 @@ mod scanner;
 pub(crate) mod walk;
 
 pub use database::{Artifact, Database, Recognizer};
+pub(crate) use found::Form;
 pub use found::{Found, Kind};
 pub use handlers::Handler;
 pub use scanner::Scanner;

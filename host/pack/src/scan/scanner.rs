@@ -9,7 +9,7 @@ use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Result, parallel};
 
 use super::database::{Database, Recognizer};
-use super::found::{Found, Kind};
+use super::found::{Form, Found, Kind};
 use super::handlers::Handler;
 use super::walk::walk;
 
@@ -35,6 +35,7 @@ const BATCH: usize = 128;
 #[derive(Debug)]
 pub struct Scanner {
     threads: usize,
+    is_thorough: bool,
     recognizers: Vec<Box<dyn Recognizer>>,
 }
 
@@ -58,7 +59,10 @@ impl Scanner {
 
     /// A scanner that knows only these of the built-in databases, tried in this order.
     pub fn with_handlers(handlers: impl IntoIterator<Item = Handler>) -> Self {
-        handlers.into_iter().fold(Self { threads: 0, recognizers: Vec::new() }, Self::recognizer)
+        handlers.into_iter().fold(
+            Self { threads: 0, is_thorough: false, recognizers: Vec::new() },
+            Self::recognizer,
+        )
     }
 
     /// Adds a recognizer, to be tried after the others.
@@ -73,6 +77,11 @@ impl Scanner {
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
         self
+    }
+
+    /// Also reads each binary that has no bundles, to find code objects that it holds as data.
+    pub(crate) fn thorough(self) -> Self {
+        Self { is_thorough: true, ..self }
     }
 
     /// Scans a folder or one file. `visit` runs on the calling thread, and its error ends the
@@ -98,6 +107,7 @@ impl Scanner {
             let only = (path.file_name().unwrap_or_default().into(), file_type);
             (path.parent().unwrap_or(path).into(), Box::new(std::iter::once(Ok(only))))
         };
+        let is_thorough = self.is_thorough;
         let mut claimed = HashSet::new();
         let batches = std::iter::from_fn({
             let root = &root;
@@ -120,7 +130,10 @@ impl Scanner {
             if file_type.is_dir() { self.threads } else { 1 },
             batches,
             |(), batch| {
-                batch.into_iter().map(|listed| classify(&root, listed?)).collect::<Vec<_>>()
+                batch
+                    .into_iter()
+                    .map(|listed| classify(&root, listed?, is_thorough))
+                    .collect::<Vec<_>>()
             },
             |batch| batch.into_iter().try_for_each(&mut visit),
         )
@@ -170,33 +183,40 @@ impl Scanner {
     }
 }
 
-fn classify(root: &Arc<Path>, listed: Listed) -> Result<Found> {
+fn classify(root: &Arc<Path>, listed: Listed, is_thorough: bool) -> Result<Found> {
     let (relative, file_type) = match listed {
         Listed::Unknown(relative, file_type) => (relative, file_type),
         Listed::Database(relative, database) => {
-            return Ok(Found { root: root.clone(), relative, kind: Kind::Database(database) });
+            return Ok(Found::new(root.clone(), relative, Kind::Database(database)));
         }
     };
     let path = root.join(&relative);
-    let kind = if file_type.is_dir() {
-        Kind::Directory
+    let mut found = Found::new(root.clone(), relative, Kind::Special);
+    if file_type.is_dir() {
+        found.kind = Kind::Directory;
     } else if file_type.is_symlink() {
-        Kind::Symlink(fs::read_link(&path).in_file(&path)?)
+        found.kind = Kind::Symlink(fs::read_link(&path).in_file(&path)?);
     } else if file_type.is_file() {
-        classify_file(&Input::open(&path)?)?
-    } else {
-        Kind::Special
-    };
-    Ok(Found { root: root.clone(), relative, kind })
+        (found.kind, found.form) = classify_file(&Input::open(&path)?, is_thorough)?;
+    }
+    Ok(found)
 }
 
-pub(crate) fn classify_file(input: &Input) -> Result<Kind> {
+pub(crate) fn classify_file(input: &Input, is_thorough: bool) -> Result<(Kind, Form)> {
     use kpack_binary::FileType;
-    Ok(match FileType::of(input)? {
-        FileType::Fat(_) => Kind::Bundled,
-        FileType::Split(_) => Kind::Split,
-        FileType::Archive => Kind::Archive,
-        FileType::Bundle => Kind::Bundle,
-        FileType::CodeObject | FileType::Other => Kind::Opaque,
-    })
+    let form = match FileType::of(input)? {
+        FileType::Fat(_) => return Ok((Kind::Bundled, Form::NoCode)),
+        FileType::Split(_) => return Ok((Kind::Split, Form::NoCode)),
+        FileType::Archive => return Ok((Kind::Archive, Form::NoCode)),
+        FileType::Bundle => return Ok((Kind::Bundle, Form::NoCode)),
+        FileType::CodeObject => Form::CodeObject,
+        FileType::Object => Form::Object,
+        FileType::StaticLibrary => Form::StaticLibrary,
+        FileType::Unexamined(what) => Form::Unexamined(what),
+        FileType::OtherBinary if is_thorough && kpack_binary::embeds_code_object(input)? => {
+            Form::Unexamined("a binary that holds a code object as plain data")
+        }
+        FileType::OtherBinary | FileType::Other => Form::NoCode,
+    };
+    Ok((Kind::Opaque, form))
 }

@@ -209,14 +209,25 @@ fn plan_rewrite(
     settings: &Settings,
 ) -> Result<Rewrite> {
     let Placement { kernel_name, search_paths, fallback, shim_path } = placement;
-    let stamps = Vec::from_iter(stamps.iter().map(|(target, &stamp)| (target, stamp)));
-    let mut markers = vec![encode_stamped(kernel_name, search_paths, &stamps)];
-    if let Some(fallback) = fallback.as_ref().filter(|fallback| !search_paths.contains(fallback)) {
-        let with_fallback = [&search_paths[..], std::slice::from_ref(fallback)].concat();
-        markers.insert(0, encode_stamped(kernel_name, &with_fallback, &stamps));
+    let mut stamps = Vec::from_iter(stamps.iter().map(|(target, &stamp)| (target, stamp)));
+    let mut paths = search_paths.clone();
+    paths.extend(fallback.clone().filter(|fallback| !search_paths.contains(fallback)));
+    let fits = |paths: &[String], stamps: &[(&String, Stamp)]| {
+        encode_stamped(kernel_name, paths, stamps).len() as u64 <= fat.marker_room()
+    };
+    let mut notes = Vec::new();
+    if !fits(&paths, &stamps) && paths.len() > search_paths.len() {
+        paths.pop();
+        notes.push("second search path dropped, so that the marker fits".to_owned());
+    }
+    if !fits(&paths, &stamps) && !stamps.is_empty() {
+        stamps.clear();
+        notes.push("it has no stamps, so that the marker fits".to_owned());
     }
     let starts: Vec<_> = bundles.iter().map(|bundle| bundle.range.start).collect();
-    let split = fat.plan_split(input, &starts, &markers, settings.options.drop_signature)?;
+    let marker = encode_stamped(kernel_name, &paths, &stamps);
+    let mut split = fat.plan_split(input, &starts, &marker, settings.options.drop_signature)?;
+    split.notes.extend(notes);
     let Some(shim) = &settings.shim else { return Ok(split) };
     let attached = kpack_binary::plan_attach(&split.preview(input), shim, shim_path)?;
     Ok(split.then(attached))

@@ -16,6 +16,9 @@ use crate::writer::WriteOptions;
 pub struct SplitOptions {
     /// What archive names start with. The default is the input's file name.
     pub group: Option<String>,
+    /// The folder for the archives, from the root of the output. The default is `.kpack`. Only
+    /// [`split`](crate::split) uses it.
+    pub archive_dir: Option<PathBuf>,
     /// Keep only code that these GPUs could load. Empty keeps all.
     pub targets: Vec<String>,
     /// How objects are stored.

@@ -46,7 +46,7 @@ pub(crate) fn scan(
                 NoteKind::Unchanged,
                 format_args!("copied whole, because {}", error.cause()),
             );
-            Ok(Found { root: root.into(), relative: relative.to_owned(), kind: Kind::Opaque })
+            Ok(Found::new(root.into(), relative.to_owned(), Kind::Opaque))
         })?);
         Ok::<_, Error>(())
     })?;
@@ -120,9 +120,10 @@ impl HostTree {
             for copy in shim_copies.iter().filter(|_| settings.shim.is_some()) {
                 *self.shims.entry(mount.output.join(copy)).or_default() |= binary.readers;
             }
+            let folder = Path::new(&layout.search_path).parent().unwrap_or(ARCHIVE_FOLDER.as_ref());
             let beside =
-                all_names.iter().map(|name| mount.output.join(name).with_file_name(ARCHIVE_FOLDER));
-            self.archive_folders.extend(beside.chain([mount.output.join(ARCHIVE_FOLDER)]));
+                all_names.iter().map(|name| mount.output.join(name).with_file_name(folder));
+            self.archive_folders.extend(beside.chain([mount.output.join(folder)]));
             positions
                 .extend(names.iter().map(|found| (found.relative.clone(), first + planned.len())));
             planned.push(binary);

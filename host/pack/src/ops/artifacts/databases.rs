@@ -17,11 +17,7 @@ impl DatabaseFiles {
     /// `root` is the folder of the file's prefix in the new artifact.
     pub fn add(&mut self, file: Found, root: &Path) {
         for folder in file.relative.ancestors().skip(1) {
-            let found = Found {
-                root: file.root.clone(),
-                relative: folder.to_owned(),
-                kind: Kind::Directory,
-            };
+            let found = Found::new(file.root.clone(), folder.to_owned(), Kind::Directory);
             self.0.entry(root.join(folder)).or_insert(found);
         }
         self.0.insert(root.join(&file.relative), file);

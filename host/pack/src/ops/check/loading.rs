@@ -10,6 +10,7 @@ use kpack_binary::shim::is_from_shim;
 use kpack_binary::{Linkage, SplitBinary, read_split_binary};
 use kpack_core::stamp::Stamp;
 use kpack_core::target::Target;
+use kpack_load::loader::ResolvedStep;
 use kpack_load::loader::paths::SearchPaths;
 use kpack_load::{Loader, LoaderOptions};
 
@@ -110,14 +111,14 @@ impl Installed {
             Err(error) => return Outcome::Failed(error),
         };
         let real_paths: Vec<_> =
-            resolution.steps.iter().map(|(_, path, _)| real_path(path)).collect();
+            resolution.steps.iter().map(|step| real_path(&step.path)).collect();
         let mut missing = Vec::new();
         let mut unstamped = Vec::new();
         for &index in BTreeSet::from_iter(&self.binary.indices) {
             let key = Key { name: &self.kernel_name, index }.to_string();
             let mut steps = resolution.steps.iter().zip(&real_paths);
-            let Some(((target, _, catalog), archive)) =
-                steps.find(|((target, _, catalog), _)| catalog.index.find(&key, target).is_some())
+            let Some((ResolvedStep { target, catalog, .. }, archive)) =
+                steps.find(|(step, _)| step.catalog.index.find(&key, &step.target).is_some())
             else {
                 missing.push(key);
                 continue;
@@ -142,10 +143,10 @@ impl Installed {
             let mut stamped = resolution
                 .steps
                 .iter()
-                .filter(|(target, ..)| self.stamps.contains_key(target))
+                .filter(|step| self.stamps.contains_key(&step.target))
                 .peekable();
             let as_built = stamped.peek().is_some()
-                && stamped.all(|(target, _, catalog)| {
+                && stamped.all(|ResolvedStep { target, catalog, .. }| {
                     self.stamp_in(&catalog.index, target) == self.stamps[target]
                 });
             Outcome::MissingKeys { keys: missing, as_built, tried }

@@ -140,9 +140,9 @@ pub struct CheckReport {
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
-    /// How many fat binaries were checked.
+    /// How many fat binaries, static libraries and object files were checked.
     pub fat_binaries: usize,
-    /// How many kernel databases and folders of loose bundles were checked.
+    /// How many kernel databases and folders of loose code were checked.
     pub databases: usize,
 }
 

@@ -14,6 +14,7 @@ use super::{runtime, unsplit};
 use crate::names::ARCHIVE_FOLDER;
 use crate::note::{NoteKind, comma_separated};
 use crate::targets::{Selection, TargetId, TargetKind};
+use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`check`].
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,10 @@ pub struct CheckOptions {
 /// example. What is wrong with the files is in the report; an error means that the check could
 /// not be made.
 pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
+    if let Some(wheel) = Unpacked::of(path, &options.progress)? {
+        let report = check(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
+        return Ok(with_names_of_members(report, &wheel));
+    }
     let gpus = gpus_of(&options.targets);
     let mut report = CheckReport::default();
     let mut survey = Survey::of(path, options.threads, &options.progress, &mut report)?;
@@ -44,7 +49,7 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
     report.problems.splice(after_survey..after_survey, ruined_binaries(path, &survey, &archives)?);
     binaries.check(&gpus, &archives, &options.progress, &mut report)?;
     let fat = unsplit::read_fat(&survey.fat, &mut report)?;
-    unsplit::check(&fat, &survey, &gpus, &mut report)?;
+    unsplit::check(path, &fat, &survey, &gpus, &mut report)?;
     if survey.split.is_empty() && !survey.archives.is_empty() {
         check_lone_archives(path, &gpus, &archives, &mut report);
     }
@@ -55,6 +60,20 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
     allow(&options.allow, &mut report);
     report.ok = report.problems.is_empty();
     Ok(report)
+}
+
+fn with_names_of_members(mut report: CheckReport, wheel: &Unpacked) -> CheckReport {
+    report.binaries.iter_mut().for_each(|binary| binary.path = wheel.name_of(&binary.path));
+    for problem in &mut report.problems {
+        problem.path = wheel.name_of(&problem.path);
+        problem
+            .tried
+            .iter_mut()
+            .chain([&mut problem.message, &mut problem.hint])
+            .for_each(|text| wheel.rename_in_text(text));
+    }
+    wheel.rename_in_notes(&mut report.notes);
+    report
 }
 
 /// A family stands for each of its GPUs.

@@ -11,7 +11,8 @@ use super::report::{Cause, CheckReport, Problem};
 use crate::hip_runtime::HipRuntime;
 use crate::note::NoteKind;
 use crate::scan::handlers::database_of;
-use crate::scan::{Found, Kind, Scanner, classify_file};
+use crate::scan::inventory::target_of_code_object;
+use crate::scan::{Form, Found, Kind, Scanner, classify_file};
 use crate::targets::TargetId;
 
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub(super) struct Survey {
     pub split: Vec<PathBuf>,
     pub fat: Vec<PathBuf>,
     pub loose_bundles: Vec<PathBuf>,
+    /// Each loose code object, with its target.
+    pub loose_objects: Vec<(PathBuf, String)>,
     /// By their real paths.
     pub archives: BTreeSet<PathBuf>,
     /// The targets that each database has files for, by its folder and name.
@@ -40,9 +43,9 @@ impl Survey {
     ) -> Result<Self> {
         let mut survey = Self::default();
         let real_tree = path.is_dir().then(|| real_path(path));
-        Scanner::with_handlers([]).threads(threads).scan_all(path, |found| {
+        Scanner::with_handlers([]).thorough().threads(threads).scan_all(path, |found| {
             progress.check()?;
-            match found.and_then(|found| survey.add(&found, real_tree.as_deref(), report)) {
+            match found.and_then(|found| survey.add(found, real_tree.as_deref(), report)) {
                 Ok(()) => Ok(()),
                 Err(error) => report.damaged(path, error),
             }
@@ -53,7 +56,7 @@ impl Survey {
     /// `real_tree` is `None` if the file itself was named.
     fn add(
         &mut self,
-        found: &Found,
+        mut found: Found,
         real_tree: Option<&Path>,
         report: &mut CheckReport,
     ) -> Result<()> {
@@ -75,36 +78,47 @@ impl Survey {
                 .or_default()
                 .insert(TargetId::of_label(&label));
         }
-        let kind = match (&found.kind, real_tree) {
-            (Kind::Symlink(_), Some(tree)) => self.follow(&path, tree, report)?,
-            (kind, _) => Some(kind.clone()),
-        };
-        let is_named = real_tree.is_none();
-        match kind {
-            Some(Kind::Archive) => {
-                self.archives.insert(real_path(&path));
-            }
-            Some(Kind::Opaque)
-                if path.extension().is_some_and(|extension| extension == "kpack") =>
+        if let (Kind::Symlink(_), Some(tree)) = (&found.kind, real_tree)
+            && let Some(behind) = self.follow(&path, tree, report)?
+        {
+            (found.kind, found.form) = behind;
+        }
+        if !is_in_database {
+            if found.form == Form::CodeObject
+                && let Some(target) = target_of_code_object(&mut found)?
             {
+                self.loose_objects.push((path.clone(), target));
+            }
+            found.note_if_unexamined(&mut report.notes);
+        }
+        let is_named = real_tree.is_none();
+        match found.kind {
+            _ if matches!(found.form, Form::Object | Form::StaticLibrary) && !is_in_database => {
+                self.fat.push(path)
+            }
+            _ if found.form != Form::NoCode && is_named => {}
+            Kind::Archive => {
                 self.archives.insert(real_path(&path));
             }
-            Some(Kind::Split) => {
+            Kind::Opaque if path.extension().is_some_and(|extension| extension == "kpack") => {
+                self.archives.insert(real_path(&path));
+            }
+            Kind::Split => {
                 verify_structure(&path, report)?;
                 self.split.push(path);
             }
-            Some(Kind::Bundled) => {
+            Kind::Bundled => {
                 verify_structure(&path, report)?;
                 if !is_in_database {
                     self.fat.push(path);
                 }
             }
-            Some(Kind::Bundle) if !is_in_database => self.loose_bundles.push(path),
-            Some(Kind::Opaque) if !is_named => {
+            Kind::Bundle if !is_in_database => self.loose_bundles.push(path),
+            Kind::Opaque if !is_named => {
                 self.plain_files.insert(found.relative.clone());
             }
-            Some(Kind::Opaque) if verify_structure(&path, report)? => {}
-            Some(Kind::Opaque | Kind::Special) if is_named => {
+            Kind::Opaque if verify_structure(&path, report)? => {}
+            Kind::Opaque | Kind::Special if is_named => {
                 let hint =
                     "name one of those or a folder; if it was one, install its package again";
                 report.problems.push(Problem::new(
@@ -125,7 +139,7 @@ impl Survey {
         link: &Path,
         tree: &Path,
         report: &mut CheckReport,
-    ) -> Result<Option<Kind>> {
+    ) -> Result<Option<(Kind, Form)>> {
         let real = real_path(link);
         let names = self.links.entry(real.clone()).or_default();
         names.push(link.to_owned());
@@ -139,7 +153,7 @@ impl Survey {
                 "it leads to a folder outside the tree, which was not examined",
             );
         }
-        link.is_file().then(|| classify_file(&Input::open(link)?)).transpose()
+        link.is_file().then(|| classify_file(&Input::open(link)?, true)).transpose()
     }
 }
 

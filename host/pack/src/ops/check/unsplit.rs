@@ -47,7 +47,20 @@ pub(super) fn hip_takes(label: &str, gpu: &TargetId) -> bool {
     code.serves(gpu) && (code.processor() == gpu.processor() || hip_has_generic())
 }
 
+/// The folder of a loose file, or the one above folders that are named after GPUs.
+fn collection_of<'a>(file: &'a Path, tree: &Path) -> &'a Path {
+    let inside =
+        file.ancestors().skip(1).take_while(|folder| folder.starts_with(tree) && *folder != tree);
+    let for_one_gpu = inside
+        .filter(|folder| {
+            folder.file_name().is_some_and(|name| name.to_string_lossy().contains("gfx"))
+        })
+        .last();
+    if file == tree { file } else { for_one_gpu.unwrap_or(file).parent().unwrap_or(file) }
+}
+
 pub(super) fn check(
+    tree: &Path,
     fat: &[FatFile],
     survey: &Survey,
     gpus: &[TargetId],
@@ -63,18 +76,17 @@ pub(super) fn check(
     for ((folder, name), present) in &survey.databases {
         check_database(folder, name, present, gpus, report);
     }
-    // A program picks among loose bundles by name, so a folder of them counts as one database.
-    let mut folders = BTreeMap::<_, BTreeSet<_>>::new();
+    // A program picks among loose files by name, so a folder of them counts as one database.
+    let mut loose = survey.loose_objects.clone();
     for file in read_fat(&survey.loose_bundles, report)? {
-        let folder =
-            file.path.parent().filter(|_| survey.loose_bundles.len() > 1).unwrap_or(&file.path);
-        folders
-            .entry(folder.to_owned())
-            .or_default()
-            .extend(file.labels().into_iter().map(TargetId::of_label));
+        loose.extend(file.labels().into_iter().map(|label| (file.path.clone(), label.to_owned())));
+    }
+    let mut folders = BTreeMap::<_, BTreeSet<_>>::new();
+    for (file, label) in &loose {
+        folders.entry(collection_of(file, tree)).or_default().insert(TargetId::of_label(label));
     }
     for (folder, present) in &folders {
-        check_database(folder, "offload bundle", present, gpus, report);
+        check_database(folder, "GPU code", present, gpus, report);
     }
     Ok(())
 }

@@ -9,13 +9,14 @@ use kpack_core::archive::Scheme;
 
 use super::devices::{Device, Packages};
 use super::metadata::Identity;
-use super::options::{WheelFormat, WheelOptions};
-use super::sink::{NewFile, Sink, Staged};
-use super::source::{Member, PLAIN_MODE, Source, copy};
+use super::options::WheelOptions;
 use super::survey::Role;
 use crate::any_hip::SHIM_MODE;
 use crate::guard::{Content, Guard, check_apart};
 use crate::splitting::packing::Packing;
+use crate::wheel_file::sink::WheelFormat;
+use crate::wheel_file::sink::{NewFile, Sink, Staged};
+use crate::wheel_file::source::{Member, PLAIN_MODE, Source, copy};
 
 /// The files of `.dist-info` that are written anew, or that sign what no longer holds.
 const REPLACED: [&str; 4] = ["METADATA", "RECORD", "RECORD.jws", "RECORD.p7s"];

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kpack_base::{Error, InFile, Result};
 
-use super::source::Source;
+use crate::wheel_file::source::Source;
 
 /// METADATA or WHEEL: header lines, and then perhaps a description.
 pub(super) struct Headers {

@@ -4,11 +4,10 @@ mod devices;
 mod layout;
 mod metadata;
 mod options;
-mod record;
-mod sink;
-mod source;
 mod split;
 mod survey;
 
-pub use options::{WheelFormat, WheelOptions};
+pub use options::WheelOptions;
+
+pub use crate::wheel_file::sink::WheelFormat;
 pub use split::{WheelReport, plan_split_wheel, split_wheel};

@@ -8,20 +8,10 @@ use kpack_core::search::TARGET_PLACEHOLDER;
 use super::metadata::is_package_name;
 use crate::scan::Handler;
 use crate::splitting::SplitOptions;
+use crate::wheel_file::sink::WheelFormat;
 
 /// The databases that PyTorch's wheels carry.
 const TORCH_DATABASES: [&str; 5] = ["rocblas", "hipblaslt", "hipsparselt", "aotriton", "miopen"];
-
-/// What to write for each package.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WheelFormat {
-    /// A `.whl` file.
-    #[default]
-    Wheel,
-    /// A folder with what that file would hold.
-    Directory,
-}
 
 /// How to split a wheel.
 #[derive(Clone, Debug)]

@@ -12,7 +12,6 @@ use super::devices::Device;
 use super::layout::{DevicePayload, WheelLayout};
 use super::metadata::Identity;
 use super::options::WheelOptions;
-use super::source::Source;
 use super::survey::{self, Reason, Role};
 use crate::guard::{Guard, check_apart};
 use crate::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
@@ -21,6 +20,7 @@ use crate::plan::Plan;
 use crate::splitting::binary::{Placement, PlannedBinary};
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::{Settings, SplitReport};
+use crate::wheel_file::source::Source;
 use crate::{any_hip, json};
 
 /// What [`split_wheel`] did.

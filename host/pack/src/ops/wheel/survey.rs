@@ -10,10 +10,10 @@ use kpack_binary::FileType;
 
 use super::devices::Device;
 use super::options::WheelOptions;
-use super::record::Fingerprint;
-use super::source::{Member, Source, copy};
 use crate::splitting::Settings;
 use crate::splitting::binary::may_pass_over;
+use crate::wheel_file::record::Fingerprint;
+use crate::wheel_file::source::{Member, Source, copy};
 
 pub(super) enum Role {
     Folder,

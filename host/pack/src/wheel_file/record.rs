@@ -8,7 +8,7 @@ use kpack_base::{Progress, Result};
 use sha2::{Digest, Sha256};
 
 /// What follows a file's name in its line.
-pub(super) struct Fingerprint(String);
+pub(crate) struct Fingerprint(pub String);
 
 impl Fingerprint {
     /// Of what `content` writes, which goes on to `to`.
@@ -48,7 +48,7 @@ impl Write for Hashing<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Record(String);
+pub(crate) struct Record(String);
 
 impl Record {
     pub fn add(&mut self, name: &str, fingerprint: &Fingerprint) {
@@ -61,7 +61,7 @@ impl Record {
     }
 }
 
-fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     if name.contains([',', '"', '\r', '\n']) {
         format!("\"{}\"", name.replace('"', "\"\""))
     } else {

@@ -9,15 +9,25 @@ use kpack_base::{Error, InFile, Progress, Result};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
-use super::options::WheelFormat;
 use super::record::{Fingerprint, Record};
 use super::source::{Member, PLAIN_MODE, Source, zip_error};
 
 /// From here on a member gets 64-bit sizes. Deflate can grow data a little, hence the margin.
 const LARGE_MEMBER: u64 = 0xf000_0000;
 
+/// What to write for each package.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WheelFormat {
+    /// A `.whl` file.
+    #[default]
+    Wheel,
+    /// A folder with what that file would hold.
+    Directory,
+}
+
 /// A new file's place and form.
-pub(super) struct NewFile<'a> {
+pub(crate) struct NewFile<'a> {
     pub name: &'a str,
     pub mode: u32,
     pub size: u64,
@@ -29,7 +39,7 @@ enum Container<'a> {
     Folder(PathBuf),
 }
 
-pub(super) struct Sink<'a> {
+pub(crate) struct Sink<'a> {
     container: Container<'a>,
     dist_info: &'a str,
     record: Record,
@@ -37,7 +47,7 @@ pub(super) struct Sink<'a> {
 }
 
 /// A whole package that does not have its name yet.
-pub(super) enum Staged {
+pub(crate) enum Staged {
     Wheel(Box<Output>),
     Folder(WorkFolder, PathBuf),
 }

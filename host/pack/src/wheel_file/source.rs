@@ -20,10 +20,10 @@ use crate::text_file;
 const BOMB_BYTES: u64 = 1 << 30;
 const BOMB_RATIO: u64 = 200;
 const COPY_BUFFER: u64 = 256 << 10;
-pub(super) const PLAIN_MODE: u32 = 0o644;
+pub(crate) const PLAIN_MODE: u32 = 0o644;
 
 /// A file or an empty folder of the input.
-pub(super) struct Member {
+pub(crate) struct Member {
     /// Its path, with forward slashes. A folder's ends in one.
     pub name: String,
     pub mode: u32,
@@ -38,7 +38,7 @@ impl Member {
     }
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     pub path: PathBuf,
     pub members: Vec<Member>,
     /// `None` for a folder. Each reader takes a clone.
@@ -47,7 +47,7 @@ pub(super) struct Source {
 
 /// A position of its own in a file that threads share.
 #[derive(Clone)]
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     input: Arc<Input>,
     position: u64,
 }
@@ -77,7 +77,7 @@ impl Seek for Cursor {
     }
 }
 
-pub(super) fn zip_error(error: ZipError) -> Error {
+pub(crate) fn zip_error(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => error.into(),
         other => Error::caused_by(ErrorKind::InvalidFormat, other),
@@ -145,7 +145,7 @@ impl Source {
 }
 
 /// Copies to the end in large steps. `size` only chooses the buffer.
-pub(super) fn copy(from: impl Read, size: u64, to: &mut dyn Write) -> Result<()> {
+pub(crate) fn copy(from: impl Read, size: u64, to: &mut dyn Write) -> Result<()> {
     let capacity = size.clamp(8 << 10, COPY_BUFFER) as usize;
     Ok(io::copy(&mut io::BufReader::with_capacity(capacity, from), to).map(drop)?)
 }
@@ -217,12 +217,12 @@ fn list_folder(root: &Path) -> Result<Vec<Member>> {
 }
 
 #[cfg(unix)]
-fn mode_of(metadata: &std::fs::Metadata) -> u32 {
+pub(super) fn mode_of(metadata: &std::fs::Metadata) -> u32 {
     std::os::unix::fs::MetadataExt::mode(metadata) & 0o777
 }
 
 #[cfg(not(unix))]
-fn mode_of(metadata: &std::fs::Metadata) -> u32 {
+pub(super) fn mode_of(metadata: &std::fs::Metadata) -> u32 {
     if metadata.is_dir() { 0o755 } else { PLAIN_MODE }
 }
 

@@ -1,0 +1,124 @@
+//! Static libraries: `ar` archives of object files.
+
+use std::ops::Range;
+
+use kpack_base::input::Input;
+use kpack_base::{Error, Refusal, Result};
+
+use crate::rewrite::{Edits, Piece, Rewrite};
+
+pub(crate) const MAGIC: &[u8] = b"!<arch>\n";
+const HEADER_SIZE: u64 = 60;
+const NAME: Range<usize> = 0..16;
+const SIZE: Range<usize> = 48..58;
+/// Far more than any linker is given.
+const MEMBER_LIMIT: usize = 1 << 20;
+const INDEX_LIMIT: u64 = 1 << 30;
+
+/// One file in a static library.
+#[derive(Debug)]
+pub(crate) struct Member {
+    /// The name field of its header, without the padding.
+    name: Vec<u8>,
+    /// Its bytes, which follow the header.
+    pub range: Range<u64>,
+}
+
+impl Member {
+    fn header(&self) -> u64 {
+        self.range.start - HEADER_SIZE
+    }
+}
+
+pub(crate) fn members(input: &Input) -> Result<Vec<Member>> {
+    let mut members = Vec::new();
+    let mut position = MAGIC.len() as u64;
+    while position < input.len() {
+        let damaged =
+            || Error::malformed(format!("its member at {position:#x} is damaged or cut short"));
+        let start = Some(position + HEADER_SIZE)
+            .filter(|&start| start <= input.len())
+            .ok_or_else(damaged)?;
+        let header = input.read(position..start)?;
+        let size =
+            str::from_utf8(&header[SIZE]).ok().and_then(|size| size.trim_end().parse::<u64>().ok());
+        let end = size
+            .map(|size| start + size)
+            .filter(|&end| end <= input.len() && header.ends_with(b"`\n"))
+            .ok_or_else(damaged)?;
+        if members.len() == MEMBER_LIMIT {
+            return Err(Refusal::PastLimit
+                .because(format!("it is past the limit of {MEMBER_LIMIT} members")));
+        }
+        members.push(Member { name: header[NAME].trim_ascii_end().to_vec(), range: start..end });
+        position = end.next_multiple_of(2);
+    }
+    Ok(members)
+}
+
+/// Gives members new contents, and keeps the index of symbols true. `changes` has each member's
+/// position, ascending, and its pieces.
+pub(crate) fn plan_rewrite(
+    input: &Input,
+    members: &[Member],
+    changes: Vec<(usize, Vec<Piece>)>,
+) -> Result<Rewrite> {
+    let mut edits = Edits::default();
+    let mut changes = changes.into_iter().peekable();
+    let mut new_headers = Vec::new();
+    let mut position = MAGIC.len() as u64;
+    for (number, member) in members.iter().enumerate() {
+        new_headers.push(position);
+        let mut size = member.range.end - member.range.start;
+        if let Some((_, mut pieces)) = changes.next_if(|&(changed, _)| changed == number) {
+            size = pieces.iter().map(Piece::len).sum();
+            pieces.push(Piece::Bytes(vec![b'\n'; size as usize % 2]));
+            edits.overwrite(member.header() + SIZE.start as u64, format!("{size:<10}").as_bytes());
+            edits.replace(
+                member.range.start..member.range.end.next_multiple_of(2).min(input.len()),
+                pieces,
+            );
+        }
+        position += HEADER_SIZE + size.next_multiple_of(2);
+    }
+    for (number, member) in members.iter().enumerate() {
+        let width = match &member.name[..] {
+            b"/" if number == 0 => 4,
+            b"/SYM64/" if number == 0 => 8,
+            name if name == b"/" || name.starts_with(b"__.SYMDEF") || name.starts_with(b"#1/") => {
+                return Err(
+                    Refusal::Unrewritable.because("it is not in GNU's format for static libraries")
+                );
+            }
+            _ => continue,
+        };
+        let moved = |old| {
+            members.binary_search_by_key(&old, Member::header).ok().map(|found| new_headers[found])
+        };
+        edits.overwrite(member.range.start, &moved_index(input, member, width, moved)?);
+    }
+    Ok(Rewrite::new(edits.apply(0..input.len())?, Vec::new()))
+}
+
+/// The index starts with a count, and that many offsets of headers. Each number is big-endian.
+fn moved_index(
+    input: &Input,
+    index: &Member,
+    width: usize,
+    moved: impl Fn(u64) -> Option<u64>,
+) -> Result<Vec<u8>> {
+    let damaged = || Refusal::Unrewritable.because("its index of symbols is damaged; run ranlib");
+    let mut bytes =
+        input.read(index.range.start..index.range.end.min(index.range.start + INDEX_LIMIT))?;
+    let number = |field: &[u8]| field.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let mut fields = bytes.chunks_exact_mut(width);
+    let count = fields.next().map(|field| number(field)).ok_or_else(damaged)?;
+    for _ in 0..count {
+        let field = fields.next().ok_or_else(damaged)?;
+        let offset = moved(number(field))
+            .filter(|offset| width == 8 || offset >> 32 == 0)
+            .ok_or_else(damaged)?;
+        field.copy_from_slice(&offset.to_be_bytes()[8 - width..]);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,224 @@
+//! Finding each object of a split binary in its archives.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Progress, Refusal, Result};
+use kpack_binary::bundle::NewBundle;
+use kpack_binary::{Fetch, read_split_binary};
+use kpack_load::loader::paths::SearchPaths;
+use kpack_load::{Archive, LoaderOptions};
+
+use crate::any_hip;
+use crate::key::Key;
+use crate::names::ARCHIVE_FOLDER;
+use crate::note::{NoteKind, Notes, comma_separated};
+use crate::scan::{Found, Kind};
+use crate::targets::{Selection, TargetId, TargetKind};
+
+/// More bundles than any binary has. It bounds what a damaged wrapper can ask for.
+const BUNDLE_LIMIT: u32 = 1 << 20;
+
+/// One object in an archive.
+struct Source {
+    archive: Archive,
+    key: String,
+    size: u64,
+}
+
+/// The objects of one binary: for each bundle, by target.
+pub(super) struct Joining {
+    bundles: Vec<BTreeMap<String, Source>>,
+}
+
+impl Joining {
+    pub fn targets(&self) -> BTreeSet<&String> {
+        self.bundles.iter().flat_map(BTreeMap::keys).collect()
+    }
+
+    pub fn objects(&self) -> usize {
+        self.bundles.iter().map(BTreeMap::len).sum()
+    }
+
+    pub fn code_bytes(&self) -> u64 {
+        self.bundles.iter().flat_map(BTreeMap::values).map(|source| source.size).sum()
+    }
+
+    pub fn plan(
+        &self,
+        input: &Arc<Input>,
+        compress: Option<u16>,
+        drop_signature: bool,
+        progress: &Progress,
+    ) -> Result<kpack_binary::Rewrite> {
+        let object = |(target, Source { archive, key, size }): (&String, &Source)| {
+            let archive = archive.clone();
+            let key = key.clone();
+            let label = target.clone();
+            let progress = progress.clone();
+            (
+                target.clone(),
+                *size,
+                Fetch(Arc::new(move || {
+                    progress.check().and_then(|()| archive.fetch(&key, &label))
+                })),
+            )
+        };
+        let bundle = |objects: &BTreeMap<_, _>| {
+            NewBundle::of_objects(input, objects.iter().map(object).collect(), compress)
+        };
+        let bundles: Vec<_> =
+            self.bundles.iter().map(bundle).collect::<Result<_>>().in_file(input.path())?;
+        kpack_binary::plan_join(input, &bundles, drop_signature)
+    }
+}
+
+/// The archives that binaries lead to. Many binaries may share one.
+#[derive(Default)]
+pub(super) struct Sources {
+    /// By real path.
+    pub archives: HashMap<PathBuf, Archive>,
+    /// For each of those, the kernel names that have found their code in it.
+    served: HashSet<(PathBuf, String)>,
+}
+
+impl Sources {
+    pub fn gather(
+        &mut self,
+        path: &Path,
+        selection: &Selection,
+        notes: &mut Notes,
+    ) -> Result<Joining> {
+        let binary = read_split_binary(&Input::open(path)?)?;
+        let marker = binary.marker()?;
+        let name = marker.kernel_name();
+        let count = binary.indices.iter().max().map_or(0, |last| last.saturating_add(1));
+        if count > BUNDLE_LIMIT {
+            return Err(Error::malformed(format!(
+                "a wrapper's index is past the limit of {BUNDLE_LIMIT}"
+            ))
+            .in_file(path));
+        }
+        let mut joining = Joining { bundles: (0..count).map(|_| BTreeMap::new()).collect() };
+        let mut installed = BTreeSet::new();
+        let options = LoaderOptions::from_env();
+        for found in SearchPaths::new(&options, &marker, path).installed_archives() {
+            let file = real_path(&found?);
+            if !self.archives.contains_key(&file) && file.exists() {
+                self.archives.insert(file.clone(), Archive::open(&file)?);
+            }
+            let Some(archive) = self.archives.get(&file) else { continue };
+            for target in archive.targets() {
+                let is_other_build = archive
+                    .index()
+                    .stamp(name, target)
+                    .zip(marker.stamp(target))
+                    .is_some_and(|(held, own)| held != own);
+                if is_other_build && options.path.is_empty() {
+                    return Err(Refusal::OtherBuild
+                        .because(format!("its code of {name} for {target} is from another build"))
+                        .in_file(file));
+                }
+                let is_wanted = selection.includes_label(target)
+                    || TargetId::of_label(target).kind() == TargetKind::Spirv;
+                for (objects, index) in joining.bundles.iter_mut().zip(0..) {
+                    let key = Key { name, index }.to_string();
+                    let Some(entry) = archive.index().find(&key, target) else { continue };
+                    installed.insert(target.to_owned());
+                    self.served.insert((file.clone(), name.to_owned()));
+                    if is_wanted && !objects.contains_key(target) {
+                        let size =
+                            entry.size.map_or_else(|| archive.object_size(&key, target), Ok)?;
+                        objects.insert(
+                            target.to_owned(),
+                            Source { archive: archive.clone(), key, size },
+                        );
+                    }
+                }
+            }
+        }
+        let targets = joining.targets();
+        if targets.is_empty() {
+            let cause = if installed.is_empty() {
+                "no archive holds its code; `kpack check` tells why".to_owned()
+            } else {
+                format!("it has no code for {selection}, only for {}", comma_separated(installed))
+            };
+            return Err(Refusal::WouldLoseCode.because(cause).in_file(path));
+        }
+        let absent = marker
+            .stamps()
+            .map(|(target, _)| target)
+            .filter(|target| selection.includes_label(target) && !installed.contains(*target));
+        let absent = comma_separated(absent);
+        if !absent.is_empty() {
+            notes.about(
+                path,
+                NoteKind::NoCode,
+                format_args!("it was also built for {absent}, whose archives are not installed"),
+            );
+        }
+        for wanted in selection
+            .targets()
+            .iter()
+            .filter(|wanted| !targets.iter().any(|label| TargetId::of_label(label).serves(wanted)))
+        {
+            notes.about(path, NoteKind::NoCode, format_args!("there is no code for {wanted}"));
+        }
+        for target in targets.iter().filter(|target| {
+            binary
+                .indices
+                .iter()
+                .any(|&index| !joining.bundles[index as usize].contains_key(**target))
+        }) {
+            notes.about(
+                path,
+                NoteKind::NoCode,
+                format_args!("only some of its bundles have code for {target}"),
+            );
+        }
+        Ok(joining)
+    }
+
+    /// What only the split binaries needed: shims, archives of nobody else's code, and their folders.
+    pub fn used_up(&self, tree: &[Found]) -> HashSet<PathBuf> {
+        let is_used_up = |found: &&Found| {
+            let real = real_path(&found.path());
+            let is_served = |key: &str| {
+                Key::parse(key)
+                    .is_some_and(|key| self.served.contains(&(real.clone(), key.name.to_owned())))
+            };
+            any_hip::is_shim(&found.relative)
+                || self
+                    .archives
+                    .get(&real)
+                    .is_some_and(|archive| archive.keys().into_iter().all(is_served))
+        };
+        let may_be = |found: &&Found| {
+            found.kind == Kind::Archive
+                || matches!(found.kind, Kind::Symlink(_))
+                || any_hip::is_shim(&found.relative)
+        };
+        let mut used_up: HashSet<_> = tree
+            .iter()
+            .filter(may_be)
+            .filter(is_used_up)
+            .map(|found| found.relative.clone())
+            .collect();
+        let occupied: HashSet<_> = tree
+            .iter()
+            .filter(|found| !used_up.contains(&found.relative))
+            .filter_map(|found| found.relative.parent())
+            .collect();
+        let folders = tree.iter().filter(|found| {
+            found.kind == Kind::Directory
+                && found.relative.ends_with(ARCHIVE_FOLDER)
+                && !occupied.contains(&*found.relative)
+        });
+        used_up.extend(Vec::from_iter(folders.map(|found| found.relative.clone())));
+        used_up
+    }
+}

@@ -1,0 +1,167 @@
+//! Mirroring a tree with its binaries joined.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::paths::real_path;
+use kpack_base::{Error, ErrorKind, Progress, Refusal, Result};
+use serde::Serialize;
+
+use super::sources::{Joining, Sources};
+use crate::guard::{Guard, check_apart};
+use crate::json;
+use crate::mirror::{self, Mirror};
+use crate::note::{NoteKind, Notes};
+use crate::plan::Plan;
+use crate::records::Records;
+use crate::scan::{Found, Kind, Scanner};
+use crate::targets::Selection;
+
+/// How to [`join`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct JoinOptions {
+    /// Only the code that these GPUs could load. The default is all that is installed.
+    pub targets: Selection,
+    /// Compress the bundles, with a header of this version: 2 or 3.
+    pub compress: Option<u16>,
+    /// Change a signed Windows binary, and drop its signature.
+    pub drop_signature: bool,
+    /// Hears of the bytes that are done, and can cancel.
+    pub progress: Progress,
+}
+
+/// One binary that is fat again.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JoinedBinary {
+    /// Where it is in the output.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// The targets that it has code for.
+    pub targets: Vec<String>,
+    /// How many code objects it holds.
+    pub objects: usize,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// What [`join`] wrote.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct JoinReport {
+    /// Each binary.
+    pub binaries: Vec<JoinedBinary>,
+    /// What else the user should hear.
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// Mirrors a split binary or a tree into `output`, with each binary fat again and with no shim.
+///
+/// ```
+/// use kpack_host::ops::{join, split};
+///
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// # let (out, fat) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// split(library.as_ref(), out.path(), &Default::default())?;
+/// assert_eq!(join(out.path(), fat.path(), &Default::default())?.binaries[0].objects, 15);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn join(input: &Path, output: &Path, options: &JoinOptions) -> Result<JoinReport> {
+    plan_join(input, output, options)?.run()
+}
+
+/// Plans a [`join`].
+pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<Plan<JoinReport>> {
+    if options.compress.is_some_and(|version| !matches!(version, 2 | 3)) {
+        return Err(Error::new(ErrorKind::InvalidArgument, "the version to compress to is 2 or 3"));
+    }
+    check_apart(input, output)?;
+    let mut tree = Scanner::with_handlers([]).collect(input)?;
+    let mut sources = Sources::default();
+    let mut notes = Notes::default();
+    let mut joinings = HashMap::new();
+    for found in tree.iter().filter(|found| found.kind == Kind::Split) {
+        options.progress.check()?;
+        let joining = sources.gather(&found.path(), &options.targets, &mut notes)?;
+        // Refusals come before the first byte. The bundles that are compressed only get smaller.
+        if options.compress.is_none() {
+            joining.plan(
+                &Arc::new(Input::open(&found.path())?),
+                None,
+                options.drop_signature,
+                &options.progress,
+            )?;
+        }
+        joinings.insert(found.relative.clone(), joining);
+    }
+    if joinings.is_empty() {
+        return Err(Refusal::NothingToDo.because("there is no split binary").in_file(input));
+    }
+    let left_out = sources.used_up(&tree);
+    tree.retain(|found| !left_out.contains(&found.relative));
+
+    let mut guard = Guard::inside(output);
+    guard.reads(input);
+    guard.reads_through_links(&tree);
+    sources.archives.keys().for_each(|archive| guard.reads(archive));
+    for found in &tree {
+        let to = output.join(&found.relative);
+        let plan = |input: &_, joining: &Joining| {
+            joining.plan(input, options.compress, options.drop_signature, &options.progress)
+        };
+        let content = mirror::content_when_rewritten(found, &to, |input| {
+            joinings.get(&found.relative).map(|joining| plan(input, joining)).transpose()
+        })?;
+        guard.writes(to, content);
+    }
+    let input = input.to_owned();
+    let output = output.to_owned();
+    let options = options.clone();
+    guard.approve(move || {
+        mirror::make_root(&input, &output)?;
+        let binaries = write(&tree, &joinings, &output, &options, &mut notes)?;
+        Ok(JoinReport { binaries, notes })
+    })
+}
+
+fn write(
+    tree: &[Found],
+    joinings: &HashMap<PathBuf, Joining>,
+    output: &Path,
+    options: &JoinOptions,
+    notes: &mut Notes,
+) -> Result<Vec<JoinedBinary>> {
+    let mut mirror = Mirror::default();
+    let mut binaries = Vec::new();
+    let total = joinings.values().map(Joining::code_bytes).sum();
+    let mut done = 0;
+    for found in tree {
+        let path = output.join(&found.relative);
+        let Some(joining) = joinings.get(&found.relative) else {
+            options.progress.check()?;
+            mirror.copy(found, &path)?;
+            continue;
+        };
+        let input = Arc::new(Input::open(&found.path())?);
+        let rewrite =
+            joining.plan(&input, options.compress, options.drop_signature, &options.progress)?;
+        mirror.write(input.metadata(), &path, |file| rewrite.write_to(&input, file))?;
+        rewrite.notes.iter().for_each(|note| notes.about(&path, NoteKind::Layout, note));
+        let objects = joining.objects();
+        binaries.push(JoinedBinary {
+            path,
+            targets: joining.targets().into_iter().cloned().collect(),
+            objects,
+            bytes: rewrite.size(),
+        });
+        done += joining.code_bytes();
+        options.progress.report(done, total)?;
+    }
+    let joined = binaries.iter().map(|binary| real_path(&binary.path)).collect();
+    Records::read(output, false)?.update(output, &joined, &joined, &options.progress)?;
+    mirror.finish().map(|()| binaries)
+}

@@ -1,0 +1,238 @@
+//! Adding up the sections and kernels of every object.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use kpack_base::paths::real_path;
+use kpack_base::{InFile, Progress, Result, parallel};
+use kpack_core::code_object::CodeObject;
+
+use super::report::{FileSize, Share, SizeReport};
+use crate::kernel_names::template_of;
+use crate::scan::contents::{self, Object};
+use crate::scan::handlers::database_of;
+use crate::scan::walk::walk;
+use crate::targets::{Selection, TargetId};
+use crate::wheel_file::unpacked::Unpacked;
+
+const INSTRUCTIONS: &str = ".text";
+const HEADERS: &str = "(headers and padding)";
+const NOT_COMPILED: &str = "(SPIR-V and bitcode)";
+const DATABASE_FILES: &str = "(other database files)";
+
+/// How to measure the [`size`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SizeOptions {
+    /// Only these targets. The default is all.
+    pub targets: Selection,
+    /// Can cancel the work.
+    pub progress: Progress,
+}
+
+/// Tells where the bytes go in anything that [`list`](super::super::list) takes.
+///
+/// ```
+/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+/// let report = kpack_host::ops::size(library.as_ref(), &Default::default())?;
+/// assert_eq!(report.kernels[0].name, "matmul");
+/// # Ok::<(), kpack_host::Error>(())
+/// ```
+pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
+    if let Some(wheel) = Unpacked::of(path, &options.progress)? {
+        let mut report =
+            size(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
+        report.files.iter_mut().for_each(|file| file.path = wheel.name_of(&file.path));
+        wheel.rename_in_notes(&mut report.notes);
+        return Ok(report);
+    }
+    let mut tally = Tally::default();
+    let notes = contents::visit_all(path, &mut |object| {
+        options.progress.check()?;
+        if options.targets.includes_label(object.target) {
+            tally.add_object(object)
+        } else {
+            Ok(())
+        }
+    })?;
+    if path.is_dir() {
+        tally.add_database_files(path, &options.targets)?;
+    }
+    Ok(SizeReport { notes, ..tally.into_report(path)? })
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    bytes: u64,
+    count: u64,
+}
+
+impl Sum {
+    fn add(&mut self, other: Self) {
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.count += other.count;
+    }
+
+    fn one(bytes: u64) -> Self {
+        Self { bytes, count: 1 }
+    }
+}
+
+/// What one file has for one target.
+#[derive(Default)]
+struct Part {
+    whole: Sum,
+    sections: BTreeMap<String, Sum>,
+    /// Each function's number among the symbols, and its size.
+    functions: Vec<(usize, u64)>,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// By file or database, and by target.
+    parts: BTreeMap<(PathBuf, String), Part>,
+    /// The size on disk of each of those.
+    on_disk: HashMap<PathBuf, u64>,
+    counted: HashSet<PathBuf>,
+    /// Each function's name, numbered. Every target has the same ones, so each is demangled once.
+    symbols: HashMap<String, usize>,
+}
+
+impl Tally {
+    fn part(&mut self, file: &Path, target: &str) -> Result<&mut Part> {
+        let home = database_of(&std::path::absolute(file).in_file(file)?, false)
+            .map_or(file.to_owned(), |(handler, _)| handler.folder_of(file));
+        if self.counted.insert(file.to_owned()) {
+            *self.on_disk.entry(home.clone()).or_default() += file.metadata().in_file(file)?.len();
+        }
+        Ok(self.parts.entry((home, target.to_owned())).or_default())
+    }
+
+    fn add_object(&mut self, object: Object<'_>) -> Result<()> {
+        let bytes = (object.read)()?;
+        let mut functions = Vec::new();
+        let symbols =
+            CodeObject::parse(&bytes).into_iter().flat_map(|code| code.symbols()).flatten();
+        for symbol in symbols.filter(|symbol| symbol.is_function && symbol.size > 0) {
+            let next = self.symbols.len();
+            let number = self
+                .symbols
+                .get(symbol.name)
+                .copied()
+                .unwrap_or_else(|| *self.symbols.entry(symbol.name.to_owned()).or_insert(next));
+            functions.push((number, symbol.size.min(object.size)));
+        }
+        let mut sections = kpack_binary::code_object_sections(&bytes).unwrap_or_default();
+        let rest = object.size.saturating_sub(sections.iter().map(|&(_, size)| size).sum());
+        sections.push((if sections.is_empty() { NOT_COMPILED } else { HEADERS }, rest));
+        let part = self.part(object.file, object.target)?;
+        part.whole.add(Sum::one(object.size));
+        part.functions.extend(functions);
+        for (name, size) in sections {
+            part.sections.entry(name.to_owned()).or_default().add(Sum::one(size));
+        }
+        Ok(())
+    }
+
+    /// Tables and compressed images are for one GPU too, though they are no code objects.
+    fn add_database_files(&mut self, tree: &Path, targets: &Selection) -> Result<()> {
+        let real_tree = real_path(tree);
+        for listed in walk(tree) {
+            let (relative, kind) = listed?;
+            let file = tree.join(&relative);
+            let Some((_, label)) =
+                database_of(&real_tree.join(relative), false).filter(|_| kind.is_file())
+            else {
+                continue;
+            };
+            if !self.counted.contains(&file) && targets.includes_label(&label) {
+                let size = Sum::one(file.metadata().in_file(&file)?.len());
+                let part = self.part(&file, TargetId::of_label(&label).as_str())?;
+                part.whole.add(size);
+                part.sections.entry(DATABASE_FILES.to_owned()).or_default().add(size);
+            }
+        }
+        Ok(())
+    }
+
+    /// The template of each symbol, by its number.
+    fn templates(&self) -> Result<Vec<String>> {
+        let mut names = vec![""; self.symbols.len()];
+        self.symbols.iter().for_each(|(name, &number)| names[number] = name);
+        let mut templates = Vec::new();
+        parallel::map_in_order(
+            0,
+            names.chunks(256).map(|chunk| Ok((chunk, 1 << 20))),
+            |(), chunk| Vec::from_iter(chunk.iter().map(|name| template_of(name))),
+            |chunk| {
+                templates.extend(chunk);
+                Ok::<_, kpack_base::Error>(())
+            },
+        )?;
+        Ok(templates)
+    }
+
+    fn into_report(self, root: &Path) -> Result<SizeReport> {
+        let templates = self.templates()?;
+        let mut report = SizeReport::default();
+        let mut files = BTreeMap::<_, u64>::new();
+        let [mut targets, mut sections, mut kernels] =
+            [(); 3].map(|()| HashMap::<&str, Sum>::new());
+        for ((file, target), part) in &self.parts {
+            *files.entry(file).or_default() += part.whole.bytes;
+            targets.entry(target).or_default().add(part.whole);
+            let mut own_kernels = HashMap::<&str, Sum>::new();
+            for &(number, size) in &part.functions {
+                own_kernels.entry(&templates[number]).or_default().add(Sum::one(size));
+            }
+            let name = file
+                .strip_prefix(root)
+                .ok()
+                .filter(|name| !name.as_os_str().is_empty())
+                .or(file.file_name().map(Path::new))
+                .unwrap_or(file)
+                .to_string_lossy();
+            let mut in_kernels = 0_u64;
+            for (kernel, sum) in own_kernels {
+                kernels.entry(kernel).or_default().add(sum);
+                in_kernels = in_kernels.saturating_add(sum.bytes);
+                *report
+                    .stacks
+                    .entry([&*name, target, INSTRUCTIONS, kernel].map(str::to_owned).into())
+                    .or_default() += sum.bytes;
+            }
+            for (section, &sum) in &part.sections {
+                sections.entry(section).or_default().add(sum);
+                let own =
+                    sum.bytes.saturating_sub(if section == INSTRUCTIONS { in_kernels } else { 0 });
+                *report
+                    .stacks
+                    .entry([&*name, target, section].map(str::to_owned).into())
+                    .or_default() += own;
+            }
+        }
+        report.code_bytes = files.values().sum();
+        report.files = files
+            .into_iter()
+            .map(|(path, code_bytes)| FileSize {
+                path: path.clone(),
+                bytes: self.on_disk[path],
+                code_bytes,
+            })
+            .collect();
+        report.files.sort_by_key(|file| Reverse(file.bytes));
+        [report.targets, report.sections, report.kernels] =
+            [targets, sections, kernels].map(largest_first);
+        Ok(report)
+    }
+}
+
+fn largest_first(sums: HashMap<&str, Sum>) -> Vec<Share> {
+    let mut shares: Vec<_> = sums
+        .into_iter()
+        .map(|(name, Sum { bytes, count })| Share { name: name.to_owned(), bytes, count })
+        .collect();
+    shares.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.name.cmp(&b.name)));
+    shares
+}

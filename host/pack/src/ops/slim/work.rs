@@ -1,0 +1,240 @@
+//! Carrying the plan out, one file at a time.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::output::write_link;
+use kpack_base::paths::real_path;
+use kpack_base::{Error, ErrorKind, Refusal, Result};
+
+use super::options::{SlimOptions, SlimReport, SlimmedFile};
+use crate::mirror::{self, Mirror};
+use crate::note::{NoteKind, Notes};
+use crate::plan::Action;
+use crate::records::Records;
+use crate::rewriting;
+use crate::scan::Found;
+use crate::slimming::pack::PackedBinary;
+use crate::slimming::rebundle::Rebundler;
+use crate::slimming::survey::Survey;
+
+/// One file to rewrite.
+pub(super) struct Task {
+    /// Its hard links in the tree.
+    pub names: Vec<Found>,
+    pub dropped_targets: Vec<String>,
+    pub packed: Option<PackedBinary>,
+}
+
+pub(super) struct Work {
+    pub input: PathBuf,
+    pub options: SlimOptions,
+    pub survey: Survey,
+    pub records: Records,
+    pub tasks: Vec<Task>,
+    /// For a copy of the tree: what goes there as it is.
+    pub copies: Vec<Found>,
+    pub notes: Notes,
+}
+
+/// Whether an error is about what a file holds. Such a file stays whole, so nothing is lost.
+pub(super) fn can_pass_over(error: &Error) -> bool {
+    error.kind() == ErrorKind::Refused && error.refusal() != Some(Refusal::Busy)
+}
+
+impl Work {
+    /// Where a file of the input is in the result.
+    pub fn destination(&self, file: &Path) -> PathBuf {
+        let Some(output) = &self.options.output else {
+            return if file == self.input { real_path(file) } else { file.to_owned() };
+        };
+        let root = if self.input.is_dir() {
+            &self.input
+        } else {
+            self.input.parent().unwrap_or(&self.input)
+        };
+        output.join(file.strip_prefix(root).unwrap_or(file))
+    }
+
+    pub fn rebundler(&self) -> Rebundler<'_> {
+        let SlimOptions { compress, drop_signature, threads, ref progress, .. } = self.options;
+        Rebundler { pruning: &self.survey.pruning, compress, drop_signature, threads, progress }
+    }
+
+    pub fn run(mut self) -> Result<SlimReport> {
+        let mut mirror = Mirror::default();
+        if !self.options.dry_run {
+            self.prune_or_copy(&mut mirror)?;
+        }
+        let tasks = std::mem::take(&mut self.tasks);
+        let size = |task: &Task| task.names[0].path().metadata().map_or(0, |file| file.len());
+        let total = tasks.iter().map(size).sum();
+        let mut done = 0;
+        let mut files = Vec::new();
+        let mut rewritten = HashSet::new();
+        let mut shims = HashSet::new();
+        for mut task in tasks {
+            let bytes_before = size(&task);
+            let bytes_after = match task.packed.take() {
+                Some(packed) => Some((true, self.pack(&task, packed, &mut shims, &mut mirror)?)),
+                None => self.rebundle(&task, &mut mirror)?.map(|bytes| (false, bytes)),
+            };
+            if let Some((packed, bytes_after)) = bytes_after {
+                rewritten.extend(
+                    task.names.iter().map(|name| real_path(&self.destination(&name.path()))),
+                );
+                files.push(SlimmedFile {
+                    path: task.names[0].path(),
+                    packed,
+                    dropped_targets: task.dropped_targets,
+                    bytes_before,
+                    bytes_after,
+                });
+            }
+            done += bytes_before;
+            self.options.progress.report(done, total)?;
+        }
+        if !self.options.dry_run {
+            self.update_records(&rewritten)?;
+            mirror.finish()?;
+        }
+        let removals = self.survey.pruning.removals;
+        let bytes_before = files
+            .iter()
+            .map(|file| file.bytes_before)
+            .chain(removals.iter().map(|removal| removal.bytes))
+            .sum();
+        let bytes_after = files.iter().map(|file| file.bytes_after).sum();
+        Ok(SlimReport {
+            dry_run: self.options.dry_run,
+            files,
+            removals,
+            bytes_before,
+            bytes_after,
+            notes: self.notes,
+        })
+    }
+
+    /// Deleting comes first, since it frees space for the rest.
+    fn prune_or_copy(&self, mirror: &mut Mirror) -> Result<()> {
+        let SlimOptions { output, threads, progress, .. } = &self.options;
+        let pruning = &self.survey.pruning;
+        let Some(output) = output else {
+            return pruning.run(*threads, &progress.only_cancelling()).map(drop);
+        };
+        mirror::make_root(&self.input, output)?;
+        for found in &self.copies {
+            progress.check()?;
+            mirror.copy(found, &self.destination(&found.path()))?;
+        }
+        for removal in pruning.removals.iter().filter(|removal| removal.action == Action::Replace) {
+            pruning.shrink(
+                &self.destination(&removal.path),
+                *threads,
+                &progress.only_cancelling(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Returns its new size, or `None` if it stays whole.
+    fn rebundle(&mut self, task: &Task, mirror: &mut Mirror) -> Result<Option<u64>> {
+        let path = task.names[0].path();
+        let input = Arc::new(Input::open(&path)?);
+        let reason = match self.rebundler().plan(&input, &kpack_binary::read_bundles(&input)?) {
+            // Zeros in place of code still make an image or a wheel smaller.
+            Ok(rewrite)
+                if rewrite.size() < input.len()
+                    || (rewrite.size() == input.len() && !task.dropped_targets.is_empty()) =>
+            {
+                rewrite
+                    .notes
+                    .iter()
+                    .for_each(|note| self.notes.about(&path, NoteKind::Layout, note));
+                self.write(task, &input, mirror, &|file| rewrite.write_to(&input, file))?;
+                return Ok(Some(rewrite.size()));
+            }
+            Ok(_) => "it would get no smaller".to_owned(),
+            Err(error) if can_pass_over(&error) => error.cause().to_owned(),
+            Err(error) => return Err(error),
+        };
+        self.notes.about(&path, NoteKind::Unchanged, format_args!("left whole, because {reason}"));
+        if self.options.output.is_some() && !self.options.dry_run {
+            task.names
+                .iter()
+                .try_for_each(|name| mirror.copy(name, &self.destination(&name.path())))?;
+        }
+        Ok(None)
+    }
+
+    /// Returns its new size, with its archives and the shims that are not among `shims` yet.
+    fn pack(
+        &mut self,
+        task: &Task,
+        mut packed: PackedBinary,
+        shims: &mut HashSet<PathBuf>,
+        mirror: &mut Mirror,
+    ) -> Result<u64> {
+        let report = if self.options.dry_run { packed.measure()? } else { packed.write_code()? };
+        let binary = &packed.packing.binaries[0];
+        self.write(task, &*binary.open()?, mirror, &|file| binary.write_host(file))?;
+        // Each binary would repeat what holds for the shim, or for the list of GPUs.
+        for note in report.note_details.iter().filter(|note| {
+            note.message.starts_with(&*note.path.to_string_lossy())
+                || (shims.is_empty() && note.kind == NoteKind::Compatibility)
+        }) {
+            self.notes.add(&note.path, note.kind, note);
+        }
+        let new_shims = packed.shims().filter(|shim| shims.insert((*shim).clone())).count() as u64;
+        Ok(report.bytes_after
+            + report.archives.iter().map(|archive| archive.bytes).sum::<u64>()
+            + new_shims * report.shim_bytes)
+    }
+
+    fn write(
+        &self,
+        task: &Task,
+        input: &Input,
+        mirror: &mut Mirror,
+        contents: &dyn Fn(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        if self.options.dry_run {
+            return Ok(());
+        }
+        let mut names = task.names.iter().map(|name| self.destination(&name.path()));
+        if self.options.output.is_some() {
+            return names
+                .try_for_each(|to| mirror.write(input.metadata(), &to, |file| contents(file)));
+        }
+        rewriting::replace(input, contents)?;
+        names
+            .skip(1)
+            .try_for_each(|other| write_link(&other, |link| fs::hard_link(input.path(), link)))
+    }
+
+    fn update_records(&self, rewritten: &HashSet<PathBuf>) -> Result<()> {
+        let progress = &self.options.progress;
+        let Some(output) = &self.options.output else {
+            // Packing one file puts its archives beside it.
+            let tree = if self.input.is_dir() {
+                self.input.clone()
+            } else {
+                real_path(&self.input).with_file_name("")
+            };
+            return self.records.update(&tree, &self.survey.holders, rewritten, progress);
+        };
+        let from = real_path(&self.input);
+        let to = real_path(output);
+        let holders = self
+            .survey
+            .holders
+            .iter()
+            .filter_map(|file| Some(to.join(file.strip_prefix(&from).ok()?)))
+            .collect();
+        Records::read(output, false)?.update(output, &holders, rewritten, progress)
+    }
+}

@@ -1,0 +1,5 @@
+//! The steps of `slim`.
+
+pub(crate) mod pack;
+pub(crate) mod rebundle;
+pub(crate) mod survey;

@@ -1,0 +1,66 @@
+//! One file's bundles, with only the code that some GPUs can load.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kpack_base::input::Input;
+use kpack_base::{Progress, Result, parallel};
+use kpack_binary::Rewrite;
+use kpack_binary::bundle::{Bundle, NewBundle, Payload};
+
+use crate::pruning::Pruning;
+
+pub(crate) struct Rebundler<'a> {
+    pub pruning: &'a Pruning,
+    /// The version that plain bundles are compressed to.
+    pub compress: Option<u16>,
+    pub drop_signature: bool,
+    pub threads: usize,
+    pub progress: &'a Progress,
+}
+
+impl Rebundler<'_> {
+    fn keeps(&self, payload: &Payload) -> bool {
+        payload.target.as_deref().is_none_or(|label| self.pruning.keeps(label))
+    }
+
+    /// The targets whose code goes.
+    pub fn dropped(&self, bundles: &[Bundle]) -> Vec<String> {
+        let labels: BTreeSet<_> =
+            bundles.iter().flat_map(Bundle::code).map(|(label, _)| label).collect();
+        labels.into_iter().filter(|label| !self.pruning.keeps(label)).map(str::to_owned).collect()
+    }
+
+    /// Whether it would differ from what it is. This reads no code.
+    pub fn changes(&self, bundles: &[Bundle]) -> bool {
+        !self.dropped(bundles).is_empty()
+            || (self.compress.is_some() && bundles.iter().any(Bundle::can_be_compressed))
+    }
+
+    pub fn plan(&self, input: &Arc<Input>, bundles: &[Bundle]) -> Result<Rewrite> {
+        // Plain bundles are copied later. Only compressing takes memory and threads.
+        let weight = |bundle: &Bundle| match (self.compress, bundle.compression_version()) {
+            (None, None) => 0,
+            _ => bundle
+                .payloads
+                .iter()
+                .filter(|payload| self.keeps(payload))
+                .map(Payload::size)
+                .sum::<u64>()
+                .saturating_mul(2),
+        };
+        let mut new = Vec::new();
+        parallel::map_in_order(
+            self.threads,
+            bundles.iter().map(|bundle| Ok((bundle, weight(bundle)))),
+            |(), bundle| {
+                NewBundle::of_entries(input, bundle, |payload| self.keeps(payload), self.compress)
+            },
+            |bundle: Result<_>| {
+                new.push(bundle?);
+                self.progress.check()
+            },
+        )?;
+        kpack_binary::plan_rebundle(input, bundles, &new, self.drop_signature)
+    }
+}

@@ -1,0 +1,82 @@
+//! `kpack size`
+
+use std::path::PathBuf;
+
+use kpack_base::Result;
+use kpack_pack::ops::{self, Share, SizeOptions, SizeReport};
+
+use super::arguments::{Format, TargetFlag};
+use super::terminal::{self, bar, size};
+
+const BAR_WIDTH: usize = 20;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Any file with GPU code, a wheel, or a directory
+    path: PathBuf,
+    #[command(flatten)]
+    targets: TargetFlag,
+    /// How many rows each table has at most
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    top: usize,
+    /// Also draw a picture that zooms and searches in a browser
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn rest(rows: usize, top: usize) -> String {
+    if rows > top { format!("\nand {} more", rows - top) } else { String::new() }
+}
+
+fn shares_table(title: &str, counted: &str, shares: &[Share], top: usize) -> String {
+    let largest = shares.first().map_or(0, |share| share.bytes);
+    let rows = shares.iter().take(top).map(|share| {
+        [
+            size(share.bytes),
+            bar(share.bytes, largest, BAR_WIDTH),
+            share.count.to_string(),
+            share.name.clone(),
+        ]
+    });
+    terminal::fitted_table([">size", "", counted, title], rows.collect()) + &rest(shares.len(), top)
+}
+
+fn show(report: &SizeReport, top: usize) -> Result<()> {
+    terminal::notes(&report.notes);
+    let Some(largest) = report.files.first() else {
+        return terminal::print("No GPU code was found.");
+    };
+    let rows = report.files.iter().take(top).map(|file| {
+        [
+            size(file.bytes),
+            bar(file.bytes, largest.bytes, BAR_WIDTH),
+            size(file.code_bytes),
+            file.path.display().to_string(),
+        ]
+    });
+    let tables = [
+        terminal::fitted_table([">on disk", "", ">GPU code", "file"], rows.collect())
+            + &rest(report.files.len(), top),
+        shares_table("target", ">objects", &report.targets, top),
+        shares_table("section", ">objects", &report.sections, top),
+        shares_table("kernel", ">instances", &report.kernels, top),
+    ];
+    terminal::print(format_args!(
+        "{}\n\nThe GPU code is {} once decoded.",
+        tables.join("\n\n"),
+        size(report.code_bytes)
+    ))
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let mut options = SizeOptions::default();
+    options.targets = arguments.targets.selection()?;
+    options.progress = terminal::progress();
+    let report = ops::size(&arguments.path, &options)?;
+    if let Some(file) = &arguments.svg {
+        ops::plan_size_picture(&report, file)?.run()?;
+    }
+    arguments.format.print(&report, |report| show(report, arguments.top))
+}

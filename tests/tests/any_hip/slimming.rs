@@ -1,0 +1,79 @@
+//! Slimmed, packed and joined binaries dispatch what their originals do.
+
+use std::fs;
+
+use kpack_tests::real_hip::Hip;
+use kpack_tests::run::Run;
+
+use crate::case::{Case, LAUNCH_BOTH, LIBRARY};
+use crate::objects::{FIRST, RUN, SECOND};
+
+on_both_runtimes!(libraries, programs, a_static_library);
+
+/// Each way to make `tree` of `fat` or its split twin.
+fn ways(hip: Hip) -> Vec<&'static str> {
+    let mut ways = vec![
+        "slim fat --keep gfx900",
+        "slim fat --keep gfx900 --pack",
+        "join split",
+        "join split --target gfx900",
+    ];
+    if matches!(hip, Hip::V6) {
+        ways.extend(["slim fat --keep gfx900 --compress", "join split --compress"]);
+    }
+    ways
+}
+
+#[track_caller]
+fn compare_each_way(case: &Case, binary: &str, line: &str) {
+    let fat = case.run("fat", line);
+    fat.assert_launched(&["first", "second"]);
+    for way in ways(case.hip) {
+        println!("{way}");
+        case.kpack(&format!("{way} -o tree")).succeeds();
+        assert!(
+            fs::read(case.path("tree").join(binary)).unwrap()
+                != fs::read(case.path("fat").join(binary)).unwrap()
+        );
+        assert_eq!(
+            case.tool(&format!("llvm-readelf -d tree/{binary}")).contains("libkpack_hip"),
+            way.contains("--pack")
+        );
+        case.run("tree", line).assert_same_as(&fat);
+        case.tool(&format!("strip tree/{binary}"));
+        case.run("tree", line).assert_same_as(&fat);
+        fs::remove_dir_all(case.path("tree")).unwrap();
+    }
+}
+
+fn libraries(hip: Hip) {
+    compare_each_way(&Case::standard(hip), LIBRARY, LAUNCH_BOTH);
+}
+
+fn programs(hip: Hip) {
+    for flags in [["-pie", "-fuse-ld=bfd"], ["-no-pie", "-fuse-ld=lld"]] {
+        let case = Case::new(hip);
+        case.link("fat/app", &[&RUN, &FIRST, &SECOND], &[flags[0], flags[1], "-rdynamic"]);
+        case.split("fat", "split");
+        compare_each_way(&case, "app", "app launch_first launch_second");
+    }
+}
+
+fn a_static_library(hip: Hip) {
+    let case = Case::standard(hip);
+    case.tool("llvm-ar rcs libk.a 0.o 1.o");
+    let before = case.path("libk.a").metadata().unwrap().len();
+    case.kpack("slim libk.a --keep gfx900 --yes").succeeds();
+    assert!(case.path("libk.a").metadata().unwrap().len() < before);
+    let fat = case.run("fat", LAUNCH_BOTH);
+    for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
+        // The linker takes the members through the library's index.
+        let library = case.path("libk.a");
+        case.link(
+            "tree/lib/libk.so",
+            &[],
+            &["-shared", linker, "-ulaunch_first", "-ulaunch_second", library.to_str().unwrap()],
+        );
+        case.run("tree", LAUNCH_BOTH).assert_same_as(&fat);
+    }
+}

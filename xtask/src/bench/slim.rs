@@ -1,0 +1,83 @@
+//! Slimming, `size`, and how small each real input gets.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use kpack_host::scan::{Kind, Scanner};
+use kpack_tests::catalog::{BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, ROCRAND, ROCSPARSE};
+
+use super::harness::{interleave, measure};
+use super::report::{Figure, Goal, Report};
+use super::{Bench, kpack};
+use crate::install;
+
+fn slim(input: &Path, gpu: &str, out: &Path) -> Command {
+    let mut kpack = kpack();
+    kpack.args(["slim", "-j", "2", "--target", gpu]).arg(input).arg("-o").arg(out);
+    kpack
+}
+
+fn bytes_in(path: &Path) -> Result<Figure> {
+    let mut bytes = 0;
+    Scanner::with_handlers([]).scan(path, |found| {
+        if !matches!(found.kind, Kind::Directory | Kind::Symlink(_)) {
+            bytes += fs::metadata(found.path())?.len();
+        }
+        anyhow::Ok(())
+    })?;
+    Ok(Figure::Bytes(bytes as f64))
+}
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let inputs = [ROCSPARSE, ROCRAND, CUPY, JAX, ONNXRUNTIME, CYLLAMA, BITSANDBYTES];
+    install::ensure_present(&inputs)?;
+    let rounds = bench.rounds.div_ceil(3);
+    let out = bench.path("slim");
+    let copy = bench.path("copy");
+    let ours = || measure(&mut slim(&ROCSPARSE.path(), "gfx1030", &out), &out);
+    let cp = || {
+        measure(Command::new("cp").arg("--reflink=never").args([&ROCSPARSE.path(), &copy]), &copy)
+    };
+    let [ours, cp] = interleave(rounds, [&ours, &cp])?;
+    report.row(
+        "Slim rocSPARSE to one GPU",
+        ours.time(),
+        ("`cp`", Some(cp.time())),
+        Goal::AtMostTimes(1.0),
+    );
+    report.row("Slim, peak resident", ours.memory(), ("", None), Goal::AtMost(Figure::Bytes(64e6)));
+    fs::remove_file(copy)?;
+
+    let size = || measure(kpack().arg("size").arg(ONNXRUNTIME.path()), &out);
+    let extract =
+        || measure(kpack().arg("extract").arg(ONNXRUNTIME.path()).arg("-o").arg(&out), &out);
+    let [size, extract] = interleave(rounds, [&size, &extract])?;
+    report.row(
+        "`size` of ONNX Runtime",
+        size.time(),
+        ("`extract`", Some(extract.time())),
+        Goal::AtMostTimes(2.0),
+    );
+
+    for input in inputs {
+        // A wheel's libraries may lie beside its package.
+        let tree = input.dir().join("tree");
+        let path = if tree.exists() { tree } else { input.path() };
+        let gpu = if input.name == CYLLAMA.name { "gfx1100" } else { "gfx1030" };
+        let original = ("as it was", Some(bytes_in(&path)?));
+        for (how, flags) in
+            [("slimmed", &[][..]), ("compressed", &["--compress"]), ("packed", &["--pack"])]
+        {
+            measure(slim(&path, gpu, &out).args(flags), &out)?;
+            report.row(
+                &format!("{} for {gpu}, {how}", input.name),
+                bytes_in(&out)?,
+                original,
+                Goal::None,
+            );
+        }
+    }
+    Ok(())
+}
