@@ -10,7 +10,7 @@ const PREBUILT: &str = "KPACK_HIP_SHIM";
 
 /// The shim's profile. It is given here, since a published crate has no workspace to hold it.
 /// Whatever the command's own profile is, the shim sits in every launch, so it is optimized.
-const PROFILE: [&str; 8] = [
+const PROFILE: [&str; 12] = [
     "inherits='release'",
     "opt-level='s'",
     "lto='fat'",
@@ -19,7 +19,15 @@ const PROFILE: [&str; 8] = [
     "strip=true",
     "build-override.opt-level=0",
     "package.xxhash-rust.opt-level=3",
+    "package.kpack-base.opt-level='s'",
+    "package.kpack-core.opt-level='s'",
+    "package.kpack-load.opt-level='s'",
+    "package.zstd-sys.opt-level='s'",
 ];
+
+/// The shim only decodes, and these compressors are most of the time that libzstd takes to build.
+const UNUSED_COMPRESSORS: [&str; 7] =
+    ["DFAST", "GREEDY", "LAZY", "LAZY2", "BTLAZY2", "BTOPT", "BTULTRA"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={PREBUILT}");
@@ -41,6 +49,9 @@ fn build(sources: &Path, out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     cargo.current_dir(sources).args(["rustc", "--crate-type=cdylib", "--profile=shim"]);
     cargo.args(PROFILE.map(|setting| format!("--config=profile.shim.{setting}")));
     cargo.args(["--target", &target, "--target-dir"]).arg(out.join("target"));
+    let exclusions =
+        UNUSED_COMPRESSORS.map(|name| format!(" -DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
+    cargo.env("CFLAGS", env::var("CFLAGS").unwrap_or_default() + &exclusions.concat());
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         let variable =
             format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace(['-', '.'], "_"));
