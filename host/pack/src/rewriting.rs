@@ -16,10 +16,17 @@ pub(crate) fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut binaries = Vec::new();
     for path in paths {
         let is_named = !path.is_dir();
-        let tree = Scanner::with_handlers([]).collect(path)?.into_iter();
-        binaries.extend(
-            tree.filter(|found| is_named || found.kind == Kind::Split).map(|found| found.path()),
-        );
+        Scanner::with_handlers([]).scan_all(path, |found| {
+            match found {
+                Ok(found) if is_named || found.kind == Kind::Split => binaries.push(found.path()),
+                // Writing it again is the cure for a damaged shim.
+                Err(error) if !error.path().is_some_and(crate::any_hip::is_shim) => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
     }
     let mut seen = std::collections::HashSet::new();
     binaries.retain(|path| seen.insert(kpack_base::paths::real_path(path)));

@@ -137,7 +137,7 @@ impl TargetFlag {
 
 #[derive(clap::Args)]
 pub(super) struct CompressFlag {
-    /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7
+    /// Compress the bundles. Version 2, the default, needs HIP 6.2, and --compress=3 needs HIP 7
     #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "2")]
     #[arg(value_parser = clap::value_parser!(u16).range(2..=3))]
     pub compress: Option<u16>,

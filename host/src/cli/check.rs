@@ -15,7 +15,7 @@ const LISTED: usize = 10;
 pub(super) struct Arguments {
     /// An install's folder, or one binary or archive
     path: PathBuf,
-    /// A GPU that must work, or `native` for this machine's [default: what each binary was built for]
+    /// A GPU that must work, or `native` for this machine's [default: each installed target that a binary was built for]
     #[arg(long, visible_alias = "targets", value_name = "T")]
     target: Vec<String>,
     /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail
@@ -45,7 +45,7 @@ fn describe(group: &[&Problem]) -> String {
     lines.join("\n")
 }
 
-fn show(report: &CheckReport) -> Result<()> {
+fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
     terminal::notes(&report.notes);
     for binary in report.binaries.iter().filter(|binary| !binary.loads_on.is_empty()) {
         let wrappers = count(binary.wrappers, "wrapper", "wrappers");
@@ -56,18 +56,22 @@ fn show(report: &CheckReport) -> Result<()> {
         ))?;
     }
     report.grouped_problems().iter().try_for_each(|group| terminal::print(describe(group)))?;
-    terminal::print(format_args!(
-        "Checked {}, {} and {}",
-        count(report.binaries.len(), "split binary", "split binaries"),
-        count(report.archives, "archive", "archives"),
-        count(report.objects, "object", "objects")
-    ))
-}
-
-fn show_unsplit(report: &CheckReport) -> Result<()> {
-    let binaries = count(report.fat_binaries, "fat binary", "fat binaries");
-    let databases = count(report.databases, "kernel database", "kernel databases");
-    terminal::print(format_args!("Checked the targets of {binaries} and {databases}"))
+    let has_unsplit = !targets.targets().is_empty() && report.fat_binaries + report.databases > 0;
+    if !has_unsplit || !report.binaries.is_empty() || report.archives > 0 {
+        terminal::print(format_args!(
+            "Checked {}, {} and {}",
+            count(report.binaries.len(), "split binary", "split binaries"),
+            count(report.archives, "archive", "archives"),
+            count(report.objects, "object", "objects")
+        ))?;
+    }
+    if has_unsplit {
+        let binaries = count(report.fat_binaries, "fat binary", "fat binaries");
+        let databases = count(report.databases, "kernel database", "kernel databases");
+        let verdict = if report.ok { ", and found no problem" } else { "" };
+        terminal::print(format_args!("Checked {binaries} and {databases} for {targets}{verdict}"))?;
+    }
+    Ok(())
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
@@ -77,13 +81,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.threads = arguments.jobs.jobs;
     options.progress = terminal::progress();
     let report = ops::check(&arguments.path, &options)?;
-    arguments.format.print(&report, |report| {
-        show(report)?;
-        if !arguments.target.is_empty() && report.fat_binaries + report.databases > 0 {
-            show_unsplit(report)?;
-        }
-        Ok(())
-    })?;
+    arguments.format.print(&report, |report| show(report, &options.targets))?;
     if report.ok {
         return Ok(());
     }

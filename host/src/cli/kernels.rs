@@ -50,9 +50,21 @@ fn kernel_table(kernels: &[KernelInfo<'_>]) -> String {
         ">wave",
         "arguments",
     ];
+    // Scripts read symbols. On a terminal, a name in the source also shows the arguments.
+    let is_for_people = terminal::width().is_some();
+    let heading = heading.map(|title| {
+        if is_for_people
+            && title == "arguments"
+            && kernels.iter().all(|kernel| kernel.name.starts_with("_Z"))
+        {
+            ""
+        } else {
+            title
+        }
+    });
     let rows = kernels.iter().map(|kernel| {
         [
-            kernel.name.to_owned(),
+            if is_for_people { kernel.demangled() } else { kernel.name.to_owned() },
             kernel.code_size.to_string(),
             kernel.sgpr_count.to_string(),
             kernel.vgpr_count.to_string(),
@@ -60,7 +72,7 @@ fn kernel_table(kernels: &[KernelInfo<'_>]) -> String {
             kernel.private_segment_fixed_size.to_string(),
             kernel.kernarg_segment_size.to_string(),
             kernel.wavefront_size.to_string(),
-            signature(kernel),
+            if heading[8].is_empty() { String::new() } else { signature(kernel) },
         ]
     });
     terminal::fitted_table(heading, rows.collect())

@@ -23,7 +23,7 @@ pub(super) struct Arguments {
     output: Option<PathBuf>,
     #[command(flatten)]
     compress: CompressFlag,
-    /// Split each ELF binary and attach the shim, which is smallest and runs on any HIP
+    /// Split each ELF binary and attach the shim, which runs on any HIP and is smallest for large libraries
     #[arg(long, conflicts_with = "compress")]
     pack: bool,
     /// With --pack: attach this libkpack_hip.so in place of the built-in one
@@ -38,7 +38,8 @@ pub(super) struct Arguments {
     jobs: Jobs,
 }
 
-fn show(report: &SlimReport) -> Result<()> {
+/// `flag` is what would make a dry run a real one.
+fn show(report: &SlimReport, flag: &str) -> Result<()> {
     terminal::notes(&report.notes);
     if report.files.is_empty() && report.removals.is_empty() {
         return terminal::print("There is nothing to slim.");
@@ -77,10 +78,14 @@ fn show(report: &SlimReport) -> Result<()> {
     let change = format!("{} to {}", size(report.bytes_before), size(report.bytes_after));
     if report.dry_run {
         return terminal::print(format_args!(
-            "\nThis was a dry run. Add --yes to go from {change}."
+            "\nThis was a dry run. Add {flag} to go from {change}."
         ));
     }
-    terminal::print(format_args!("\nWent from {change}."))
+    terminal::print(format_args!("\nWent from {change}."))?;
+    report.wheel.iter().try_for_each(|wheel| {
+        let bytes = wheel.metadata().map_or(0, |file| file.len());
+        terminal::print(format_args!("Wrote {} ({})", wheel.display(), size(bytes)))
+    })
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
@@ -94,5 +99,9 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.drop_signature = arguments.drop_signature;
     options.threads = arguments.jobs.jobs;
     options.progress = terminal::progress();
-    arguments.format.print(&ops::slim(&arguments.path, &keep, &options)?, show)
+    let is_wheel = arguments.path.extension().is_some_and(|extension| extension == "whl");
+    let flag = if is_wheel { "-o FOLDER" } else { "--yes" };
+    arguments
+        .format
+        .print(&ops::slim(&arguments.path, &keep, &options)?, |report| show(report, flag))
 }

@@ -61,6 +61,7 @@ fn the_parts_add_up_and_templates_are_summed() {
     );
 
     put(dir.join("t/libk.so"), build_of_libfat(0));
+    assert_mentions(&kpack_in(dir, "size t --target gfx942").fails_with(1), &["only for gfx1030"]);
     let report = json(dir, "size t");
     let whole: u64 = listed(&dir.join("t")).iter().map(|(.., size)| size).sum();
     for list in ["targets", "sections"] {

@@ -143,6 +143,36 @@ fn in_place_keeps_what_a_file_has_and_never_writes_through_a_link() {
 }
 
 #[test]
+fn a_link_that_is_packed_or_relinked_finds_the_shim() {
+    let dir = scratch();
+    let dir = dir.path();
+    put(dir.join("lib/libk.so"), build_of_libfat(0));
+    symlink("lib/libk.so", dir.join("top.so")).unwrap();
+    assert_mentions(&kpack_in(dir, "slim top.so --keep gfx900 --pack --yes").notes(), &["larger"]);
+    assert_eq!(causes(dir, "."), NONE);
+    fs::remove_dir_all(dir.join(".kpack")).unwrap();
+    assert_eq!(causes(dir, "."), ["missing_shim"]);
+    kpack_in(dir, "relink top.so --any-hip").succeeds();
+    assert_eq!(causes(dir, "."), NONE);
+}
+
+#[test]
+fn a_damaged_file_stays_whole_and_does_not_stop_the_rest() {
+    let dir = tree();
+    let dir = dir.path();
+    let cut = &build_of_libfat(0)[..50_000];
+    put(dir.join("t/cut.so"), cut);
+    for (flags, result) in [("-o copy", "copy"), ("--yes", "t")] {
+        assert_mentions(
+            &kpack_in(dir, &format!("slim t --keep gfx1100 {flags}")).notes(),
+            &["cut.so: left whole"],
+        );
+        assert!(fs::read(dir.join(result).join("cut.so")).unwrap() == cut);
+        assert_eq!(extracted(&dir.join(result).join("hip"), &[]).len(), 9);
+    }
+}
+
+#[test]
 fn pip_finds_its_record_true_and_uninstalls_everything() {
     require!(WHEEL_TOOLS);
     let mut members = wheel::members();
@@ -236,6 +266,8 @@ fn archives_can_go_where_a_distribution_wants_them() {
             == object_of_build(0, 0, "gfx900")
     );
     assert_eq!(causes(dir, "out --target gfx900"), NONE);
+    kpack_in(dir, "join out -o fat").succeeds();
+    assert_eq!(names(&dir.join("fat/usr/lib")), ["x86_64"]);
     kpack_in(dir, "split in -o x --archive-dir ../up").fails_with(2);
 }
 

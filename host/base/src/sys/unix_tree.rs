@@ -18,6 +18,11 @@ pub fn shared_file_id(file: &Metadata) -> Option<FileId> {
     (file.nlink() > 1).then(|| FileId { device: file.dev(), inode: file.ino() })
 }
 
+/// How many names a file has.
+pub fn link_count(file: &Metadata) -> u64 {
+    file.nlink()
+}
+
 /// Fails if anything has that name, so it is safe in a folder that others can write.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)

@@ -66,3 +66,8 @@ pub fn readers(_: &Metadata) -> u32 {
 pub fn admit_readers(_: &Path, _: u32) -> io::Result<()> {
     Ok(())
 }
+
+/// The standard library does not tell how many names a file has here.
+pub fn link_count(_: &Metadata) -> u64 {
+    1
+}

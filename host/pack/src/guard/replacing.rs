@@ -133,6 +133,9 @@ impl Content {
         {
             return Ok(());
         }
+        if matches!(self, Self::Named) && crate::any_hip::is_shim(path) {
+            return Ok(());
+        }
         let is_superseded =
             match (FileType::of(&existing).map_err(|error| unreadable(path, error))?, self) {
                 (FileType::Archive, _) => {

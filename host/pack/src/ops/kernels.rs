@@ -66,6 +66,13 @@ pub struct KernelInfo<'a> {
     pub code_size: u64,
 }
 
+impl KernelInfo<'_> {
+    /// Its name as the source spells it.
+    pub fn demangled(&self) -> String {
+        crate::kernel_names::demangled(self.name)
+    }
+}
+
 /// One argument of a kernel.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

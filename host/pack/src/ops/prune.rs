@@ -57,19 +57,26 @@ pub fn plan_prune(
     let mut pruning = Pruning::new(tree, keep);
     let mut notes = Notes::default();
     let mut left_whole = Notes::default();
-    inventory::visit(tree, options.threads, &options.progress, &mut notes, |stock| {
-        if !pruning.add(&stock)
-            && stock.found.has_bundles()
-            && !stock.targets.keys().all(|label| pruning.keeps(label))
-        {
-            left_whole.about(
-                &stock.found.path(),
-                NoteKind::Unchanged,
-                "not split, so left whole; `kpack slim` shrinks it",
-            );
-        }
-        Ok(())
-    })?;
+    inventory::visit(
+        tree,
+        options.threads,
+        &options.progress,
+        inventory::OnDamage::Fail,
+        &mut notes,
+        |stock| {
+            if !pruning.add(&stock)
+                && stock.found.has_bundles()
+                && !stock.targets.keys().all(|label| pruning.keeps(label))
+            {
+                left_whole.about(
+                    &stock.found.path(),
+                    NoteKind::Unchanged,
+                    "not split, so left whole; `kpack slim` shrinks it",
+                );
+            }
+            Ok(())
+        },
+    )?;
     notes.append(left_whole);
     if pruning.is_empty() {
         notes.about(

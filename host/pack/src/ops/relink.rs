@@ -149,6 +149,11 @@ impl Relinking {
             )?;
             rewrite = rewrite.then(attach);
             *self.shims.entry(file.clone()).or_default() |= sys::readers(input.metadata());
+            // `$ORIGIN` is the folder of the link that a library is opened by.
+            if path.is_symlink() {
+                let from_link = real_path(&path.with_file_name(relative_to(&real, &file)?));
+                *self.shims.entry(from_link).or_default() |= sys::readers(input.metadata());
+            }
             shim_file = Some(file);
         }
         rewrite.notes.iter().for_each(|note| self.report.notes.about(path, NoteKind::Layout, note));

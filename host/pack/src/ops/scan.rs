@@ -121,27 +121,34 @@ pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
     }
     let mut files = Vec::new();
     let mut notes = Notes::default();
-    inventory::visit(tree, options.threads, &options.progress, &mut notes, |stock| {
-        let kind = match (stock.database, &stock.found.kind, stock.found.form) {
-            (Some(name), ..) => FileKind::Database(name.to_owned()),
-            (_, Kind::Bundled, _) => FileKind::Fat,
-            (_, Kind::Split, _) => FileKind::Split,
-            (_, Kind::Archive, _) => FileKind::Archive,
-            (_, Kind::Bundle, _) => FileKind::Bundle,
-            (_, Kind::Symlink(_), _) => FileKind::Symlink,
-            (_, Kind::Special, _) => FileKind::Special,
-            (.., Form::CodeObject) => FileKind::CodeObject,
-            (.., Form::Object) => FileKind::Object,
-            (.., Form::StaticLibrary) => FileKind::StaticLibrary,
-            (.., Form::Unexamined(_)) => FileKind::NotExamined,
-            (.., Form::NoCode) => FileKind::Other,
-        };
-        files.push(ScannedFile {
-            path: kernel_name(&stock.found.relative),
-            kind,
-            bytes: stock.targets,
-        });
-        Ok(())
-    })?;
+    inventory::visit(
+        tree,
+        options.threads,
+        &options.progress,
+        inventory::OnDamage::Fail,
+        &mut notes,
+        |stock| {
+            let kind = match (stock.database, &stock.found.kind, stock.found.form) {
+                (Some(name), ..) => FileKind::Database(name.to_owned()),
+                (_, Kind::Bundled, _) => FileKind::Fat,
+                (_, Kind::Split, _) => FileKind::Split,
+                (_, Kind::Archive, _) => FileKind::Archive,
+                (_, Kind::Bundle, _) => FileKind::Bundle,
+                (_, Kind::Symlink(_), _) => FileKind::Symlink,
+                (_, Kind::Special, _) => FileKind::Special,
+                (.., Form::CodeObject) => FileKind::CodeObject,
+                (.., Form::Object) => FileKind::Object,
+                (.., Form::StaticLibrary) => FileKind::StaticLibrary,
+                (.., Form::Unexamined(_)) => FileKind::NotExamined,
+                (.., Form::NoCode) => FileKind::Other,
+            };
+            files.push(ScannedFile {
+                path: kernel_name(&stock.found.relative),
+                kind,
+                bytes: stock.targets,
+            });
+            Ok(())
+        },
+    )?;
     Ok(ScanReport { files, notes })
 }

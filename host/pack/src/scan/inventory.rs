@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::paths::real_path;
-use kpack_base::{Error, InFile, Progress, Result};
+use kpack_base::{Error, ErrorKind, InFile, Progress, Result};
 use kpack_core::code_object::CodeObject;
 use kpack_load::Archive;
 
 use super::found::{Form, Found, Kind};
 use super::handlers::database_of;
 use super::scanner::Scanner;
-use crate::note::Notes;
+use crate::note::{NoteKind, Notes};
 use crate::targets::TargetId;
 
 /// A file or link.
@@ -25,11 +25,19 @@ pub(crate) struct Stock<'a> {
     pub targets: BTreeMap<String, u64>,
 }
 
+/// What to do about a damaged file in a tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnDamage {
+    Fail,
+    Note,
+}
+
 /// Visits everything but folders. What could not be examined gets a note.
 pub(crate) fn visit(
     tree: &Path,
     threads: usize,
     progress: &Progress,
+    on_damage: OnDamage,
     notes: &mut Notes,
     mut visit: impl FnMut(Stock<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -43,7 +51,24 @@ pub(crate) fn visit(
             .into(),
         )
     };
-    Scanner::new().thorough().threads(threads).scan(tree, |mut found| {
+    Scanner::new().thorough().threads(threads).scan_all(tree, |found| {
+        let mut pass_over = |error: Error| {
+            let is_damage =
+                matches!(error.kind(), ErrorKind::InvalidFormat | ErrorKind::UnsupportedVersion);
+            if on_damage == OnDamage::Fail || !is_damage || real_tree.is_none() {
+                return Err(error);
+            }
+            notes.about(
+                error.path().unwrap_or(tree),
+                NoteKind::NotExamined,
+                format_args!("left whole, because {}", error.cause()),
+            );
+            Ok(())
+        };
+        let mut found = match found {
+            Ok(found) => found,
+            Err(error) => return pass_over(error),
+        };
         progress.check()?;
         match &found.kind {
             Kind::Directory => return Ok(()),
@@ -71,7 +96,10 @@ pub(crate) fn visit(
                 }
             }
         }
-        let targets = costs(&mut found)?;
+        let targets = match costs(&mut found) {
+            Ok(targets) => targets,
+            Err(error) => return pass_over(error),
+        };
         found.note_if_unexamined(notes);
         visit(Stock { found: &found, database: None, targets })
     })

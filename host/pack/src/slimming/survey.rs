@@ -43,7 +43,7 @@ impl Survey {
         let mut links = HashMap::<_, Vec<_>>::new();
         let mut own_notes = Notes::default();
         let mut foreign_objects = Vec::new();
-        inventory::visit(tree, threads, progress, notes, |stock| {
+        inventory::visit(tree, threads, progress, inventory::OnDamage::Note, notes, |stock| {
             let path = stock.found.path();
             if !stock.targets.is_empty() || stock.found.kind == Kind::Split {
                 survey.holders.insert(real_path(&path));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Progress, Refusal, Result};
-use kpack_binary::{FileType, bundle};
+use kpack_binary::shim::path_to_shim;
+use kpack_binary::{FileType, Linkage, bundle};
 use kpack_load::Archive;
 use serde::Serialize;
 
@@ -14,11 +15,11 @@ use super::completeness;
 use super::layout::{
     GENERIC, MANIFEST, check_manifest_lists_something, folders_in, name_and_target,
 };
-use crate::json;
 use crate::scan::handlers::{database_target, targets_in};
 use crate::scan::{Found, Kind, Scanner};
 use crate::splitting::binary::reason_to_stay_fat;
 use crate::targets::TargetId;
+use crate::{any_hip, json};
 
 /// How to [`verify_artifacts`].
 #[derive(Clone, Debug, Default)]
@@ -94,6 +95,10 @@ fn check(found: &Found, is_host: bool, own: Option<&TargetId>) -> Result<()> {
         check_binary(&found.path())?;
     } else if found.kind == Kind::Archive || (found.kind == Kind::Opaque && has_extension) {
         let archive = Archive::open(found.path())?;
+        archive
+            .index()
+            .entries()
+            .try_for_each(|entry| archive.fetch(entry.key, entry.target).map(drop))?;
         let mut held = archive.index().entries().map(|entry| entry.target);
         if let Some(other) = held.find(|held| own.is_some_and(|own| !belongs(held, own))) {
             return Err(Error::malformed(format!("it holds code for {other}")));
@@ -105,7 +110,7 @@ fn check(found: &Found, is_host: bool, own: Option<&TargetId>) -> Result<()> {
 fn check_binary(path: &Path) -> Result<()> {
     let input = Arc::new(Input::open(path)?);
     match FileType::of(&input)? {
-        FileType::Split(binary) => binary.marker().map(drop),
+        FileType::Split(binary) => binary.marker().and_then(|_| check_has_shim(&input)),
         FileType::Fat(fat)
             if reason_to_stay_fat(&fat, &bundle::read_all(&input, fat.section.clone())?)
                 .is_none() =>
@@ -113,6 +118,15 @@ fn check_binary(path: &Path) -> Result<()> {
             Err(Error::malformed("it still holds GPU code; split the artifact"))
         }
         _ => Ok(()),
+    }
+}
+
+/// The shim ships in the host artifact, beside the binaries that need it.
+fn check_has_shim(binary: &Input) -> Result<()> {
+    let linkage = Linkage::read(binary)?;
+    match linkage.as_ref().and_then(|linkage| linkage.needed().find_map(path_to_shim)) {
+        Some(shim) => any_hip::read_shim(&binary.path().with_file_name(shim)).map(drop),
+        None => Ok(()),
     }
 }
 

@@ -109,7 +109,7 @@ fn check_lone_archives(
 fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport) {
     if !gpus.is_empty() && report.fat_binaries + report.databases == 0 && report.problems.is_empty()
     {
-        let hint = "the libraries are elsewhere; name the folder that holds them";
+        let hint = "the libraries are elsewhere, or still packaged; name the folder that they are installed in";
         report.problems.push(Problem::new(
             path,
             Cause::NothingToCheck,

@@ -80,7 +80,7 @@ impl Shims {
             Some(path) => self.check(&binary.with_file_name(path), linkage).err()?.to_string(),
             None => "it calls the shim, but no longer names it as a library that it needs".into(),
         };
-        let hint = "a copy skipped the hidden .kpack folder, or the binary was moved; `kpack relink --any-hip` writes the shim again";
+        let hint = "a copy skipped the hidden .kpack folder, the binary was moved, or the shim is damaged; `kpack relink --any-hip` writes the shim again";
         Some(Problem::new(binary, Cause::MissingShim, format!("it does not start: {fault}"), hint))
     }
 

@@ -14,7 +14,6 @@ use kpack_load::{Archive, LoaderOptions};
 
 use crate::any_hip;
 use crate::key::Key;
-use crate::names::ARCHIVE_FOLDER;
 use crate::note::{NoteKind, Notes, comma_separated};
 use crate::scan::{Found, Kind};
 use crate::targets::{Selection, TargetId, TargetKind};
@@ -213,9 +212,11 @@ impl Sources {
             .filter(|found| !used_up.contains(&found.relative))
             .filter_map(|found| found.relative.parent())
             .collect();
+        let emptied: HashSet<_> =
+            used_up.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
         let folders = tree.iter().filter(|found| {
             found.kind == Kind::Directory
-                && found.relative.ends_with(ARCHIVE_FOLDER)
+                && emptied.contains(&*found.relative)
                 && !occupied.contains(&*found.relative)
         });
         used_up.extend(Vec::from_iter(folders.map(|found| found.relative.clone())));

@@ -1,15 +1,16 @@
 //! Adding up the sections and kernels of every object.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use kpack_base::paths::real_path;
-use kpack_base::{InFile, Progress, Result, parallel};
+use kpack_base::{InFile, Progress, Refusal, Result, parallel};
 use kpack_core::code_object::CodeObject;
 
 use super::report::{FileSize, Share, SizeReport};
 use crate::kernel_names::template_of;
+use crate::note::comma_separated;
 use crate::scan::contents::{self, Object};
 use crate::scan::handlers::database_of;
 use crate::scan::walk::walk;
@@ -48,16 +49,25 @@ pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
         return Ok(report);
     }
     let mut tally = Tally::default();
+    let mut others = BTreeSet::new();
     let notes = contents::visit_all(path, &mut |object| {
         options.progress.check()?;
-        if options.targets.includes_label(object.target) {
-            tally.add_object(object)
-        } else {
-            Ok(())
+        if !options.targets.includes_label(object.target) {
+            others.insert(object.target.to_owned());
+            return Ok(());
         }
+        tally.add_object(object)
     })?;
     if path.is_dir() {
         tally.add_database_files(path, &options.targets)?;
+    }
+    if tally.parts.is_empty() && !others.is_empty() {
+        let cause = format!(
+            "there is no code for {}, only for {}",
+            options.targets,
+            comma_separated(others)
+        );
+        return Err(Refusal::NothingToDo.because(cause).in_file(path));
     }
     Ok(SizeReport { notes, ..tally.into_report(path)? })
 }

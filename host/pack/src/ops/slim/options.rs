@@ -54,6 +54,9 @@ pub struct SlimmedFile {
 pub struct SlimReport {
     /// Whether nothing was changed, as asked.
     pub dry_run: bool,
+    /// The new wheel, if one was written.
+    #[serde(serialize_with = "json::optional_path")]
+    pub wheel: Option<PathBuf>,
     /// Each file with bundles that changes.
     pub files: Vec<SlimmedFile>,
     /// Each archive and database file that loses some or all of its code.

@@ -19,7 +19,7 @@ use crate::records::Records;
 use crate::scan::{Kind, Scanner};
 use crate::slimming::pack::PackedBinary;
 use crate::slimming::survey::{Candidate, Survey};
-use crate::splitting::{Settings, SplitOptions};
+use crate::splitting::{Settings, SplitOptions, tree};
 use crate::targets::Selection;
 use crate::wheel_file::unpacked::Unpacked;
 
@@ -68,9 +68,7 @@ fn plan_wheel(
     guard.reads(path);
     let output = match &options.output {
         _ if options.dry_run => None,
-        Some(file) if file.extension().is_some_and(|extension| extension == "whl") => {
-            Some(file.clone())
-        }
+        Some(file) if file.as_os_str().as_encoded_bytes().ends_with(b".whl") => Some(file.clone()),
         Some(folder) => Some(folder.join(path.file_name().unwrap_or_default())),
         None => {
             return Err(Error::new(
@@ -89,9 +87,10 @@ fn plan_wheel(
         plan_tree(wheel.root(), keep, &in_place).map_err(|error| wheel.rename_in_error(error))?;
     guard.approve(move || {
         let mut report = plan.run().map_err(|error| wheel.rename_in_error(error))?;
-        if let Some(output) = output {
-            wheel.pack(&output, &in_place.progress)?;
+        if let Some(output) = &output {
+            wheel.pack(output, &in_place.progress)?;
         }
+        report.wheel = output;
         let paths = report
             .files
             .iter_mut()
@@ -152,7 +151,10 @@ fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
                 .iter()
                 .map(|name| name.path())
                 .chain(candidate.links.iter().cloned());
-            let names: Vec<_> = names.map(|name| work.destination(&name)).collect();
+            let mut names: Vec<_> = names.map(|name| work.destination(&name)).collect();
+            if work.options.output.is_none() && path.is_symlink() {
+                names.push(path.clone());
+            }
             let package = owners.get(&real_path(&path)).map(String::as_str);
             match PackedBinary::plan(&path, &names, package, settings, &mut Notes::default()) {
                 Ok(planned) => packed = planned,
@@ -222,7 +224,14 @@ fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {
     let deleted =
         work.survey.pruning.removals.iter().filter(|removal| removal.action == Action::Delete);
     let deleted: HashSet<_> = deleted.map(|removal| removal.path.clone()).collect();
-    let tree = Scanner::with_handlers([]).threads(work.options.threads).collect(&work.input)?;
+    // The survey has noted the damaged files.
+    let tolerant = Settings::new(&SplitOptions {
+        keep_going: true,
+        threads: work.options.threads,
+        ..SplitOptions::default()
+    })?;
+    let tree =
+        tree::scan(Scanner::with_handlers([]), &work.input, &tolerant, &mut Notes::default())?;
     // A database's folder for a GPU must not outlast its files.
     let mut emptied: HashSet<_> =
         deleted.iter().flat_map(|file| file.ancestors().skip(1)).map(Path::to_owned).collect();

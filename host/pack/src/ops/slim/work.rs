@@ -77,8 +77,14 @@ impl Work {
         let mut files = Vec::new();
         let mut rewritten = HashSet::new();
         let mut shims = HashSet::new();
+        let mut has_outside_links = false;
         for mut task in tasks {
             let bytes_before = size(&task);
+            has_outside_links |= self.options.output.is_none()
+                && task.names[0]
+                    .path()
+                    .metadata()
+                    .is_ok_and(|file| kpack_base::sys::link_count(&file) > task.names.len() as u64);
             let bytes_after = match task.packed.take() {
                 Some(packed) => Some((true, self.pack(&task, packed, &mut shims, &mut mirror)?)),
                 None => self.rebundle(&task, &mut mirror)?.map(|bytes| (false, bytes)),
@@ -102,6 +108,19 @@ impl Work {
             self.update_records(&rewritten)?;
             mirror.finish()?;
         }
+        if has_outside_links {
+            self.notes.about(
+                &self.input,
+                NoteKind::Unchanged,
+                "hard links from outside, as in a cache, keep some originals and their space",
+            );
+        }
+        let packed = files.iter().filter(|file| file.packed);
+        if packed.clone().map(|file| file.bytes_after).sum::<u64>()
+            > packed.map(|file| file.bytes_before).sum()
+        {
+            self.notes.add(&self.input, NoteKind::Layout, "packing makes these binaries larger, since each folder gets a copy of the shim; leave out --pack");
+        }
         let removals = self.survey.pruning.removals;
         let bytes_before = files
             .iter()
@@ -111,6 +130,7 @@ impl Work {
         let bytes_after = files.iter().map(|file| file.bytes_after).sum();
         Ok(SlimReport {
             dry_run: self.options.dry_run,
+            wheel: None,
             files,
             removals,
             bytes_before,

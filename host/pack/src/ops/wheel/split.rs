@@ -73,6 +73,7 @@ pub fn plan_split_wheel(
         );
         notes.add(input, NoteKind::Compatibility, note);
     }
+    note_if_shim_breaks_tag(&layout, &mut notes);
     let mut guard = Guard::inside(output);
     guard.reads(input);
     layout.declare(&mut guard)?;
@@ -89,6 +90,29 @@ pub fn plan_split_wheel(
         split.add_notes(notes);
         Ok(WheelReport { wheels, split })
     })
+}
+
+/// A `manylinux` tag promises to run on that version of glibc.
+fn note_if_shim_breaks_tag(layout: &WheelLayout, notes: &mut Notes) {
+    let Some(needed) = layout.packing.settings.shim.as_ref().and_then(|shim| shim.glibc.as_ref())
+    else {
+        return;
+    };
+    let stem = layout.host_stem();
+    let promised =
+        stem.split("manylinux").skip(1).filter_map(|rest| match rest.strip_prefix("_2_") {
+            Some(rest) => rest.split('_').next()?.parse().ok(),
+            // The older names, such as manylinux2014, stand for 2.17 or less.
+            None => Some(17),
+        });
+    if let (Some(promised), Some(&needed)) = (promised.min(), needed.get(1))
+        && promised < needed
+    {
+        let note = format_args!(
+            "its tag promises glibc 2.{promised}, but the shim needs 2.{needed}; name a shim that was built on such a system with --shim, or change the tag"
+        );
+        notes.about(&layout.source.path, NoteKind::Compatibility, note);
+    }
 }
 
 /// Makes an error name the member, and not its unpacked copy.
