@@ -1,16 +1,17 @@
 """Prints each entry of a binary's first bundle, with its stamp in the marker and in the archive.
 
-    read_stamps.py MARKER ARCHIVE
+read_stamps.py MARKER ARCHIVE
 """
 
 import struct
 import sys
+from pathlib import Path
 
 import msgpack
 
-with open(sys.argv[1], "rb") as file:
+with Path(sys.argv[1]).open("rb") as file:
     marker = next(msgpack.Unpacker(file))
-with open(sys.argv[2], "rb") as file:
+with Path(sys.argv[2]).open("rb") as file:
     archive = file.read()
 toc = msgpack.unpackb(archive[struct.unpack_from("<Q", archive, 8)[0] :])
 

@@ -52,11 +52,20 @@ pub fn run(options: &Options) -> Result<()> {
     python()
 }
 
+/// The shim's source is checked like any other. Building it to embed would add a minute to each run.
+fn cargo_without_shim() -> std::process::Command {
+    let mut cargo = cargo();
+    cargo.env("KPACK_HIP_SHIM", "");
+    cargo
+}
+
 fn rust() -> Result<()> {
     for &(manifest, variables) in WORKSPACES {
         shell::run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
         let everything = ["--workspace", "--all-targets", "--locked", "--manifest-path", manifest];
-        shell::run(cargo().arg("clippy").args(everything).args(DENY_WARNINGS).envs(variables))?;
+        shell::run(
+            cargo_without_shim().arg("clippy").args(everything).args(DENY_WARNINGS).envs(variables),
+        )?;
     }
     shell::run(cargo().args(["fmt", "--check", "--manifest-path", "tests/firmware/Cargo.toml"]))?;
     shell::run(firmware_cargo("clippy").args(DENY_WARNINGS))?;
@@ -66,10 +75,10 @@ fn rust() -> Result<()> {
     for (package, sets) in FEATURE_SETS {
         for set in *sets {
             let features = ["--package", package, "--no-default-features", "--features", set];
-            shell::run(cargo().arg("clippy").args(features).args(DENY_WARNINGS))?;
+            shell::run(cargo_without_shim().arg("clippy").args(features).args(DENY_WARNINGS))?;
         }
     }
-    let mut doc = cargo();
+    let mut doc = cargo_without_shim();
     doc.args(["doc", "--no-deps", "--lib", "--workspace"]);
     doc.args([
         "--exclude=kpack-tests",
