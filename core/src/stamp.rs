@@ -50,6 +50,7 @@ impl fmt::Display for Stamp {
 pub(crate) type TargetStamps<'a> = List<'a, (&'a str, Stamp)>;
 
 /// An archive's stamps, by kernel name.
+#[cfg(feature = "alloc")]
 pub(crate) type BinaryStamps<'a> = List<'a, (&'a str, TargetStamps<'a>)>;
 
 /// Reads the value of a marker's `build_stamps`.
@@ -59,6 +60,7 @@ pub(crate) fn by_target<'a>(reader: &mut Reader<'a>) -> Parsed<TargetStamps<'a>>
 }
 
 /// Reads the value of an archive's `build_stamps`.
+#[cfg(feature = "alloc")]
 pub(crate) fn by_binary<'a>(reader: &mut Reader<'a>) -> Parsed<BinaryStamps<'a>> {
     let len = reader.map()?;
     reader.items(len, |reader| Ok((reader.str()?, by_target(reader)?)))

@@ -21,6 +21,9 @@ impl Library {
     pub fn build() -> Result<Self> {
         let mut rustc = cargo();
         rustc.args(["rustc", "--profile=library", "--locked", "--package=kpack-ffi"]);
+        // Leaves out the 18 KB of libzstd's second decoder, which only prefetches for windows over 16 MB.
+        let flags = std::env::var("CFLAGS").unwrap_or_default();
+        rustc.env("CFLAGS", flags + " -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT");
         shell::run(rustc.args(["--crate-type=staticlib", "--", "--cfg=sealed"]))?;
         let [archive, object, shared] = ["librocm_kpack.a", "rocm_kpack.o", "librocm_kpack.so.0"]
             .map(|name| target_dir().join("library").join(name));

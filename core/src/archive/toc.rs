@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::entry::{Entries, span};
 use super::{Chain, Entry, Header, Scheme, Source, Stored};
 use crate::msgpack::{List, Parsed, Reader, required};
+#[cfg(feature = "alloc")]
 use crate::stamp::{self, BinaryStamps, Stamp};
 use crate::{Error, Malformed, Name, Result, limits};
 
@@ -17,6 +18,8 @@ pub struct Toc<'a> {
     scheme: Scheme,
     targets: List<'a, &'a str>,
     entries: Entries<'a>,
+    /// Only a loader that follows markers compares them, and firmware has no bytes to spare.
+    #[cfg(feature = "alloc")]
     pub(super) stamps: BinaryStamps<'a>,
     pub(super) blobs: List<'a, Range<u64>>,
     pub(super) region: Range<u64>,
@@ -96,6 +99,7 @@ impl<'a> Toc<'a> {
         let (mut targets, mut blobs) = (List::default(), List::default());
         let (mut entries, mut region_offset, mut region_size) = (None, None, None);
         let (mut version, mut needs) = (Header::VERSION.into(), Needs::default());
+        #[cfg(feature = "alloc")]
         let mut stamps = List::default();
         reader.fields(1, |field, reader| {
             match field {
@@ -107,6 +111,7 @@ impl<'a> Toc<'a> {
                     entries = Some(check_entries(reader, &mut needs, &mut visit)?);
                 }
                 "compression_scheme" => scheme_name = reader.str()?,
+                #[cfg(feature = "alloc")]
                 "build_stamps" => stamps = stamp::by_binary(reader)?,
                 "blobs" => blobs = reader.list(blob)?,
                 "zstd_offset" => region_offset = Some(reader.uint()?),
@@ -132,7 +137,18 @@ impl<'a> Toc<'a> {
             required(region_size, "zstd_size")?;
         }
         let region = span(region_offset.unwrap_or(0), region_size.unwrap_or(0));
-        Ok(Self { header: *header, group, family, scheme, targets, entries, stamps, blobs, region })
+        Ok(Self {
+            header: *header,
+            group,
+            family,
+            scheme,
+            targets,
+            entries,
+            #[cfg(feature = "alloc")]
+            stamps,
+            blobs,
+            region,
+        })
     }
 
     /// The name of the set of binaries that the archive serves.
@@ -161,6 +177,7 @@ impl<'a> Toc<'a> {
     }
 
     /// Each build stamp behind its kernel name and target, in file order.
+    #[cfg(feature = "alloc")]
     #[doc(hidden)]
     pub fn stamps(&self) -> impl Iterator<Item = (&'a str, &'a str, Stamp)> + use<'a> {
         self.stamps.clone().flat_map(|(kernel_name, stamps)| {

@@ -33,8 +33,9 @@ pub fn firmware(report: &mut Report) -> Result<()> {
             Goal::AtMost(Figure::Bytes(limit)),
         );
     }
-    let routines = Figure::Bytes(reader.memory_routines_size()? as f64);
-    report.row("Of that image, `memcpy` and its kin", routines, ("", None), Goal::None);
+    let routines =
+        ("`memcpy` and its kin", Some(Figure::Bytes(reader.memory_routines_size()? as f64)));
+    report.row("That image", Figure::Bytes(reader.code_size()? as f64), routines, Goal::None);
     Ok(())
 }
 

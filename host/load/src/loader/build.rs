@@ -1,7 +1,5 @@
 //! Telling a binary's own archives from those of another build.
 
-use std::collections::BTreeMap;
-
 use kpack_core::archive::Index;
 use kpack_core::marker::Marker;
 use kpack_core::stamp::Stamp;
@@ -9,7 +7,7 @@ use kpack_core::stamp::Stamp;
 /// What a binary's marker says about the targets that it was built for.
 #[derive(Debug)]
 pub(super) struct Build<'a> {
-    stamps: BTreeMap<&'a str, Stamp>,
+    stamps: Vec<(&'a str, Stamp)>,
     /// The candidates of the request that the binary was built for.
     served: Vec<&'a str>,
 }
@@ -31,14 +29,17 @@ fn processor(target: &str) -> &str {
 
 impl<'a> Build<'a> {
     pub fn new(marker: &Marker<'a>, candidates: &'a [String]) -> Self {
-        let stamps = BTreeMap::from_iter(marker.stamps());
-        let served = candidates.iter().map(String::as_str).filter(|id| stamps.contains_key(id));
+        let stamps = Vec::from_iter(marker.stamps());
+        let served = candidates
+            .iter()
+            .map(String::as_str)
+            .filter(|id| stamps.iter().any(|(own, _)| own == id));
         Self { served: served.collect(), stamps }
     }
 
     pub fn expected(&self, target: &str) -> Expected {
-        match self.stamps.get(target) {
-            Some(&stamp) => Expected::Stamp(stamp),
+        match self.stamps.iter().rfind(|&&(own, _)| own == target) {
+            Some(&(_, stamp)) => Expected::Stamp(stamp),
             None if self.served.iter().any(|own| processor(own) == processor(target)) => {
                 Expected::OtherVariant
             }
@@ -50,7 +51,8 @@ impl<'a> Build<'a> {
     /// The targets that the binary was built for, if it is stamped and none of them is asked for.
     pub fn only_for(&self) -> Option<String> {
         let is_for_others = !self.stamps.is_empty() && self.served.is_empty();
-        is_for_others.then(|| Vec::from_iter(self.stamps.keys().copied()).join(", "))
+        is_for_others
+            .then(|| Vec::from_iter(self.stamps.iter().map(|&(target, _)| target)).join(", "))
     }
 }
 
