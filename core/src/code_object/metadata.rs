@@ -85,7 +85,7 @@ fn number(reader: &mut Reader<'_>) -> Parsed<u32> {
 struct Joined<'a, T> {
     current: List<'a, T>,
     later: MetadataNotes<'a>,
-    list_of: fn(Part<'a>) -> List<'a, T>,
+    list_of: fn(&Part<'a>) -> List<'a, T>,
     len: usize,
 }
 
@@ -95,7 +95,7 @@ impl<T> Iterator for Joined<'_, T> {
     fn next(&mut self) -> Option<T> {
         self.len = self.len.checked_sub(1)?;
         while self.current.len() == 0 {
-            self.current = (self.list_of)(Part::parse(self.later.try_next().ok()??).ok()?);
+            self.current = (self.list_of)(&Part::parse(self.later.try_next().ok()??).ok()?);
         }
         self.current.next()
     }
@@ -130,24 +130,21 @@ impl<'a> Part<'a> {
 
 impl<'a> Metadata<'a> {
     pub(super) fn parse(mut notes: MetadataNotes<'a>) -> Result<'static, Self> {
-        let first = notes.try_next()?.ok_or(Error::NoMetadata)?;
-        let first = Part::parse(first).map_err(Error::Metadata)?;
-        let mut metadata = Self {
-            later: notes.clone(),
-            kernel_count: first.kernels.len(),
-            printf_count: first.printf.len(),
-            first,
-        };
+        let mut metadata = None;
         while let Some(note) = notes.try_next()? {
             let part = Part::parse(note).map_err(Error::Metadata)?;
-            metadata.kernel_count += part.kernels.len();
-            metadata.printf_count += part.printf.len();
+            let (kernels, formats) = (part.kernels.len(), part.printf.len());
+            let first =
+                || Self { first: part, later: notes.clone(), kernel_count: 0, printf_count: 0 };
+            let metadata = metadata.get_or_insert_with(first);
+            metadata.kernel_count += kernels;
+            metadata.printf_count += formats;
         }
-        Ok(metadata)
+        metadata.ok_or(Error::NoMetadata)
     }
 
-    fn joined<T>(&self, list_of: fn(Part<'a>) -> List<'a, T>, len: usize) -> Joined<'a, T> {
-        Joined { current: list_of(self.first.clone()), later: self.later.clone(), list_of, len }
+    fn joined<T>(&self, list_of: fn(&Part<'a>) -> List<'a, T>, len: usize) -> Joined<'a, T> {
+        Joined { current: list_of(&self.first), later: self.later.clone(), list_of, len }
     }
 
     /// The metadata's major and minor version: (1, 1) in code object v4, (1, 2) after.
@@ -163,12 +160,12 @@ impl<'a> Metadata<'a> {
 
     /// Every kernel, in the order of the notes.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel<'a>> + use<'a> {
-        self.joined(|part| part.kernels, self.kernel_count)
+        self.joined(|part| part.kernels.clone(), self.kernel_count)
     }
 
     /// The format strings of the kernels' `printf` calls.
     pub fn printf_formats(&self) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
-        self.joined(|part| part.printf, self.printf_count)
+        self.joined(|part| part.printf.clone(), self.printf_count)
     }
 }
 
