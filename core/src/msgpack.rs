@@ -187,6 +187,8 @@ impl<'a> Reader<'a> {
         Ok(len)
     }
 
+    // A copy in each caller would cost firmware 150 bytes.
+    #[inline(never)]
     pub fn map(&mut self) -> Parsed<usize> {
         let Token::Map(len) = self.token()? else { return Err(Malformed::NotAMap) };
         Ok(len)

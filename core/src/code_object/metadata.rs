@@ -108,6 +108,7 @@ impl<T> Iterator for Joined<'_, T> {
 impl<T> ExactSizeIterator for Joined<'_, T> {}
 
 impl<'a> Part<'a> {
+    // One copy for all callers keeps firmware small.
     #[inline(never)]
     fn parse(note: &'a [u8]) -> Parsed<Self> {
         let mut version = List::default();
