@@ -21,7 +21,7 @@ impl Library {
     pub fn build() -> Result<Self> {
         let mut rustc = cargo();
         rustc.args(["rustc", "--profile=library", "--locked", "--package=kpack-ffi"]);
-        // Leaves out the 18 KB of libzstd's second decoder, which only prefetches for windows over 16 MB.
+        // Leaves out libzstd's second decoder, which only adds prefetching for very long matches.
         let flags = std::env::var("CFLAGS").unwrap_or_default();
         rustc.env("CFLAGS", flags + " -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT");
         shell::run(rustc.args(["--crate-type=staticlib", "--", "--cfg=sealed"]))?;
