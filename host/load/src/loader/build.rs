@@ -50,9 +50,17 @@ impl<'a> Build<'a> {
 
     /// The targets that the binary was built for, if it is stamped and none of them is asked for.
     pub fn only_for(&self) -> Option<String> {
-        let is_for_others = !self.stamps.is_empty() && self.served.is_empty();
-        is_for_others
-            .then(|| Vec::from_iter(self.stamps.iter().map(|&(target, _)| target)).join(", "))
+        if self.stamps.is_empty() || !self.served.is_empty() {
+            return None;
+        }
+        // Sorted by insertion, since the standard sort would add kilobytes to the C library.
+        let mut targets = Vec::new();
+        for &(target, _) in &self.stamps {
+            if let Err(position) = targets.binary_search(&target) {
+                targets.insert(position, target);
+            }
+        }
+        Some(targets.join(", "))
     }
 }
 
