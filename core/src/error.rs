@@ -35,8 +35,8 @@ pub enum Error {
     /// The archive is compressed in a way that this release does not know.
     #[error("unknown compression scheme \"{0}\"")]
     UnknownScheme(Name),
-    /// The object is a zstd frame, and the `zstd` feature is off.
-    #[error("the archive is zstd: turn on the zstd feature, or recompress it as LZ4")]
+    /// The object is a zstd frame, no workspace was lent, and the `zstd` feature is off.
+    #[error("the archive is zstd: use load_with and lend a workspace, or turn on the zstd feature")]
     ZstdDisabled,
     /// No entry has the key.
     #[error("the archive has no such key")]

@@ -5,10 +5,10 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | All parsers, LZ4 decoding and placement, with no allocator |
+//! | none | All parsers, zstd and LZ4 decoding, placement and dispatch, with no allocator |
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
 //! | `alloc` | A hashed index, a registry of archives, and device memory |
-//! | `zstd` | A pure-Rust zstd decoder; implies `alloc` |
+//! | `zstd` | zstd decoding with no [`Workspace`](archive::Workspace) to lend; implies `alloc` |
 //!
 //! Items that this documentation hides serve `kpack-host` alone, and may change in any release.
 
@@ -21,6 +21,7 @@ extern crate alloc;
 
 pub mod archive;
 pub mod bundle;
+mod checksum;
 pub mod code_object;
 #[cfg(feature = "alloc")]
 pub mod device;
@@ -32,11 +33,13 @@ pub mod marker;
 mod msgpack;
 pub mod processor;
 pub mod search;
+mod source;
 #[doc(hidden)]
 pub mod stamp;
 pub mod target;
 #[doc(hidden)]
 pub mod wrapper;
+mod zstd;
 
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../../docs/embedding.md")]

@@ -22,11 +22,8 @@ mod index;
 mod reader;
 #[cfg(feature = "alloc")]
 mod registry;
-mod source;
 mod stored;
 mod toc;
-#[cfg(feature = "zstd")]
-mod zstd;
 
 #[doc(hidden)]
 pub use chain::Chain;
@@ -37,6 +34,9 @@ pub use index::Index;
 pub use reader::Archive;
 #[cfg(feature = "alloc")]
 pub use registry::Registry;
-pub use source::{Callback, Source};
-pub use stored::{Scheme, Stored, checksum};
+pub use stored::{Scheme, Stored};
 pub use toc::Toc;
+
+pub use crate::checksum::checksum;
+pub use crate::source::{Callback, Source};
+pub use crate::zstd::Workspace;

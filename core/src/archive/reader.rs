@@ -1,6 +1,6 @@
 //! Opening an archive and getting an object out of it, with no heap.
 
-use super::{Entry, Header, Scheme, Source, Stored, Toc};
+use super::{Entry, Header, Scheme, Source, Stored, Toc, Workspace};
 use crate::error::addressable;
 use crate::target::Target;
 use crate::{Error, Result};
@@ -30,7 +30,7 @@ impl<'a> Archive<'a> {
     /// Opens an archive in memory or in mapped flash. The slice must end where the archive does.
     pub fn from_slice(bytes: &'a [u8]) -> Result<Self> {
         let header = Header::parse(bytes, bytes.len() as u64)?;
-        let toc = Toc::parse(&header, super::source::slice(bytes, header.toc_range())?)?;
+        let toc = Toc::parse(&header, crate::source::slice(bytes, header.toc_range())?)?;
         Ok(Self { toc, source: bytes, in_memory: Some(bytes) })
     }
 }
@@ -71,30 +71,79 @@ impl<'a, S: Source> Archive<'a, S> {
         best
     }
 
-    /// The size of the buffer that [`Archive::load`] needs for this entry.
+    /// The size of the buffer that [`Archive::load`] and [`Archive::load_with`] need for this entry.
     pub fn buffer_size(&mut self, entry: &Entry<'_>) -> Result<usize> {
         let stored = self.toc.locate(entry, &mut self.source)?;
         self.needed(&stored)
     }
 
-    /// A compressed object that must be read first lies in the buffer behind the decoded one.
+    /// An LZ4 block that must be read first lies in the buffer behind the decoded object.
     fn needed(&self, stored: &Stored) -> Result<usize> {
         let decoded = if stored.scheme() == Scheme::None { 0 } else { stored.size() };
         let range = stored.range();
-        addressable(decoded + if self.in_memory.is_some() { 0 } else { range.end - range.start })
+        let is_staged = self.in_memory.is_none() && stored.scheme() != Scheme::Zstd;
+        addressable(decoded + if is_staged { range.end - range.start } else { 0 })
     }
 
     /// Gives an entry's object, verified: in place if it can be, else at the start of `buffer`.
+    ///
+    /// A zstd object needs the `zstd` feature, which takes a [`Workspace`] from the heap.
     pub fn load<'b>(&mut self, entry: &Entry<'_>, buffer: &'b mut [u8]) -> Result<&'b [u8]>
     where
         'a: 'b,
     {
         let stored = self.toc.locate(entry, &mut self.source)?;
-        let needed = self.needed(&stored)?;
+        match stored.scheme() {
+            #[cfg(feature = "zstd")]
+            Scheme::Zstd => {
+                self.load_with(entry, buffer, Workspace::in_heap(&mut alloc::vec::Vec::new())?)
+            }
+            #[cfg(not(feature = "zstd"))]
+            Scheme::Zstd => Err(Error::ZstdDisabled),
+            Scheme::None | Scheme::Lz4 => self.load_whole(&stored, buffer),
+        }
+    }
+
+    /// As [`Archive::load`], but a zstd object is decoded in `workspace`, and so needs no heap.
+    ///
+    /// ```
+    /// use kpack_core::archive::{Archive, Workspace};
+    /// use kpack_core::target::Target;
+    ///
+    /// # let flash = include_bytes!("../../../test_assets/archives/firmware_zstd.kpack");
+    /// let mut archive = Archive::from_slice(flash)?;
+    /// let entry = archive.best("firmware#0", &Target::parse("gfx1100")?)?;
+    /// let mut buffer = [0; 8 << 10];
+    /// let object = archive.load_with(&entry, &mut buffer, &mut Workspace::new())?;
+    /// assert!(object.starts_with(b"\x7fELF"));
+    /// # Ok::<(), kpack_core::Error>(())
+    /// ```
+    pub fn load_with<'b>(
+        &mut self,
+        entry: &Entry<'_>,
+        buffer: &'b mut [u8],
+        workspace: &mut Workspace,
+    ) -> Result<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        let stored = self.toc.locate(entry, &mut self.source)?;
+        match stored.scheme() {
+            Scheme::Zstd => stored.decode_zstd(&mut self.source, stored.range(), buffer, workspace),
+            Scheme::None | Scheme::Lz4 => self.load_whole(&stored, buffer),
+        }
+    }
+
+    /// Decodes an object whose stored bytes must all be at hand.
+    fn load_whole<'b>(&mut self, stored: &Stored, buffer: &'b mut [u8]) -> Result<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        let needed = self.needed(stored)?;
         let too_small = Error::BufferTooSmall { needed };
         let buffer = buffer.get_mut(..needed).ok_or(too_small)?;
         let (decoded, bytes) = match self.in_memory {
-            Some(archive) => (buffer, super::source::slice(archive, stored.range())?),
+            Some(archive) => (buffer, crate::source::slice(archive, stored.range())?),
             None => {
                 let range = stored.range();
                 let at = needed.saturating_sub(addressable(range.end - range.start)?);

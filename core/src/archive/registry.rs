@@ -7,10 +7,10 @@ use core::cmp::Reverse;
 
 use spin::RwLock;
 
-use super::source::slice;
 use super::{Entry, Header, Index, Scheme};
 use crate::error::addressable;
 use crate::search::Miss;
+use crate::source::slice;
 use crate::target::Target;
 use crate::{Error, Result};
 

@@ -2,13 +2,11 @@
 
 use core::ops::Range;
 
-use nom::bytes::complete::{tag, take};
-use nom::number::complete::le_u8;
-use nom::{IResult, Parser};
-use xxhash_rust::xxh64::xxh64;
-
 use super::{Entry, Header};
+use crate::checksum::checksum;
 use crate::error::addressable;
+use crate::source::Source;
+use crate::zstd::{self, FrameHeader, Workspace};
 use crate::{Error, Result, limits};
 
 /// How an archive stores its objects.
@@ -20,7 +18,7 @@ pub enum Scheme {
     /// One zstd frame each.
     #[default]
     Zstd,
-    /// One LZ4 block each, which decodes with no heap. AMD's loader cannot read these.
+    /// One LZ4 block each, which needs the smallest decoder. AMD's loader cannot read these.
     Lz4,
 }
 
@@ -50,15 +48,6 @@ impl Scheme {
     }
 }
 
-/// The checksum of an entry: the low 32 bits of XXH64, as in a zstd frame.
-///
-/// ```
-/// assert_eq!(kpack_core::archive::checksum(b""), 0x51d8_e999);
-/// ```
-pub fn checksum(object: &[u8]) -> u32 {
-    xxh64(object, 0) as u32
-}
-
 /// Where an object's stored bytes are, and what they must decode to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
@@ -66,18 +55,6 @@ pub struct Stored {
     size: u64,
     checksum: Option<u32>,
     scheme: Scheme,
-}
-
-/// The content size, if the frame states one, and whether the frame ends with a checksum.
-fn zstd_frame_header(input: &[u8]) -> IResult<&[u8], (Option<u64>, bool), ()> {
-    let (input, (_, flags)) = (tag(&b"\x28\xb5\x2f\xfd"[..]), le_u8).parse(input)?;
-    let single_segment = flags & 0x20 != 0;
-    let window_and_dictionary = usize::from(!single_segment) + (1 << (flags & 3) >> 1);
-    let width = if flags >> 6 == 0 { usize::from(single_segment) } else { 1 << (flags >> 6) };
-    let (input, (_, field)) = (take(window_and_dictionary), take(width)).parse(input)?;
-    let stated = field.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
-    let size = (width > 0).then(|| if width == 2 { stated + 256 } else { stated });
-    Ok((input, (size, flags & 4 != 0)))
 }
 
 impl Stored {
@@ -141,7 +118,8 @@ impl Stored {
     /// frame then makes [`Stored::verify`]'s second hash needless.
     #[doc(hidden)]
     pub fn check_zstd_frame(&self, frame: &[u8]) -> Result<bool> {
-        let (_, (size, has_checksum)) = zstd_frame_header(frame).map_err(|_| Error::BadFrame)?;
+        let (_, FrameHeader { size, has_checksum, .. }) =
+            FrameHeader::parse(frame).map_err(|_| Error::BadFrame)?;
         if size.is_some_and(|size| size != self.size) {
             return Err(Error::SizeMismatch(self.size));
         }
@@ -159,10 +137,30 @@ impl Stored {
             Scheme::None => self.verify(stored).map(|()| stored),
             Scheme::Lz4 => self.decode_lz4(stored, buffer),
             #[cfg(feature = "zstd")]
-            Scheme::Zstd => self.decode_zstd(stored, buffer),
+            Scheme::Zstd => {
+                let mut heap = alloc::vec::Vec::new();
+                let all = 0..stored.len() as u64;
+                self.decode_zstd(&mut { stored }, all, buffer, Workspace::in_heap(&mut heap)?)
+            }
             #[cfg(not(feature = "zstd"))]
             Scheme::Zstd => Err(Error::ZstdDisabled),
         }
+    }
+
+    /// Decodes the frame in `range` of `source` into the start of `buffer`, and verifies it.
+    pub(super) fn decode_zstd<'b>(
+        &self,
+        source: &mut dyn Source,
+        range: Range<u64>,
+        buffer: &'b mut [u8],
+        workspace: &mut Workspace,
+    ) -> Result<&'b [u8]> {
+        let object = self.fit(buffer)?;
+        let verified = zstd::decode(source, range, object, workspace)?;
+        if verified.is_none() || verified != self.checksum {
+            self.verify(object)?;
+        }
+        Ok(object)
     }
 
     fn decode_lz4<'b>(&self, block: &[u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {

@@ -10,3 +10,4 @@ mod objects;
 mod reader;
 mod stamps;
 mod targets;
+mod zstd;

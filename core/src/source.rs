@@ -31,7 +31,7 @@ impl Source for &[u8] {
 /// ```
 /// use kpack_core::archive::{Archive, Callback};
 ///
-/// # let chip = include_bytes!("../../../test_assets/archives/test_noop.kpack");
+/// # let chip = include_bytes!("../../test_assets/archives/test_noop.kpack");
 /// let flash = Callback::new(chip.len() as u64, |offset, buffer: &mut [u8]| {
 ///     buffer.copy_from_slice(&chip[offset as usize..][..buffer.len()]);
 ///     Ok(())
@@ -63,6 +63,6 @@ impl<F: FnMut(u64, &mut [u8]) -> Result<()>> Source for Callback<F> {
     }
 }
 
-pub(super) fn slice(archive: &[u8], range: Range<u64>) -> Result<&[u8]> {
+pub(crate) fn slice(archive: &[u8], range: Range<u64>) -> Result<&[u8]> {
     archive.get(addressable(range.start)?..addressable(range.end)?).ok_or(Error::ObjectOutOfBounds)
 }
