@@ -5,7 +5,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | All parsers, LZ4 decoding and placement, with no allocator |
+//! | none | All parsers, LZ4 decoding, placement and dispatch, with no allocator |
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
 //! | `alloc` | A hashed index, a registry of archives, and device memory |
 //! | `zstd` | A pure-Rust zstd decoder; implies `alloc` |
@@ -24,6 +24,7 @@ pub mod bundle;
 pub mod code_object;
 #[cfg(feature = "alloc")]
 pub mod device;
+pub mod dispatch;
 mod error;
 pub mod kfd;
 pub mod limits;

@@ -75,6 +75,8 @@ pub struct Argument<'a> {
     pub type_name: Option<&'a str>,
     /// What a pointer points into, such as `global`.
     pub address_space: Option<&'a str>,
+    /// The alignment of what a `dynamic_shared_pointer` points at.
+    pub pointee_alignment: Option<u32>,
 }
 
 fn number(reader: &mut Reader<'_>) -> Parsed<u32> {
@@ -230,6 +232,7 @@ impl<'a> Argument<'a> {
                 ".value_kind" => argument.value_kind = reader.str()?,
                 ".name" => argument.name = Some(reader.str()?),
                 ".type_name" => argument.type_name = Some(reader.str()?),
+                ".pointee_align" => argument.pointee_alignment = Some(number(reader)?),
                 ".address_space" => argument.address_space = Some(reader.str()?),
                 _ => return Ok(false),
             }
