@@ -25,6 +25,7 @@ mod checksum;
 pub mod code_object;
 #[cfg(feature = "alloc")]
 pub mod device;
+pub mod dispatch;
 mod error;
 pub mod kfd;
 pub mod limits;

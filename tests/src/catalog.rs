@@ -42,6 +42,12 @@ catalog! {
         Origin::RustTarget("thumbv7em-none-eabihf");
     /// Boots the firmware images.
     QEMU_ARM = "qemu-system-arm", Programs(&["qemu-system-arm"]), Apt(&["qemu-system-arm"]);
+    /// The standard library for the UEFI application.
+    UEFI = "uefi", Probe::RustTarget("x86_64-unknown-uefi"), Origin::RustTarget("x86_64-unknown-uefi");
+    /// The PC that boots it.
+    QEMU_X86 = "qemu-system-x86", Programs(&["qemu-system-x86_64"]), Apt(&["qemu-system-x86"]);
+    /// That PC's firmware.
+    OVMF = "ovmf", File("/usr/share/ovmf/OVMF.fd"), Apt(&["ovmf"]);
     /// Finds leaks and stray reads in the C library.
     VALGRIND = "valgrind", Programs(&["valgrind"]), Apt(&["valgrind"]);
     /// Counts system calls.

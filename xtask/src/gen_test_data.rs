@@ -56,7 +56,7 @@ fn build_kernel(source: &Path, target: &str, version: u8, output: &Path) -> Resu
     shell::run(tool("ld.lld").arg("-shared").arg(object).arg("-o").arg(output))
 }
 
-/// The zstd archive has AMD's plain layout, which firmware must read too.
+/// The one named `zstd` has AMD's plain layout, which firmware must read too.
 fn write_firmware_archives(dir: &Path) -> Result<()> {
     let read = |target| {
         Ok(fixtures::Object {
@@ -66,7 +66,11 @@ fn write_firmware_archives(dir: &Path) -> Result<()> {
         })
     };
     let objects = FIRMWARE_TARGETS.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-    for (name, scheme, plain) in [("lz4", Scheme::Lz4, false), ("zstd", Scheme::Zstd, true)] {
+    for (name, scheme, plain) in [
+        ("default", Scheme::default(), false),
+        ("lz4", Scheme::Lz4, false),
+        ("zstd", Scheme::Zstd, true),
+    ] {
         let mut options = WriteOptions::default();
         (options.scheme, options.plain) = (scheme, plain);
         create(&dir.join(format!("firmware_{name}.kpack")), "mixed", &options, &objects)?;

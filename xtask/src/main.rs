@@ -2,6 +2,7 @@
 
 mod bench;
 mod bindings;
+mod core_library;
 mod dist;
 mod expected;
 mod firmware;
@@ -35,7 +36,7 @@ enum Task {
     Expected,
     /// Write the HSA bindings again, with bindgen
     Bindings(bindings::Options),
-    /// Build the Cortex-M images, boot them in QEMU, and compare them with the host
+    /// Build the Cortex-M and UEFI images, boot them in QEMU, and compare them with the host
     Firmware,
     /// Fuzz the parsers
     Fuzz(fuzz::Options),

@@ -100,7 +100,9 @@ impl<'a> Indexed<'a> {
         let bytes = slice(self.bytes, stored.range())?;
         match stored.scheme() {
             Scheme::None => return stored.verify(bytes).map(|()| Cow::Borrowed(bytes)),
-            Scheme::Zstd => drop(stored.check_zstd_frame(bytes)?),
+            Scheme::Zstd => {
+                stored.zstd_header(bytes)?;
+            }
             Scheme::Lz4 => {}
         }
         let (mut object, size) = (Vec::new(), addressable(stored.size())?);

@@ -118,16 +118,21 @@ impl Stored {
     /// frame then makes [`Stored::verify`]'s second hash needless.
     #[doc(hidden)]
     pub fn check_zstd_frame(&self, frame: &[u8]) -> Result<bool> {
-        let (_, FrameHeader { size, has_checksum, .. }) =
-            FrameHeader::parse(frame).map_err(|_| Error::BadFrame)?;
-        if size.is_some_and(|size| size != self.size) {
-            return Err(Error::SizeMismatch(self.size));
-        }
+        let has_checksum = self.zstd_header(frame)?.has_checksum;
         let carried = frame.last_chunk().filter(|_| has_checksum).copied().map(u32::from_le_bytes);
         match carried.zip(self.checksum) {
             Some((carried, expected)) if carried != expected => Err(Error::Checksum),
             both => Ok(both.is_some()),
         }
+    }
+
+    /// A frame's header, if it agrees with the entry's size.
+    pub(super) fn zstd_header(&self, frame: &[u8]) -> Result<FrameHeader> {
+        let (_, header) = FrameHeader::parse(frame).map_err(|_| Error::BadFrame)?;
+        if header.size.is_some_and(|size| size != self.size) {
+            return Err(Error::SizeMismatch(self.size));
+        }
+        Ok(header)
     }
 
     /// Turns the stored bytes into the verified object, which is those bytes themselves or the

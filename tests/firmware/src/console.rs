@@ -1,4 +1,4 @@
-//! Lines of `name=0xvalue` for the host. `core::fmt` stays out, so that sizes are the loader's.
+//! Lines of `name=0xvalue` or `name=bytes` for the host. `core::fmt` stays out, so that sizes are the loader's.
 
 use cortex_m_semihosting::{debug, hio};
 
@@ -19,6 +19,15 @@ pub fn value(name: &str, mut value: u64) {
         value >>= 4;
     }
     print(&[name.as_bytes(), b"=0x", &digits, b"\n"]);
+}
+
+/// Prints named bytes.
+pub fn bytes(name: &str, bytes: &[u8]) {
+    print(&[name.as_bytes(), b"="]);
+    for byte in bytes {
+        print(&[&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit) & 15])]);
+    }
+    print(&[b"\n"]);
 }
 
 /// Prints `done`, or the step that failed, and ends the emulator with a matching status.

@@ -1,25 +1,12 @@
-//! What the images share: the request that they serve, and reporting to the host by semihosting.
+//! What the images share: their request, their archives, and reporting to the host by semihosting.
 
 #![no_std]
 
 pub mod console;
+pub mod request;
 pub mod stack;
 
 use kpack_core::code_object::Descriptor;
-
-/// The archive has code for this GPU only under its generic target.
-pub const GPU: &str = "gfx1152";
-/// The key of the one object.
-pub const KEY: &str = "firmware#0";
-/// The kernel in it.
-pub const KERNEL: &str = "scale";
-/// Above 4 GiB, so that an address cut to 32 bits changes the image.
-pub const BASE: u64 = 0x1_0000_0000;
-
-/// The address of the one variable that the kernel takes from the firmware.
-pub fn resolve(name: &str) -> Option<u64> {
-    (name == "firmware_gain").then_some(0x2_0000_1000)
-}
 
 /// A file of `test_assets/archives`, in flash.
 #[macro_export]

@@ -20,9 +20,16 @@ type Placer<'a> = &'a dyn Fn(&[u8], &mut [u8]) -> Result<()>;
 
 pub fn firmware(report: &mut Report) -> Result<()> {
     let (bare, reader) = (Image::build("bare", &[])?, Image::build("reader", &[])?);
+    let (rust, c) = (Image::build("dispatch", &[])?, Image::build_from_c()?);
     let rows = [
-        ("Archive to placed kernel, code and constants", bare.code_size()?, 24e3),
-        ("Archive to placed kernel, stack", bare.boot()?["stack"], 2e3),
+        ("zstd archive to packet, code and constants", rust.code_size()?, 36e3),
+        ("zstd archive to packet, stack", rust.boot()?.number("stack")?, 2e3),
+        ("zstd archive to packet, workspace", rust.boot()?.number("workspace")?, 16e3),
+        ("The same from C, code and constants", c.code_size()?, 36e3),
+        ("The same from C, stack", c.boot()?.number("stack")?, 2e3),
+        ("The same from C, workspace", c.boot()?.number("workspace")?, 16e3),
+        ("LZ4 archive to placed kernel, code and constants", bare.code_size()?, 24e3),
+        ("LZ4 archive to placed kernel, stack", bare.boot()?.number("stack")?, 2e3),
         ("Archive reader with LZ4, whole image", reader.code_size()?, 12e3),
     ];
     for (work, bytes, limit) in rows {

@@ -24,6 +24,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("kpack-hsa", &["kpack-load", "kpack-binary"]),
     ("kpack-host", &["kpack-pack", "kpack-hsa", "kpack-trace"]),
     ("kpack-ffi", &["kpack-load"]),
+    ("kpack-core-ffi", &["kpack-core"]),
     ("kpack-hip", &["kpack-load"]),
     (SHIM, &["kpack-hip"]),
 ];

@@ -7,11 +7,11 @@ mod modules;
 
 use anyhow::Result;
 pub use crates::published_crates;
-use kpack_tests::catalog::{CARGO_DENY, CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE};
+use kpack_tests::catalog::{CARGO_DENY, CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE, UEFI};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
-use crate::firmware::firmware_cargo;
+use crate::firmware::{firmware_cargo, uefi_cargo};
 use crate::{install, shell};
 
 /// Each with the variables that it is built with.
@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
         return Ok(());
     }
     // libFuzzer is C++, and mypy reads the types of the packages that the scripts import.
-    install::ensure_present(&[CARGO_DENY, CXX, CORTEX_M, PYTHON_LINTERS, PYTHON_ORACLE])?;
+    install::ensure_present(&[CARGO_DENY, CXX, CORTEX_M, UEFI, PYTHON_LINTERS, PYTHON_ORACLE])?;
     rust()?;
     shell::run(
         tool("cargo-deny")
@@ -67,8 +67,15 @@ fn rust() -> Result<()> {
             cargo_without_shim().arg("clippy").args(everything).args(DENY_WARNINGS).envs(variables),
         )?;
     }
-    shell::run(cargo().args(["fmt", "--check", "--manifest-path", "tests/firmware/Cargo.toml"]))?;
+    shell::run(cargo().args([
+        "fmt",
+        "--all",
+        "--check",
+        "--manifest-path",
+        "tests/firmware/Cargo.toml",
+    ]))?;
     shell::run(firmware_cargo("clippy").args(DENY_WARNINGS))?;
+    shell::run(uefi_cargo("clippy").args(DENY_WARNINGS))?;
     shell::run(
         firmware_cargo("clippy").args(["--bin=device", "--features=heap"]).args(DENY_WARNINGS),
     )?;

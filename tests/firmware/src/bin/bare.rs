@@ -8,7 +8,8 @@ use core::hint::black_box;
 use kpack_core::archive::Archive;
 use kpack_core::code_object::{CodeObject, Descriptor};
 use kpack_core::target::Target;
-use kpack_firmware::{BASE, GPU, KERNEL, KEY, archive, console, report, resolve, stack};
+use kpack_firmware::request::{BASE, GPU, KERNEL, KEY, resolve};
+use kpack_firmware::{archive, console, report, stack};
 
 fn load<'i>(file: &mut [u8], image: &'i mut [u8]) -> Result<(Descriptor, &'i [u8]), &'static str> {
     let gpu = Target::parse(black_box(GPU)).map_err(|_| "target")?;

@@ -10,7 +10,8 @@ use kpack_core::device::{
     VirtualAllocator,
 };
 use kpack_core::target::Target;
-use kpack_firmware::{BASE, GPU, KERNEL, KEY, archive, console, report, resolve};
+use kpack_firmware::request::{BASE, GPU, KERNEL, KEY, resolve};
+use kpack_firmware::{archive, console, report};
 
 const HEAP_BYTES: usize = 256 << 10;
 

@@ -7,7 +7,8 @@ use kpack_core::Error;
 use kpack_core::archive::{Archive, Callback, Header};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
-use kpack_firmware::{BASE, GPU, KEY, archive, console, resolve};
+use kpack_firmware::request::{BASE, GPU, KEY, resolve};
+use kpack_firmware::{archive, console};
 
 const FAR: u64 = 1 << 32;
 

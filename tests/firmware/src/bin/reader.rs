@@ -7,7 +7,8 @@ use core::hint::black_box;
 
 use kpack_core::archive::{Archive, Callback, Source, checksum};
 use kpack_core::target::Target;
-use kpack_firmware::{GPU, KEY, archive, console};
+use kpack_firmware::request::{GPU, KEY};
+use kpack_firmware::{archive, console};
 
 fn fetch(toc: &mut [u8], file: &mut [u8]) -> Result<(), &'static str> {
     let mut chip = archive!("firmware_lz4.kpack");
