@@ -1,6 +1,6 @@
 //! Hands any bytes to a decoder, as the one frame of an archive that has no checksum to stop them.
 
-use kpack_core::archive::{Archive, Header};
+use kpack_core::archive::{Archive, Header, Workspace};
 
 /// What the no-heap reader makes of `frame`, said to decode to `size` bytes.
 pub fn decode(scheme: &str, frame: &[u8], size: usize) -> Option<Vec<u8>> {
@@ -20,5 +20,5 @@ pub fn decode(scheme: &str, frame: &[u8], size: usize) -> Option<Vec<u8>> {
     let bytes = [&header, frame, &toc].concat();
     let mut archive = Archive::from_slice(&bytes).expect("the archive around the frame is sound");
     let entry = archive.toc().find("k", "t").expect("it has its entry");
-    archive.load(&entry, &mut vec![0; size]).ok().map(<[u8]>::to_vec)
+    archive.load_with(&entry, &mut vec![0; size], &mut Workspace::new()).ok().map(<[u8]>::to_vec)
 }

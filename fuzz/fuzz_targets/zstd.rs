@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 
     // As an object: whatever libzstd makes of it, the core decodes.
-    let level = bytes.last().map_or(3, |&last| i32::from(last % 8) * 3 - 2);
+    let level = bytes.last().map_or(3, |&last| i32::from(last % 28) - 5);
     let compressed = zstd::bulk::compress(bytes, level).unwrap();
     assert_eq!(frame::decode(SCHEME, &compressed, bytes.len()).as_deref(), Some(bytes));
 });

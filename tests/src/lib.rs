@@ -10,6 +10,7 @@ pub mod files;
 pub mod fixtures;
 pub mod hip;
 pub mod libfat;
+pub mod no_heap;
 pub mod notes;
 pub mod pe;
 pub mod peer;

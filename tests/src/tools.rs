@@ -80,12 +80,17 @@ impl Tool {
                 .output()
                 .is_ok_and(|output| output.status.success()),
             Probe::File(path) => self.dir().join(path).exists(),
-            Probe::RustTarget(target) => Command::new("rustc")
-                .args(["--print", "target-libdir", "--target", target])
-                .output()
-                .is_ok_and(|out| Path::new(String::from_utf8_lossy(&out.stdout).trim()).exists()),
+            Probe::RustTarget(target) => has_rust_target(target),
         }
     }
+}
+
+/// Whether the compiler has the standard library of this target.
+pub fn has_rust_target(target: &str) -> bool {
+    Command::new("rustc")
+        .args(["--print", "target-libdir", "--target", target])
+        .output()
+        .is_ok_and(|out| Path::new(String::from_utf8_lossy(&out.stdout).trim()).exists())
 }
 
 /// Holds downloaded tools and inputs. `KPACK_TEST_TOOLS` moves it, to share it among checkouts.

@@ -9,22 +9,25 @@ use anyhow::{Context, Result};
 use clap_complete::Shell;
 use kpack_tests::catalog::{WINDOWS_TARGET, WINE};
 use kpack_tests::product::{asset, cargo, root, target_dir};
-use kpack_tests::tools::tool;
+use kpack_tests::tools::{has_rust_target, tool};
 
 use crate::library::Library;
-use crate::{install, notices, shell};
+use crate::{core_library, install, notices, shell};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The folder to fill [default: target/dist, or target/dist-windows]
+    /// The folder to fill [default: target/dist, target/dist-windows or target/dist-TARGET]
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
     /// Cross-compile for Windows, with MinGW
     #[arg(long)]
     windows: bool,
+    /// Build only libkpack_core.a and its header, for a Rust target such as thumbv7em-none-eabihf
+    #[arg(long, value_name = "TARGET", conflicts_with = "windows")]
+    core: Option<String>,
 }
 
 /// An install prefix that is being filled.
@@ -54,9 +57,13 @@ impl Prefix<'_> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let default = target_dir().join(if options.windows { "dist-windows" } else { "dist" });
+    let kind = options.core.as_deref().or(options.windows.then_some("windows"));
+    let default = target_dir().join(kind.map_or("dist".into(), |kind| format!("dist-{kind}")));
     let prefix = std::path::absolute(options.prefix.as_ref().unwrap_or(&default))?;
-    make(&prefix, options.windows)?;
+    match &options.core {
+        Some(target) => make_for_firmware(&Prefix(&prefix), target),
+        None => make(&prefix, options.windows),
+    }?;
     println!("{}", prefix.display());
     Ok(())
 }
@@ -67,8 +74,26 @@ pub fn make(prefix: &Path, for_windows: bool) -> Result<()> {
     development_files(&prefix)?;
     manuals(&prefix)?;
     prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")?;
-    let notices = notices::third_party(if for_windows { WINDOWS } else { "host-tuple" })?;
+    let notices = notices::third_party(
+        &["kpack-host", "kpack-ffi"],
+        if for_windows { WINDOWS } else { "host-tuple" },
+    )?;
     prefix.write("share/doc/kpack/THIRD-PARTY", notices)
+}
+
+fn make_for_firmware(prefix: &Prefix<'_>, target: &str) -> Result<()> {
+    if !has_rust_target(target) {
+        shell::run(tool("rustup").args(["target", "add", target]))?;
+    }
+    write_core_library(prefix, Some(target))?;
+    prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")?;
+    prefix.write("share/doc/kpack/THIRD-PARTY", notices::third_party(&["kpack-core-ffi"], target)?)
+}
+
+fn write_core_library(prefix: &Prefix<'_>, target: Option<&str>) -> Result<()> {
+    prefix.copy(&core_library::build(target)?, "lib/libkpack_core.a")?;
+    let header = "rocm_kpack/kpack_core.h";
+    prefix.copy(&core_library::include_dir().join(header), &format!("include/{header}"))
 }
 
 /// Cargo's folder for the `dist` profile. In the usual one, it would build into the default prefix.
@@ -89,6 +114,7 @@ pub fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
 fn linux_binaries(prefix: &Prefix<'_>) -> Result<()> {
     prefix.strip("strip", &build("kpack-host", None)?.join("kpack"), "bin/kpack")?;
     write_shim(prefix)?;
+    write_core_library(prefix, None)?;
     let library = Library::build()?;
     let shared = format!("librocm_kpack.so.{VERSION}");
     prefix.strip("strip", &library.shared, &format!("lib/{shared}"))?;

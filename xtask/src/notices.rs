@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use crate::shell;
 
-/// `target` is a triple, or `host-tuple`.
-pub fn third_party(target: &str) -> Result<String> {
+/// Those of the crates that `packages` link. `target` is a triple, or `host-tuple`.
+pub fn third_party(packages: &[&str], target: &str) -> Result<String> {
     let mut tree = cargo();
     // The command brings in the shim's crates too, through `kpack-shim`.
-    tree.args(["tree", "--locked", "--package=kpack-host", "--package=kpack-ffi"]);
+    tree.args(["tree", "--locked"]).args(packages.iter().map(|name| format!("--package={name}")));
     tree.arg("--edges=normal,no-proc-macro");
     let linked = shell::read(tree.args(["--prefix=none", "--no-dedupe", "--target", target]))?;
     let linked: BTreeSet<_> = linked.lines().collect();

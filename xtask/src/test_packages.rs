@@ -154,6 +154,9 @@ fn check_libraries(prefix: &Path) -> Result<()> {
     let global = read(tool("nm").args(names).arg(prefix.join("lib/librocm_kpack.a")))?;
     ensure!(exported.lines().all(|name| name.starts_with("kpack_")), "exported: {exported}");
     ensure!(global == exported, "the static library has other global symbols: {global}");
+    for name in ["lib/libkpack_core.a", "include/rocm_kpack/kpack_core.h"] {
+        ensure!(prefix.join(name).exists(), "{name} is missing");
+    }
     Ok(())
 }
 

@@ -16,7 +16,7 @@ impl Chain {
     pub(super) fn start(
         header: &Header,
         region: Range<u64>,
-        source: &mut impl Source,
+        source: &mut (impl Source + ?Sized),
     ) -> Result<Self> {
         if !header.payload_holds(&region) {
             return Err(Error::BrokenChain);
@@ -35,7 +35,7 @@ impl Chain {
     }
 
     /// The bytes of the next frame, or `None` after the last. An error leaves the walk in place.
-    pub fn next(&mut self, source: &mut impl Source) -> Result<Option<Range<u64>>> {
+    pub fn next(&mut self, source: &mut (impl Source + ?Sized)) -> Result<Option<Range<u64>>> {
         let Some(frames_left) = self.frames_left.checked_sub(1) else { return Ok(None) };
         let mut next = Self { unread: self.unread.clone(), frames_left };
         let len = next.read_u32(source)?;
@@ -44,7 +44,11 @@ impl Chain {
         Ok(Some(frame))
     }
 
-    pub(super) fn nth(mut self, skip: u64, source: &mut impl Source) -> Result<Option<Range<u64>>> {
+    pub(super) fn nth(
+        mut self,
+        skip: u64,
+        source: &mut (impl Source + ?Sized),
+    ) -> Result<Option<Range<u64>>> {
         if skip >= self.frames_left.into() {
             return Ok(None);
         }
@@ -62,7 +66,7 @@ impl Chain {
         Ok(self.unread.start - len..self.unread.start)
     }
 
-    fn read_u32(&mut self, source: &mut impl Source) -> Result<u32> {
+    fn read_u32(&mut self, source: &mut (impl Source + ?Sized)) -> Result<u32> {
         let mut word = [0; 4];
         source.read_at(self.take(4)?.start, &mut word)?;
         Ok(u32::from_le_bytes(word))

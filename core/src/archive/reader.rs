@@ -93,15 +93,11 @@ impl<'a, S: Source> Archive<'a, S> {
         'a: 'b,
     {
         let stored = self.toc.locate(entry, &mut self.source)?;
-        match stored.scheme() {
-            #[cfg(feature = "zstd")]
-            Scheme::Zstd => {
-                self.load_with(entry, buffer, Workspace::in_heap(&mut alloc::vec::Vec::new())?)
-            }
-            #[cfg(not(feature = "zstd"))]
-            Scheme::Zstd => Err(Error::ZstdDisabled),
-            Scheme::None | Scheme::Lz4 => self.load_whole(&stored, buffer),
+        #[cfg(feature = "zstd")]
+        if stored.scheme() == Scheme::Zstd {
+            return self.load_with(entry, buffer, Workspace::in_heap(&mut alloc::vec::Vec::new())?);
         }
+        self.load_whole(&stored, buffer)
     }
 
     /// As [`Archive::load`], but a zstd object is decoded in `workspace`, and so needs no heap.

@@ -192,6 +192,11 @@ impl<'a> Toc<'a> {
 
     /// Where and how an entry is stored. Only AMD's compressed layout reads from `source`.
     pub fn locate(&self, entry: &Entry<'_>, source: &mut impl Source) -> Result<Stored> {
+        self.locate_in(entry, source)
+    }
+
+    // One copy for all sources keeps firmware small.
+    fn locate_in(&self, entry: &Entry<'_>, source: &mut dyn Source) -> Result<Stored> {
         let range = match (self.scheme, &entry.frame) {
             (Scheme::None, _) => {
                 usize::try_from(entry.ordinal).ok().and_then(|index| self.blobs.clone().nth(index))

@@ -7,6 +7,7 @@ use std::process::Command;
 use kpack_tests::catalog::{
     BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, PYTHON_ORACLE, ROCRAND, ROCSPARSE,
 };
+use kpack_tests::no_heap::compare_with_host;
 use kpack_tests::product::{asset, build_dir, kpack, scratch};
 use kpack_tests::require;
 use kpack_tests::run::Run;
@@ -14,7 +15,8 @@ use kpack_tests::tools::python;
 use tempfile::TempDir;
 
 /// Splits a file or a tree, and has the oracle load every wrapper for every target.
-/// `counts` are the binaries, wrappers and loads that it must get through. The same oracle then
+/// `counts` are the binaries, wrappers and loads that it must get through. The core must decode
+/// the same bytes with no heap. The oracle then
 /// compares the joined and the slimmed binaries with the originals.
 fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
     let out = scratch();
@@ -25,6 +27,9 @@ fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
     let checked: Vec<usize> = printed.split_whitespace().map(|n| n.parse().unwrap()).collect();
     assert_eq!(checked, counts);
     kpack().arg("check").arg(out.path()).succeeds();
+    let archives = fs::read_dir(out.path().join(".kpack")).unwrap();
+    let decoded: usize = archives.map(|archive| compare_with_host(&archive.unwrap().path())).sum();
+    assert_eq!(decoded, counts[2]);
     assert_eq!(compare(fat, kpack().arg("join").arg(out.path()), &[]), counts[2]);
     let kept = compare(
         fat,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use kpack_tests::capi::Library;
 use kpack_tests::fixtures;
+use kpack_tests::no_heap::compare_with_host;
 use kpack_tests::product::asset;
 use kpack_tests::tools::given_path;
 
@@ -30,4 +31,5 @@ fn we_read_amds_zstd_archive() {
     for object in fixtures::zstd() {
         assert_eq!(archive.get_kernel(object.key, object.target).unwrap(), object.bytes);
     }
+    assert_eq!(compare_with_host(&amd.join("test_zstd.kpack")), fixtures::zstd().len());
 }

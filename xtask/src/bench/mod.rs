@@ -1,6 +1,7 @@
 //! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
 
 mod binaries;
+mod decoder;
 mod device;
 mod embedded;
 mod harness;
@@ -67,6 +68,8 @@ enum Group {
     Device,
     /// The size and stack of the firmware images
     Firmware,
+    /// The core's zstd decoder
+    Decoder,
     /// Placing rocSPARSE's objects
     Placement,
     /// Scanning 100,000 files
@@ -154,6 +157,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Slim => slim::run(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
+        Group::Decoder => decoder::run(&bench, &mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
         Group::Wheel => wheel::run(&bench, &mut report),
         Group::Device => device::run(&bench, &mut report),

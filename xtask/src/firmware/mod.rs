@@ -2,6 +2,7 @@
 
 mod cortex_m;
 mod emulator;
+mod hosted;
 #[path = "../../../tests/firmware/src/request.rs"]
 mod request;
 mod uefi;
@@ -112,6 +113,7 @@ pub fn run() -> Result<()> {
         check(name, &Image::build(name, flags)?, compared)?;
     }
     check("C", &Image::build_from_c()?, &["image", "kernarg", "packet"])?;
+    hosted::test()?;
     let printed = uefi::boot()?;
     compare("UEFI", &printed, dispatched)?;
     println!("UEFI: the packet is {}", printed.0["packet"]);
