@@ -15,6 +15,7 @@ const COMMITTED: &str = "host/hsa/src/bindings.rs";
 const FUNCTIONS: &[&str] = &[
     "agent_get_info",
     "agent_iterate_isas",
+    "agent_iterate_regions",
     "code_object_reader_create_from_memory",
     "code_object_reader_destroy",
     "executable_agent_global_variable_define",
@@ -27,17 +28,29 @@ const FUNCTIONS: &[&str] = &[
     "init",
     "isa_get_info_alt",
     "iterate_agents",
+    "memory_allocate",
+    "memory_free",
+    "queue_add_write_index_relaxed",
+    "queue_create",
+    "queue_destroy",
+    "region_get_info",
     "shut_down",
+    "signal_create",
+    "signal_destroy",
+    "signal_store_screlease",
+    "signal_wait_scacquire",
     "status_string",
+    "system_get_info",
 ];
 
 /// What the functions pass as a plain integer or through `void *`.
-const TYPES: &str = "hsa_(amd_agent_info|device_type|symbol_kind)_t";
+const TYPES: &str = "hsa_(amd_agent_info|device_type|queue_type|region_global_flag|region_segment|symbol_kind)_t";
 
 const PREAMBLE: &str = "\
 //! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.
 
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
+#![allow(clippy::too_many_arguments, clippy::unused_unit)]
 
 ";
 

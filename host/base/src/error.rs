@@ -46,6 +46,8 @@ pub enum ErrorKind {
     Refused,
     /// The caller cancelled the work, through its `Progress`.
     Cancelled,
+    /// A kernel did not end within its time limit.
+    TimedOut,
 }
 
 /// Why sound input was [refused](ErrorKind::Refused).
@@ -274,6 +276,18 @@ impl From<kpack_core::code_object::Error<'_>> for Error {
                 ErrorKind::Refused
             }
             _ => ErrorKind::InvalidFormat,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<kpack_core::dispatch::Error<'_>> for Error {
+    fn from(error: kpack_core::dispatch::Error<'_>) -> Self {
+        use kpack_core::dispatch::Error as Dispatch;
+        let kind = match error {
+            Dispatch::Damaged(_) => ErrorKind::InvalidFormat,
+            Dispatch::UnknownHiddenArgument(_) => ErrorKind::NotImplemented,
+            _ => ErrorKind::InvalidArgument,
         };
         Self::new(kind, error.to_string())
     }

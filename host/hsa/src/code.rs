@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use kpack_base::{Error, ErrorKind, InFile, Result};
-use kpack_core::code_object::{CodeObject, Identity};
+use kpack_core::code_object::{CodeObject, Identity, Kernel};
 use kpack_core::marker::Marker;
 use kpack_core::search;
 use kpack_core::target::Target;
@@ -24,10 +25,14 @@ use super::{Gpu, sections};
 /// ```
 pub struct Code {
     name: String,
-    bytes: Vec<u8>,
+    /// Shared, so that a leaked executable can keep them.
+    pub(super) bytes: Arc<Vec<u8>>,
     identity: Identity,
     pub(super) version: u8,
     pub(super) externals: Vec<String>,
+    /// The `init` kernels and the `fini` kernels, each in the order in which they run.
+    pub(super) init: Vec<String>,
+    pub(super) fini: Vec<String>,
 }
 
 impl Code {
@@ -40,9 +45,18 @@ impl Code {
         let about_code =
             |error: kpack_core::code_object::Error<'_>| Error::from(error).about(&name);
         let object = CodeObject::parse(&bytes).map_err(about_code)?;
-        object.metadata().map_err(about_code)?;
+        let (mut init, mut fini) = (Vec::new(), Vec::new());
+        for kernel in object.metadata().map_err(about_code)?.kernels() {
+            match kernel.kind {
+                "init" => init.push(name_of(&kernel).to_owned()),
+                "fini" => fini.push(name_of(&kernel).to_owned()),
+                _ => {}
+            }
+        }
+        fini.reverse();
         let externals = sections::check(&bytes, &object).map_err(about_code)?;
-        Ok(Self { identity: object.identity(), version: object.version(), name, bytes, externals })
+        let (identity, version) = (object.identity(), object.version());
+        Ok(Self { name, bytes: Arc::new(bytes), identity, version, externals, init, fini })
     }
 
     /// The entry of `key` that suits the GPU best: its own processor's before a generic target's,
@@ -99,10 +113,25 @@ impl Code {
 
     /// The names of its kernels.
     pub fn kernels(&self) -> Vec<&str> {
-        let metadata = CodeObject::parse(&self.bytes).and_then(|object| object.metadata());
-        let kernels = metadata.iter().flat_map(|metadata| metadata.kernels());
-        kernels.map(|kernel| kernel.symbol.strip_suffix(".kd").unwrap_or(kernel.symbol)).collect()
+        self.metadata().map(|kernel| name_of(&kernel)).collect()
     }
+
+    /// The metadata of the kernel with this name, with or without `.kd`.
+    pub(super) fn kernel(&self, name: &str) -> Result<Kernel<'_>> {
+        let name = name.strip_suffix(".kd").unwrap_or(name);
+        let kernel = self.metadata().find(|kernel| name_of(kernel) == name);
+        let cause = || format!("{} has no kernel {name}", self.name);
+        kernel.ok_or_else(|| Error::new(ErrorKind::KernelNotFound, cause()))
+    }
+
+    fn metadata(&self) -> impl Iterator<Item = Kernel<'_>> {
+        let metadata = CodeObject::parse(&self.bytes).and_then(|object| object.metadata());
+        metadata.into_iter().flat_map(|metadata| metadata.kernels())
+    }
+}
+
+fn name_of<'a>(kernel: &Kernel<'a>) -> &'a str {
+    kernel.symbol.strip_suffix(".kd").unwrap_or(kernel.symbol)
 }
 
 /// Says that `key` has code only for other GPUs.

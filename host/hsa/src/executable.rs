@@ -1,30 +1,39 @@
-//! A code object on a GPU: loading it, freezing it and finding its symbols.
+//! A code object on a GPU: loading it, freezing it, and finding and launching its kernels.
 
 use std::ffi::CString;
 use std::marker::PhantomData;
-use std::ptr;
+use std::sync::Arc;
+use std::{mem, ptr};
 
-use kpack_base::{Error, ErrorKind, Result, ranges};
+use kpack_base::{Error, ErrorKind, Refusal, Result, ranges};
 use kpack_core::code_object::Error as CodeError;
+use kpack_core::dispatch::Launch;
 use kpack_core::target::Target;
 
 use super::bindings::*;
 use super::library::{Library, call};
-use super::{Code, Gpu};
+use super::{Code, Gpu, InitOptions, Queue};
 
 /// Code that is loaded for a GPU, and not yet uploaded. Dropping it unloads it.
 #[derive(Debug)]
 pub struct Executable<'a> {
     // Fields are dropped in this order, and the reader must outlive the executable.
     handle: ExecutableHandle<'a>,
-    _reader: CodeReader<'a>,
+    reader: CodeReader<'a>,
     agent: hsa_agent_t,
     code: &'a Code,
 }
 
-/// Code in a GPU's memory, whose addresses are final. Dropping it unloads it.
+/// Code in a GPU's memory, whose addresses are final. Dropping it runs its `fini` kernels and
+/// unloads it, as [`FrozenExecutable::unload`] does.
 #[derive(Debug)]
-pub struct FrozenExecutable<'a>(Executable<'a>);
+pub struct FrozenExecutable<'a> {
+    loaded: Executable<'a>,
+    /// Shared with each queue that has not yet seen one of its kernels end.
+    claim: Arc<()>,
+    /// How to run the `fini` kernels, while they are due.
+    fini: Option<InitOptions>,
+}
 
 /// What a dispatch packet needs to know of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +56,7 @@ pub struct Kernel<'executable> {
 struct ExecutableHandle<'a> {
     library: &'a Library,
     raw: hsa_executable_t,
+    is_leaked: bool,
 }
 
 impl<'a> ExecutableHandle<'a> {
@@ -60,14 +70,16 @@ impl<'a> ExecutableHandle<'a> {
                 hsa_executable_create_alt(HSA_PROFILE_FULL, rounding, ptr::null(), &mut raw)
             )
         }?;
-        Ok(Self { library, raw })
+        Ok(Self { library, raw, is_leaked: false })
     }
 }
 
 impl Drop for ExecutableHandle<'_> {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours, and the runtime that we borrow is still up.
-        unsafe { self.library.api.hsa_executable_destroy(self.raw) };
+        if !self.is_leaked {
+            // SAFETY: the handle is ours, and the runtime that we borrow is still up.
+            unsafe { self.library.api.hsa_executable_destroy(self.raw) };
+        }
     }
 }
 
@@ -75,6 +87,7 @@ impl Drop for ExecutableHandle<'_> {
 struct CodeReader<'a> {
     library: &'a Library,
     raw: hsa_code_object_reader_t,
+    is_leaked: bool,
 }
 
 impl<'a> CodeReader<'a> {
@@ -85,14 +98,16 @@ impl<'a> CodeReader<'a> {
         unsafe {
             call!(library, hsa_code_object_reader_create_from_memory(start, bytes.len(), &mut raw))
         }?;
-        Ok(Self { library, raw })
+        Ok(Self { library, raw, is_leaked: false })
     }
 }
 
 impl Drop for CodeReader<'_> {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours, and its executable is gone.
-        unsafe { self.library.api.hsa_code_object_reader_destroy(self.raw) };
+        if !self.is_leaked {
+            // SAFETY: the handle is ours, and its executable is gone.
+            unsafe { self.library.api.hsa_code_object_reader_destroy(self.raw) };
+        }
     }
 }
 
@@ -171,7 +186,7 @@ impl<'runtime> Gpu<'runtime> {
         };
         let checked = library.check("hsa_executable_load_agent_code_object", status);
         checked.map_err(|error| with_hint(error, status, code))?;
-        Ok(Executable { handle, _reader: reader, agent, code })
+        Ok(Executable { handle, reader, agent, code })
     }
 }
 
@@ -188,14 +203,45 @@ fn with_hint(error: Error, status: hsa_status_t, code: &Code) -> Error {
 }
 
 impl<'a> Executable<'a> {
-    /// Uploads the code, after which its kernels can be found.
+    /// Uploads the code and runs its `init` kernels, after which its kernels can be found.
     pub fn freeze(self) -> Result<FrozenExecutable<'a>> {
+        // SAFETY: the default services name no memory.
+        unsafe { self.freeze_with(&InitOptions::default()) }
+    }
+
+    /// The same, with other services or another time limit for the `init` and `fini` kernels.
+    ///
+    /// # Safety
+    ///
+    /// The services must be what those kernels expect, and stay valid until the last has ended.
+    pub unsafe fn freeze_with(self, options: &InitOptions) -> Result<FrozenExecutable<'a>> {
         let _range = ranges::enter("freeze", self.code.name());
-        let ExecutableHandle { library, raw } = self.handle;
+        let ExecutableHandle { library, raw, .. } = self.handle;
         // SAFETY: the handle is live, and the options may be null.
         unsafe { call!(library, hsa_executable_freeze(raw, ptr::null())) }
             .map_err(|error| error.about(self.code.name()))?;
-        Ok(FrozenExecutable(self))
+        let mut frozen = FrozenExecutable { loaded: self, claim: Arc::default(), fini: None };
+        frozen.run_each(&frozen.loaded.code.init, options)?;
+        frozen.fini = Some(*options);
+        Ok(frozen)
+    }
+
+    /// Leaves the code on the GPU for good, with all that the runtime keeps for it.
+    fn leak(&mut self) {
+        self.handle.is_leaked = true;
+        self.reader.is_leaked = true;
+        mem::forget(Arc::clone(&self.code.bytes));
+        self.handle.library.keep_started();
+    }
+}
+
+impl Drop for FrozenExecutable<'_> {
+    fn drop(&mut self) {
+        // Only `unload` has anyone to tell of a failure.
+        let _ = self.run_fini();
+        if self.is_in_use() {
+            self.loaded.leak();
+        }
     }
 }
 
@@ -223,8 +269,74 @@ impl FrozenExecutable<'_> {
         self.attribute(symbol, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS)
     }
 
+    /// Starts a kernel, given the bytes of each argument that is not hidden. [`Queue::wait`] waits
+    /// for it, and [`Queue`] has an example.
+    ///
+    /// The queue supplies the completion signal, scratch, its own address and the apertures, in
+    /// place of those in `launch`. Any other service is the caller's to supply.
+    ///
+    /// # Safety
+    ///
+    /// A kernel can write this process's memory. The arguments, the grid and the services must be
+    /// right for it, and all that it reaches must stay valid until a wait has seen it end.
+    pub unsafe fn launch(
+        &self,
+        queue: &mut Queue<'_>,
+        kernel: &str,
+        launch: &Launch,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
+        let Executable { code, agent, .. } = self.loaded;
+        let about_kernel = |error: Error| error.about(format_args!("{kernel} in {}", code.name()));
+        if queue.agent.handle != agent.handle {
+            let error = Error::new(ErrorKind::InvalidArgument, "the queue is on another GPU");
+            return Err(about_kernel(error));
+        }
+        let (metadata, address) = (code.kernel(kernel)?, self.kernel(kernel)?.address);
+        // SAFETY: the kernel is on the queue's GPU, and the caller answers for what it reaches.
+        unsafe { queue.start(&metadata, address, launch, arguments, Arc::clone(&self.claim)) }
+            .map_err(about_kernel)
+    }
+
+    /// Runs the `fini` kernels, last first, and unloads the code.
+    ///
+    /// If a kernel may still be running, this fails and the code stays on the GPU for good.
+    pub fn unload(mut self) -> Result<()> {
+        self.run_fini()
+    }
+
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.claim) > 1
+    }
+
+    fn run_fini(&mut self) -> Result<()> {
+        let Some(options) = self.fini.take() else { return Ok(()) };
+        let code = self.loaded.code;
+        if self.is_in_use() {
+            let cause = format!("{} stays loaded, as a kernel may still be running", code.name());
+            return Err(Refusal::Busy.because(cause));
+        }
+        self.run_each(&code.fini, &options)
+    }
+
+    /// Runs `init` or `fini` kernels, up to the first that fails.
+    fn run_each(&self, kernels: &[String], options: &InitOptions) -> Result<()> {
+        if kernels.is_empty() {
+            return Ok(());
+        }
+        let about_code = |error: Error| error.about(self.loaded.code.name());
+        let queue = Queue::new(self.loaded.handle.library, self.loaded.agent);
+        let mut queue = queue.map_err(about_code)?;
+        for kernel in kernels {
+            // SAFETY: it gets no arguments, and whoever froze the code answers for the services.
+            unsafe { self.launch(&mut queue, kernel, &options.launch(), &[]) }?;
+            queue.wait(options.time_limit).map_err(about_code)?;
+        }
+        Ok(())
+    }
+
     fn missing_symbol(&self, kind: &str, name: &str) -> Error {
-        let code = self.0.code;
+        let code = self.loaded.code;
         let cause = if kind == "kernel" && code.kernels().contains(&name) {
             format!("{}: the runtime does not find {name}; was its .symtab stripped?", code.name())
         } else {
@@ -238,8 +350,8 @@ impl FrozenExecutable<'_> {
         name: &str,
         kind: hsa_symbol_kind_t,
     ) -> Result<Option<hsa_executable_symbol_t>> {
-        let ExecutableHandle { library, raw } = &self.0.handle;
-        let agent = &self.0.agent;
+        let ExecutableHandle { library, raw, .. } = &self.loaded.handle;
+        let agent = &self.loaded.agent;
         let name = symbol_name(name)?;
         let mut symbol = hsa_executable_symbol_t { handle: 0 };
         // SAFETY: the handles are live, and the name is a C string.
@@ -263,7 +375,7 @@ impl FrozenExecutable<'_> {
         symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
     ) -> Result<u64> {
-        let library = self.0.handle.library;
+        let library = self.loaded.handle.library;
         let mut value = 0_u64;
         let into = (&raw mut value).cast();
         // SAFETY: the symbol is this executable's, and the attribute has four or eight bytes.

@@ -1,4 +1,4 @@
-//! Loading code objects onto AMD GPUs through the HSA runtime, which is opened at run time.
+//! Loading and launching code on AMD GPUs through the HSA runtime, which is opened at run time.
 //!
 //! ```no_run
 //! use kpack_host::Archive;
@@ -13,6 +13,8 @@
 //! }
 //! # Ok::<(), kpack_host::Error>(())
 //! ```
+//!
+//! [`Queue`] shows a launch.
 //!
 //! # The order of teardown
 //!
@@ -77,15 +79,23 @@ mod code;
 #[doc(hidden)]
 pub mod device;
 mod executable;
+mod init_fini;
+mod kernarg;
 #[doc(hidden)]
 pub mod library;
+mod queue;
+mod ring;
 mod runtime;
 mod sections;
+mod signal;
 mod split_binary;
 
 pub use code::Code;
 #[doc(hidden)]
 pub use code::no_code;
 pub use executable::{Executable, FrozenExecutable, Kernel};
+pub use init_fini::InitOptions;
+pub use kpack_core::dispatch::{Launch, Services};
+pub use queue::Queue;
 pub use runtime::{Gpu, Runtime};
 pub use split_binary::SplitBinary;

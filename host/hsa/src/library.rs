@@ -1,7 +1,7 @@
 //! Finding and opening the HSA runtime's library, and the meaning of its statuses.
 
 use std::error::Error as _;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::{fmt, ptr};
@@ -87,6 +87,12 @@ impl Library {
         Ok(Self { api, path: mapped.map_or_else(|_| SONAME.into(), |(path, _)| path) })
     }
 
+    /// Adds a user that never leaves, since shutting down would free what a kernel still uses.
+    pub(super) fn keep_started(&self) {
+        // SAFETY: it has no preconditions, and only counts once the runtime is up.
+        unsafe { self.api.hsa_init() };
+    }
+
     /// Turns what `function` returned into a result.
     pub(super) fn check(&self, function: &str, status: hsa_status_t) -> Result<()> {
         let kind = match status {
@@ -104,6 +110,13 @@ impl Library {
         let text = text.as_deref().map_or("an unknown status", |text| text.trim_end_matches('.'));
         Err(Error::new(kind, format!("{function} returned {status:#x}, {text}")))
     }
+}
+
+/// An iteration's callback. `list` must point at a `Vec<T>` that nothing else is using.
+pub(super) unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_status_t {
+    // SAFETY: the caller's promise.
+    unsafe { (*list.cast::<Vec<T>>()).push(item) };
+    HSA_STATUS_SUCCESS
 }
 
 /// Calls a function of the runtime, and names it in the error. Its caller supplies the `unsafe`.

@@ -1,6 +1,5 @@
 //! The started runtime and its GPUs.
 
-use std::ffi::c_void;
 use std::path::Path;
 
 use kpack_base::{Error, ErrorKind, Result};
@@ -8,7 +7,8 @@ use kpack_core::target::{TRIPLE, Target};
 
 use super::bindings::*;
 use super::device;
-use super::library::{INSTALL_HINT, Library, call};
+use super::library::{INSTALL_HINT, Library, call, collect};
+use super::queue::Queue;
 
 /// The HSA runtime, from `hsa_init` until it is dropped. Threads may share it.
 ///
@@ -26,13 +26,6 @@ pub struct Gpu<'runtime> {
     name: String,
     /// Never empty.
     isas: Vec<String>,
-}
-
-/// An iteration's callback. `list` must point at a `Vec<T>` that nothing else is using.
-unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_status_t {
-    // SAFETY: the caller's promise.
-    unsafe { (*list.cast::<Vec<T>>()).push(item) };
-    HSA_STATUS_SUCCESS
 }
 
 fn text_before_nul(bytes: &[u8]) -> String {
@@ -130,7 +123,12 @@ impl Drop for Runtime {
     }
 }
 
-impl Gpu<'_> {
+impl<'runtime> Gpu<'runtime> {
+    /// Makes a queue, on which this GPU's kernels are launched.
+    pub fn queue(&self) -> Result<Queue<'runtime>> {
+        Queue::new(&self.runtime.library, self.agent)
+    }
+
     /// The product's name. It may be empty.
     pub fn name(&self) -> &str {
         &self.name

@@ -114,7 +114,7 @@ fn load(
     };
     let kernels = names.into_iter().map(find).collect::<Result<_>>()?;
     let find_ms = watch.lap();
-    drop(frozen);
+    frozen.unload()?;
     Ok(LoadedObject {
         unload_ms: watch.lap(),
         key: code.name().to_owned(),
