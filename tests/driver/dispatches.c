@@ -1,10 +1,13 @@
 // Kernels of loaded code objects. None runs: each dispatch adds a line to the file in
 // STANDIN_DISPATCH_LOG, with the GPU's number, the kernel's name and a hash of what would run.
+// The file in STANDIN_PACKET_LOG gets the name, and the packet and the arguments in hex.
+// While the file in STANDIN_HOLD exists, these kernels stay in their queues.
 #include "driver.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +16,7 @@
 enum { PAGE = 4096 };
 
 struct descriptor {
-  uint8_t sizes[16];
+  uint32_t group_size, private_size, kernarg_size, reserved;
   int64_t code_offset;
   uint8_t registers[40];
 };
@@ -56,29 +59,54 @@ static uint64_t fnv1a(uint64_t hash, const void *bytes, size_t size) {
   return hash;
 }
 
-static void log_dispatch(const char *log, unsigned gpu, const char *name, uint64_t hash) {
+// One write to a file in append mode, so that the lines of several queues do not mix.
+__attribute__((format(printf, 2, 3))) static void append(const char *log, const char *format, ...) {
   char *line;
-  int length = asprintf(&line, "%u %s %016" PRIx64 "\n", gpu, name, hash);
-  // One write to a file in append mode, so that the lines of several queues do not mix.
+  va_list values;
+  va_start(values, format);
+  int length = vasprintf(&line, format, values);
+  va_end(values);
   int file = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (length < 0 || file < 0 || write(file, line, length) != length) abort();
   close(file);
   free(line);
 }
 
-bool dispatch_loaded_kernel(unsigned gpu, const void *kernel) {
+static char *hex(const void *bytes, size_t size) {
+  char *text = calloc(2 * size + 1, 1);
+  if (!text) abort();
+  for (size_t i = 0; i < size; i++) sprintf(text + 2 * i, "%02x", ((const uint8_t *)bytes)[i]);
+  return text;
+}
+
+static void log_packet(const char *log, const char *name, const struct packet *packet) {
+  const struct descriptor *descriptor = packet->descriptor;
+  char *bytes = hex(packet, sizeof *packet);
+  char *arguments = hex(packet->arguments, descriptor->kernarg_size);
+  append(log, "%s %s %s\n", name, bytes, arguments);
+  free(bytes);
+  free(arguments);
+}
+
+bool is_held(const void *descriptor) {
+  const char *hold = getenv("STANDIN_HOLD");
+  return hold && !access(hold, F_OK) && find_image(descriptor);
+}
+
+bool dispatch_loaded_kernel(unsigned gpu, const struct packet *packet) {
   static const char HIPS_OWN[] = "__amd_rocclr_";
-  const struct descriptor *descriptor = kernel;
+  const struct descriptor *descriptor = packet->descriptor;
   const char *image = find_image(descriptor);
   if (!image) return false;
-  const char *log = getenv("STANDIN_DISPATCH_LOG");
-  if (!log) return true;
+  const char *log = getenv("STANDIN_DISPATCH_LOG"), *packet_log = getenv("STANDIN_PACKET_LOG");
+  if (!log && !packet_log) return true;
 
   const char *code = (const char *)descriptor + descriptor->code_offset;
   const Elf64_Sym *function = find_function(image, code);
   const char *name = (const char *)find_table(image, DT_STRTAB) + function->st_name;
   if (!strncmp(name, HIPS_OWN, sizeof HIPS_OWN - 1)) return true;
   uint64_t hash = fnv1a(0xcbf29ce484222325, descriptor, sizeof *descriptor);
-  log_dispatch(log, gpu, name, fnv1a(hash, code, function->st_size));
+  if (log) append(log, "%u %s %016" PRIx64 "\n", gpu, name, fnv1a(hash, code, function->st_size));
+  if (packet_log) log_packet(packet_log, name, packet);
   return true;
 }

@@ -17,6 +17,21 @@
 // The id of a GPU is the number of its node times this. Node 0 is the CPU.
 enum { ID_STEP = 1000 };
 
+struct signal {
+  int64_t kind;
+  _Atomic int64_t value;
+};
+
+struct packet {
+  _Atomic uint16_t header;
+  uint8_t launch[30];
+  const void *descriptor;
+  char **arguments;
+  uint64_t reserved;
+  struct signal *completion;
+};
+_Static_assert(sizeof(struct packet) == 64, "an AQL packet");
+
 // devices.c
 bool is_device_path(const char *path);
 int open_device(void);
@@ -40,8 +55,9 @@ int wait_for_events(void *arguments);
 // smi.c
 int open_event_queue(void *arguments);
 
-// dispatches.c. False if the descriptor is not in a loaded code object.
-bool dispatch_loaded_kernel(unsigned gpu, const void *descriptor);
+// dispatches.c. Each is false if the descriptor is not in a loaded code object.
+bool is_held(const void *descriptor);
+bool dispatch_loaded_kernel(unsigned gpu, const struct packet *packet);
 
 // queues.c
 int create_queue(void *arguments);

@@ -10,21 +10,6 @@ enum { MAX_QUEUES = 256, PACKET_INVALID = 1, PACKET_DISPATCH = 2 };
 // The copy kernel's arguments. Their layout is private to the runtime: this is 5.2's and 6.3's.
 enum { COPY_SOURCE = 0, COPY_DESTINATION = 1, COPY_SOURCE_END = 8 };
 
-struct signal {
-  int64_t kind;
-  _Atomic int64_t value;
-};
-
-struct packet {
-  _Atomic uint16_t header;
-  uint8_t launch[30];
-  const void *descriptor;
-  char **arguments;
-  uint64_t reserved;
-  struct signal *completion;
-};
-_Static_assert(sizeof(struct packet) == 64, "an AQL packet");
-
 static struct queue {
   struct packet *ring;
   uint64_t length;
@@ -46,8 +31,8 @@ static bool step(struct queue *queue) {
   struct packet *packet = &queue->ring[index % queue->length];
   uint8_t type = packet->header;
   if (type == PACKET_INVALID) return false;
-  if (type == PACKET_DISPATCH && !dispatch_loaded_kernel(queue->gpu, packet->descriptor))
-    copy(packet->arguments);
+  if (type == PACKET_DISPATCH && is_held(packet->descriptor)) return false;
+  if (type == PACKET_DISPATCH && !dispatch_loaded_kernel(queue->gpu, packet)) copy(packet->arguments);
   struct signal *completion = packet->completion;
   packet->header = PACKET_INVALID;
   *queue->read_index = index + 1;

@@ -11,6 +11,7 @@ pub mod fixtures;
 pub mod hip;
 pub mod libfat;
 pub mod notes;
+pub mod packets;
 pub mod pe;
 pub mod peer;
 pub mod product;

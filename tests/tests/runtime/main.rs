@@ -1,9 +1,10 @@
-//! What happens when a program runs: the C API, code objects, HSA, roctx and tracing.
+//! What happens when a program runs: the C API, code objects, dispatch, HSA, roctx and tracing.
 
 mod c_api;
 mod code_objects;
 mod code_objects_newer;
 mod code_objects_real;
+mod dispatch;
 mod doctor;
 mod hsa;
 mod loading;
