@@ -44,7 +44,8 @@ const FUNCTIONS: &[&str] = &[
 ];
 
 /// What the functions pass as a plain integer or through `void *`.
-const TYPES: &str = "hsa_(amd_agent_info|device_type|queue_type|region_global_flag|region_segment|symbol_kind)_t";
+const TYPES: &str =
+    "hsa_(amd_agent_info|device_type|queue_type|region_global_flag|region_segment|symbol_kind)_t";
 
 const PREAMBLE: &str = "\
 //! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.

@@ -31,11 +31,9 @@ mod packet;
 
 pub use error::{Error, Service};
 pub use launch::{Launch, Services};
+pub use packet::PACKET_SIZE;
 
 use crate::code_object::Kernel;
-
-/// The size of an AQL packet.
-pub const PACKET_SIZE: usize = 64;
 
 const DESCRIPTOR_ALIGNMENT: u64 = 64;
 /// HSA asks for this much, whatever the kernel states.

@@ -1,6 +1,9 @@
 //! The bytes of an AQL kernel dispatch packet.
 
-use super::{Launch, PACKET_SIZE};
+use super::Launch;
+
+/// The size of an AQL packet.
+pub const PACKET_SIZE: usize = 64;
 
 const KERNEL_DISPATCH: u32 = 2;
 const BARRIER: u32 = 1 << 8;
