@@ -12,6 +12,7 @@ pub mod hip;
 pub mod libfat;
 pub mod no_heap;
 pub mod notes;
+pub mod packets;
 pub mod pe;
 pub mod peer;
 pub mod product;
