@@ -25,7 +25,7 @@ pub fn compare_with_host(path: &Path) -> usize {
         let expected = host.get_kernel(entry.key, entry.target).unwrap();
         let mut buffer = vec![0; expected.len()];
         let decoded = archive.load_with(entry, &mut buffer, workspace).unwrap();
-        assert!(decoded == expected, "{} for {} differs", entry.key, entry.target);
+        assert!(expected == decoded, "{} for {} differs", entry.key, entry.target);
     }
     entries.len()
 }
