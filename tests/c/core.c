@@ -90,7 +90,11 @@ static void archives(const char *path, size_t expected_size) {
     EXPECT(kpack_core_open(NULL, &flash, flash.size, toc, &toc_size, &archive), INVALID_ARGUMENT);
     EXPECT(kpack_core_open(read_flash, &flash, flash.size, toc, &toc_size, &archive), OK);
     decodes(&archive, expected_size);
+    EXPECT(kpack_core_pick(&copy, KEY, GPU, &entry), OK);
+    EXPECT(kpack_core_decode(&archive, &entry, file, sizeof file, &workspace, &bytes, &size), INVALID_ARGUMENT);
     EXPECT(kpack_core_pick(&archive, KEY, GPU, &entry), OK);
+    expect(kpack_core_decode(&archive, &entry, file, sizeof file, NULL, &bytes, &size),
+           strstr(path, "lz4") ? KPACK_CORE_OK : KPACK_CORE_INVALID_ARGUMENT, __LINE__);
     flash.is_broken = 1;
     EXPECT(kpack_core_decode(&archive, &entry, file, sizeof file, &workspace, &bytes, &size), READ_FAILED);
     flash.is_broken = 0;
@@ -140,6 +144,7 @@ static void dispatching(const kpack_core_object_t *object) {
     CHECK(detail == 1 && packet[0] == 0);
     EXPECT(dispatch(&kernel, grid, (kpack_core_argument_t[]){{&values, 8}, {NULL, 4}}, 2), INVALID_ARGUMENT);
     EXPECT(dispatch(&kernel, (kpack_core_launch_t){0}, right, 2), BAD_GRID);
+    EXPECT(kpack_core_dispatch(&kernel, BASE + 64, &grid, right, 2, kernarg, 12, 0, packet, NULL), BAD_ADDRESS);
     kpack_core_launch_t launch = grid;
     launch.group_size[1] = 5;
     EXPECT(dispatch(&kernel, launch, right, 2), GROUP_TOO_LARGE);

@@ -40,15 +40,18 @@ enum Opened {
     Behind(Archive<'static, Callback>),
 }
 
+/// Tells open archives apart: the address of the memory that holds the table of contents.
+type Origin = *const u8;
+
 /// `kpack_core_archive_t`
-type CArchive = Opaque<Opened, 47>;
+type CArchive = Opaque<(Origin, Opened), 47>;
 
 /// `kpack_core_entry_t`
 #[repr(C)]
 struct CEntry {
     target: Text,
     buffer_size: usize,
-    entry: Opaque<Entry<'static>, 15>,
+    entry: Opaque<(Origin, Entry<'static>), 15>,
 }
 
 #[unsafe(no_mangle)]
@@ -60,7 +63,7 @@ unsafe extern "C" fn kpack_core_open_memory(
     Status::of(|| {
         // SAFETY: the header's rules.
         let (archive, bytes) = unsafe { (emptied(archive)?, pointers::items(bytes, size)?) };
-        archive.set(Opened::InMemory(Archive::from_slice(bytes)?));
+        archive.set((bytes.as_ptr(), Opened::InMemory(Archive::from_slice(bytes)?)));
         Ok(())
     })
 }
@@ -82,7 +85,7 @@ unsafe extern "C" fn kpack_core_open(
         let toc = unsafe { pointers::buffer(toc, *toc_size) }?;
         let mut source = Callback { read: required(read)?, context, size };
         *toc_size = Archive::toc_size(&mut source)?;
-        archive.set(Opened::Behind(Archive::open(source, toc)?));
+        archive.set((toc.as_ptr(), Opened::Behind(Archive::open(source, toc)?)));
         Ok(())
     })
 }
@@ -98,7 +101,7 @@ unsafe extern "C" fn kpack_core_pick(
         // SAFETY: the header's rules.
         let (picked, key, gpu) =
             unsafe { (emptied(picked)?, pointers::string(key)?, pointers::gpu(gpu)?) };
-        let archive = required(archive)?.get_mut()?;
+        let (origin, archive) = required(archive)?.get_mut()?;
         let entry = match archive {
             Opened::InMemory(archive) => archive.best(key, &gpu),
             Opened::Behind(archive) => archive.best(key, &gpu),
@@ -108,7 +111,7 @@ unsafe extern "C" fn kpack_core_pick(
             Opened::Behind(archive) => archive.buffer_size(&entry),
         }?;
         picked.target = entry.target.into();
-        picked.entry.set(entry);
+        picked.entry.set((*origin, entry));
         Ok(())
     })
 }
@@ -129,14 +132,21 @@ unsafe extern "C" fn kpack_core_decode(
             (
                 emptied(bytes)?,
                 emptied(size)?,
-                emptied(workspace)?,
+                emptied(workspace),
                 pointers::buffer(buffer, capacity)?,
             )
         };
-        let entry = required(entry)?.entry.get()?;
-        let object = match required(archive)?.get_mut()? {
-            Opened::InMemory(archive) => archive.load_with(entry, buffer, workspace),
-            Opened::Behind(archive) => archive.load_with(entry, buffer, workspace),
+        let (origin, archive) = required(archive)?.get_mut()?;
+        // Another archive's entry would name some other object of this one.
+        let (_, entry) =
+            required(Some(required(entry)?.entry.get()?).filter(|(its, _)| its == origin))?;
+        let object = match (archive, workspace) {
+            (Opened::InMemory(archive), Ok(workspace)) => {
+                archive.load_with(entry, buffer, workspace)
+            }
+            (Opened::Behind(archive), Ok(workspace)) => archive.load_with(entry, buffer, workspace),
+            (Opened::InMemory(archive), Err(_)) => archive.load(entry, buffer),
+            (Opened::Behind(archive), Err(_)) => archive.load(entry, buffer),
         }?;
         (*bytes, *size) = (object.as_ptr(), object.len());
         Ok(())

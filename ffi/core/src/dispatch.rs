@@ -107,16 +107,13 @@ unsafe extern "C" fn kpack_core_dispatch(
         arguments.iter().try_for_each(|argument| value(argument).map(drop))?;
         let values = arguments.iter().map(|argument| value(argument).unwrap_or_default());
         let found = required(kernel)?;
-        let address = base.checked_add(found.descriptor).ok_or(Status::BadAddress)?;
+        let kernel = found.kernel.get()?;
+        let is_aligned = base & found.base_alignment.wrapping_sub(1) == 0;
+        let address =
+            base.checked_add(found.descriptor).filter(|_| is_aligned).ok_or(Status::BadAddress)?;
         let launch = required(launch)?.to_launch();
-        let prepared = dispatch::prepare(
-            found.kernel.get()?,
-            address,
-            &launch,
-            values,
-            kernarg,
-            kernarg_address,
-        );
+        let prepared =
+            dispatch::prepare(kernel, address, &launch, values, kernarg, kernarg_address);
         if let (Err(error), Ok(detail)) = (&prepared, detail) {
             *detail = detail_of(error);
         }

@@ -34,7 +34,9 @@ pub(crate) struct CKernel {
     private_size: u32,
     max_workgroup_size: u32,
     pub descriptor: u64,
-    pub kernel: Opaque<Kernel<'static>, 23>,
+    /// The header counts it as opaque.
+    pub base_alignment: u64,
+    pub kernel: Opaque<Kernel<'static>, 22>,
 }
 
 #[unsafe(no_mangle)]
@@ -113,6 +115,7 @@ fn find(
     let (_, kernel) =
         kernels.find(|(at, kernel)| is_wanted(*at, kernel)).ok_or(Status::NoSuchKernel)?;
     found.descriptor = object.descriptor(kernel.symbol)?.offset;
+    found.base_alignment = object.alignment();
     found.name = kernel.name.into();
     found.kind = match kernel.kind {
         "init" => 1,

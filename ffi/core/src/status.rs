@@ -71,6 +71,7 @@ impl From<Error> for Status {
             | Error::TooManyEntries
             | Error::ObjectTooLarge(_)
             | Error::Unaddressable(_) => Self::TooLarge,
+            Error::ZstdDisabled => Self::InvalidArgument,
             Error::NoSuchKey => Self::NoSuchKey,
             Error::NoCodeForGpu => Self::NoCodeForGpu,
             Error::BufferTooSmall { .. } => Self::BufferTooSmall,

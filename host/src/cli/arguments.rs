@@ -15,7 +15,7 @@ use super::terminal;
 pub(super) enum Codec {
     /// Small, and read by AMD's loader
     Zstd,
-    /// Decodes with no heap, for firmware; AMD's loader cannot read it
+    /// Larger, with the smallest decoder for firmware; AMD's loader cannot read it
     Lz4,
     /// Usable in place
     None,

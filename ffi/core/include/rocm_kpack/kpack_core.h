@@ -100,7 +100,8 @@ typedef struct {
 } kpack_core_workspace_t;
 
 /* Decodes an entry of this archive, and verifies its checksum if it has one. `*bytes` is then
- * `buffer`, or for an uncompressed archive in memory a place in the archive. */
+ * `buffer`, or for an uncompressed archive in memory a place in the archive. Only zstd needs
+ * `workspace`; otherwise it may be null. */
 kpack_core_status_t kpack_core_decode(kpack_core_archive_t *archive, const kpack_core_entry_t *entry,
                                       void *buffer, size_t capacity,
                                       kpack_core_workspace_t *workspace, const void **bytes,
