@@ -19,7 +19,9 @@ def main() -> None:
     copy = PackedKernelArchive(*names, compressor=compressor)
     for key, targets in source.toc.items():
         for target in targets:
-            copy.add_kernel(copy.prepare_kernel(key, target, source.get_kernel(key, target)))
+            code = source.get_kernel(key, target)
+            assert code is not None
+            copy.add_kernel(copy.prepare_kernel(key, target, code))
     copy.finalize_archive()
     copy.write(Path(sys.argv[2]))
 

@@ -10,7 +10,7 @@ macro_rules! catalog {
     };
 }
 
-use Origin::{Apt, Conda, Crate, Pip, UnpackedDeb, UnpackedWheel};
+use Origin::{Apt, Conda, CondaPython, Crate, Pip, UnpackedDeb, UnpackedWheel};
 use Probe::{File, Modules, Programs};
 
 catalog! {
@@ -68,6 +68,14 @@ catalog! {
         Pip(&["ruff==0.17.8", "mypy==2.5.0"]);
     /// Builds the wheel.
     MATURIN = "maturin", Programs(&["maturin"]), Pip(&["maturin>=1.9,<2"]);
+    /// Links it against an old glibc.
+    ZIG = "zig", Modules("ziglang"), Pip(&["ziglang"]);
+    /// Judges which Linux it runs on.
+    AUDITWHEEL = "auditwheel", Programs(&["auditwheel"]), Pip(&["auditwheel"]);
+    /// The oldest Python that the packages support.
+    OLDEST_PYTHON = "python-3.8", File("bin/pytest"), CondaPython(&["python=3.8"], &["msgpack", "pytest"]);
+    /// The newest.
+    NEWEST_PYTHON = "python-3.15", File("bin/pytest"), CondaPython(&["python=3.15"], &["msgpack", "pytest"]);
     /// Finds the installed C library.
     PKG_CONFIG = "pkg-config", Programs(&["pkg-config"]), Apt(&["pkg-config"]);
     /// Checks the licences and versions of dependencies.

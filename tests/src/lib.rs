@@ -16,6 +16,7 @@ pub mod packets;
 pub mod pe;
 pub mod peer;
 pub mod product;
+pub mod python_package;
 pub mod real_hip;
 pub mod roctx;
 pub mod run;

@@ -43,7 +43,8 @@ impl Peer {
         Ok(python)
     }
 
-    fn python(&self) -> Command {
+    /// A Python that imports its `rocm_kpack`.
+    pub fn python(&self) -> Command {
         let mut python = tool(&env::var(PEER_PYTHON).unwrap_or_else(|_| "python3".into()));
         python.env("PYTHONPATH", self.0.join("python"));
         python

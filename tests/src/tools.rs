@@ -26,6 +26,8 @@ pub enum Origin {
     UnpackedWheel(&'static [&'static str]),
     /// A package of conda-forge, in an environment of its own in the tool's [`Tool::dir`].
     Conda(&'static str),
+    /// The same, from several packages with a Python among them, and then requirements for its pip.
+    CondaPython(&'static [&'static str], &'static [&'static str]),
     /// A Rust target for rustup.
     RustTarget(&'static str),
     /// A crate for `cargo install`, into [`tools_dir`].

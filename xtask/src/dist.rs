@@ -12,7 +12,7 @@ use kpack_tests::product::{asset, cargo, root, target_dir};
 use kpack_tests::tools::{has_rust_target, tool};
 
 use crate::library::Library;
-use crate::{core_library, install, notices, shell};
+use crate::{core_library, install, notices, shell, wheels};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
@@ -28,6 +28,9 @@ pub struct Options {
     /// Build only libkpack_core.a and its header, for a Rust target such as thumbv7em-none-eabihf
     #[arg(long, value_name = "TARGET", conflicts_with = "windows")]
     core: Option<String>,
+    /// Build only the two Python wheels, into target/wheels
+    #[arg(long, conflicts_with_all = ["prefix", "windows", "core"])]
+    wheels: bool,
 }
 
 /// An install prefix that is being filled.
@@ -57,28 +60,44 @@ impl Prefix<'_> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.wheels {
+        let built = wheels::build(&target_dir().join("wheels"), "dist", &build_dir())?;
+        println!("{}\n{}", built.kpack.display(), built.compat.display());
+        return Ok(());
+    }
     let kind = options.core.as_deref().or(options.windows.then_some("windows"));
     let default = target_dir().join(kind.map_or("dist".into(), |kind| format!("dist-{kind}")));
     let prefix = std::path::absolute(options.prefix.as_ref().unwrap_or(&default))?;
     match &options.core {
         Some(target) => make_for_firmware(&Prefix(&prefix), target),
-        None => make(&prefix, options.windows),
+        None if options.windows => make_for_windows(&Prefix(&prefix)),
+        None => make(&prefix, &build("kpack-host", None)?.join("kpack")),
     }?;
     println!("{}", prefix.display());
     Ok(())
 }
 
-pub fn make(prefix: &Path, for_windows: bool) -> Result<()> {
-    let prefix = Prefix(prefix);
-    if for_windows { windows_binaries(&prefix) } else { linux_binaries(&prefix) }?;
-    development_files(&prefix)?;
-    manuals(&prefix)?;
+/// Fills a prefix for this machine, around a command that has been built.
+pub fn make(prefix: &Path, command: &Path) -> Result<()> {
+    let prefix = &Prefix(prefix);
+    linux_binaries(prefix, command)?;
+    other_files(prefix, "host-tuple")
+}
+
+fn make_for_windows(prefix: &Prefix<'_>) -> Result<()> {
+    windows_binaries(prefix)?;
+    other_files(prefix, WINDOWS)
+}
+
+fn other_files(prefix: &Prefix<'_>, target: &str) -> Result<()> {
+    development_files(prefix)?;
+    manuals(prefix)?;
+    licences(prefix, &["kpack-host", "kpack-ffi"], target)
+}
+
+fn licences(prefix: &Prefix<'_>, packages: &[&str], target: &str) -> Result<()> {
     prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")?;
-    let notices = notices::third_party(
-        &["kpack-host", "kpack-ffi"],
-        if for_windows { WINDOWS } else { "host-tuple" },
-    )?;
-    prefix.write("share/doc/kpack/THIRD-PARTY", notices)
+    prefix.write("share/doc/kpack/THIRD-PARTY", notices::third_party(packages, target)?)
 }
 
 fn make_for_firmware(prefix: &Prefix<'_>, target: &str) -> Result<()> {
@@ -86,8 +105,7 @@ fn make_for_firmware(prefix: &Prefix<'_>, target: &str) -> Result<()> {
         shell::run(tool("rustup").args(["target", "add", target]))?;
     }
     write_core_library(prefix, Some(target))?;
-    prefix.copy(&root().join("LICENSE"), "share/doc/kpack/LICENSE")?;
-    prefix.write("share/doc/kpack/THIRD-PARTY", notices::third_party(&["kpack-core-ffi"], target)?)
+    licences(prefix, &["kpack-core-ffi"], target)
 }
 
 fn write_core_library(prefix: &Prefix<'_>, target: Option<&str>) -> Result<()> {
@@ -111,8 +129,8 @@ pub fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
     Ok(build_dir().join(target.unwrap_or_default()).join("dist"))
 }
 
-fn linux_binaries(prefix: &Prefix<'_>) -> Result<()> {
-    prefix.strip("strip", &build("kpack-host", None)?.join("kpack"), "bin/kpack")?;
+fn linux_binaries(prefix: &Prefix<'_>, command: &Path) -> Result<()> {
+    prefix.strip("strip", command, "bin/kpack")?;
     write_shim(prefix)?;
     write_core_library(prefix, None)?;
     let library = Library::build()?;

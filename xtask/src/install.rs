@@ -14,6 +14,13 @@ use crate::shell::{files_in, run, works};
 /// Installs those of `tools` that are missing.
 pub fn ensure_present(tools: &[Tool]) -> Result<()> {
     for tool in tools.iter().filter(|tool| !tool.is_present()) {
+        // Two tasks may run at once, and neither apt nor pip can.
+        fs::create_dir_all(tools_dir())?;
+        let lock = fs::File::create(tools_dir().join("lock"))?;
+        lock.lock()?;
+        if tool.is_present() {
+            continue;
+        }
         install(tool).with_context(|| format!("cannot install {}", tool.name))?;
         ensure!(tool.is_present(), "{} was installed, but {:?} fails", tool.name, tool.probe);
     }
@@ -21,16 +28,20 @@ pub fn ensure_present(tools: &[Tool]) -> Result<()> {
 }
 
 fn install(wanted: &Tool) -> Result<()> {
-    fs::create_dir_all(tools_dir())?;
     match wanted.origin {
         Origin::Apt(packages) => apt_install(packages),
         Origin::Pip(requirements) => run(pip("install")?.args(requirements)),
         Origin::UnpackedDeb(package) => fill(&wanted.dir(), |dir| unpack_deb(package, dir)),
         Origin::UnpackedWheel(wheel) => fill(&wanted.dir(), |dir| unpack_wheel(wheel, dir)),
         Origin::RustTarget(target) => run(tool("rustup").args(["target", "add", target])),
-        Origin::Conda(requirement) => conda_install(requirement, &wanted.dir()),
+        Origin::Conda(requirement) => conda_install(&[requirement], &wanted.dir()),
+        Origin::CondaPython(packages, requirements) => {
+            conda_install(&[packages, &["pip"]].concat(), &wanted.dir())?;
+            let mut python = Command::new(wanted.dir().join("bin/python"));
+            run(python.args(["-m", "pip", "install", "--quiet"]).args(requirements))
+        }
         Origin::CondaOrCrate(name)
-            if conda_install(&name.replace('@', "="), &tools_dir().join("conda")).is_ok() =>
+            if conda_install(&[&name.replace('@', "=")], &tools_dir().join("conda")).is_ok() =>
         {
             Ok(())
         }
@@ -40,15 +51,16 @@ fn install(wanted: &Tool) -> Result<()> {
     }
 }
 
-fn conda_install(requirement: &str, prefix: &Path) -> Result<()> {
+fn conda_install(requirements: &[&str], prefix: &Path) -> Result<()> {
     ensure!(
         works(tool("micromamba").arg("--version")),
-        "{requirement} comes from conda-forge; put micromamba on PATH to install it"
+        "{} comes from conda-forge; put micromamba on PATH to install it",
+        requirements[0]
     );
     let mut micromamba = tool("micromamba");
     let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
     micromamba.args([verb, "--quiet", "--yes"]);
-    micromamba.args(["--override-channels", "--channel", "conda-forge", requirement]);
+    micromamba.args(["--override-channels", "--channel", "conda-forge"]).args(requirements);
     run(micromamba.arg("--prefix").arg(prefix))
 }
 

@@ -15,6 +15,7 @@ mod notices;
 mod shell;
 mod test;
 mod test_packages;
+mod wheels;
 
 use clap::Parser;
 
@@ -22,6 +23,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Install every tool and real input that the other tasks use
+    Install,
     /// Run the tests, and name those skipped for a missing tool
     Test(test::Options),
     /// Install each kind of package outside the checkout, and use it
@@ -49,6 +52,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Install => install::ensure_present(kpack_tests::catalog::ALL),
         Task::Test(options) => test::run(&options),
         Task::TestPackages(options) => test_packages::test(&options),
         Task::Dist(options) => dist::run(&options),

@@ -7,14 +7,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use kpack_tests::catalog::{CMAKE, MATURIN, PKG_CONFIG};
+use kpack_tests::catalog::{AUDITWHEEL, CMAKE, PKG_CONFIG, TWINE};
 use kpack_tests::fixtures::marker;
-use kpack_tests::product::{asset, cargo, root, target_dir};
+use kpack_tests::product::{asset, build_dir, cargo, root, target_dir};
 use kpack_tests::tools::tool;
 
 use crate::dist::{self, VERSION};
 use crate::shell::{files_in, read, run};
-use crate::{install, lint};
+use crate::{install, lint, wheels};
 
 const LARGEST_LIBRARY: u64 = 600_000;
 const C_RUNTIME: [&str; 5] = ["libc.", "libm.", "libdl.", "libpthread.", "ld-linux"];
@@ -33,7 +33,7 @@ enum Package {
     Git,
     /// The crates of `cargo package`
     Crates,
-    /// The wheel that maturin builds
+    /// The wheels of `cargo xtask dist --wheels`
     Wheel,
 }
 
@@ -50,6 +50,9 @@ pub fn test(options: &Options) -> Result<()> {
             Package::Wheel => install_wheel(dir, prefix),
         }?;
         let object = split(dir, &prefix.join("bin/kpack"))?;
+        if matches!(package, Package::Wheel) {
+            check_python(dir, prefix)?;
+        }
         if matches!(package, Package::Prefix) {
             check_libraries(prefix)?;
             check_shim(dir, prefix)?;
@@ -62,13 +65,21 @@ pub fn test(options: &Options) -> Result<()> {
 }
 
 fn install_prefix(dir: &Path, prefix: &Path) -> Result<()> {
-    dist::make(&dir.join("before a move"), false)?;
+    // The libraries are built as they ship. For the command that would take minutes.
+    crate::test::build(&[])?;
+    dist::make(&dir.join("before a move"), &build_dir().join("kpack"))?;
     Ok(fs::rename(dir.join("before a move"), prefix)?)
 }
 
-/// Unoptimized, and in the usual target folder, to reuse what has been built.
+/// Unoptimized and without debug information, which is quickest.
+fn quick_cargo() -> Command {
+    let mut cargo = cargo();
+    cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
+    cargo
+}
+
 fn cargo_install(dir: &Path, prefix: &Path) -> Command {
-    let mut install = cargo();
+    let mut install = quick_cargo();
     install.current_dir(dir).args(["install", "--debug", "--root"]).arg(prefix);
     install.arg("--target-dir").arg(target_dir().join("packages"));
     install
@@ -76,7 +87,14 @@ fn cargo_install(dir: &Path, prefix: &Path) -> Command {
 
 fn install_from_git(dir: &Path, prefix: &Path) -> Result<()> {
     let url = format!("file://{}", root().display());
-    run(cargo_install(dir, prefix).args(["--locked", "--git", &url, "kpack-host"]))
+    // It has the workspace's profiles, and so can reuse the dependencies that are built there.
+    let mut install = cargo_install(dir, prefix);
+    run(install.env("CARGO_BUILD_BUILD_DIR", target_dir()).args([
+        "--locked",
+        "--git",
+        &url,
+        "kpack-host",
+    ]))
 }
 
 fn install_from_crates(dir: &Path, prefix: &Path) -> Result<()> {
@@ -98,23 +116,41 @@ fn install_from_crates(dir: &Path, prefix: &Path) -> Result<()> {
     fs::create_dir(dir.join(".cargo"))?;
     fs::write(dir.join(".cargo/config.toml"), config)?;
     run(cargo_install(dir, prefix).args(["--path", "kpack-host"]))?;
-    let mut library = cargo();
+    let mut library = quick_cargo();
     library.current_dir(dir).args(["build", "--manifest-path", "kpack-ffi/Cargo.toml"]);
 
     run(library.arg("--target-dir").arg(target_dir().join("packages")))
 }
 
 fn install_wheel(dir: &Path, prefix: &Path) -> Result<()> {
-    install::ensure_present(&[MATURIN])?;
-    let mut maturin = tool("maturin");
-    maturin
-        .current_dir(root())
-        .args(["build", "--profile", "dev", "--out"])
-        .arg(dir.join("wheels"));
-    run(maturin.arg("--target-dir").arg(target_dir().join("packages")))?;
-    let wheel = files_in(&dir.join("wheels"))?.pop().context("maturin built no wheel")?;
+    install::ensure_present(&[AUDITWHEEL, TWINE])?;
+    let built = wheels::build(&dir.join("wheels"), "dev", &target_dir().join("packages/wheel"))?;
+    run(tool("twine").args(["check", "--strict"]).args([&built.kpack, &built.compat]))?;
+    let verdict = read(tool("auditwheel").arg("show").arg(&built.kpack))?.replace('\n', " ");
+    let is_2014 = ["manylinux_2_17_", "manylinux2014_"]
+        .iter()
+        .any(|tag| verdict.contains(&format!("platform tag: \"{tag}")));
+    ensure!(is_2014, "the wheel is not manylinux2014: {verdict}");
     run(tool("python3").args(["-m", "venv"]).arg(prefix))?;
-    run(Command::new(prefix.join("bin/pip")).args(["install", "--quiet", "--no-index"]).arg(wheel))
+    run(Command::new(prefix.join("bin/pip"))
+        .args(["install", "--quiet"])
+        .args([built.kpack, built.compat]))
+}
+
+/// Uses both packages, and looks at what auditwheel cannot see: the shim inside the module.
+fn check_python(dir: &Path, prefix: &Path) -> Result<()> {
+    let script = "import importlib.metadata, kpack, rocm_kpack
+assert kpack.check('out').ok and rocm_kpack.is_fat_binary('libfat.so')
+files = {file.name: file for file in importlib.metadata.files('kpack')}
+assert {'py.typed', '_native.pyi'} <= set(files) and 'pyo3' in files['THIRD-PARTY'].read_text()
+assert 'kpack_tool.py' not in files";
+    run(Command::new(prefix.join("bin/python")).args(["-c", script]).current_dir(dir))?;
+    let shim = dist::shim_in(&dir.join("any-hip"))?;
+    let versions = read(tool("readelf").arg("--version-info").arg(shim))?;
+    let minor = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
+    let newest = versions.split("GLIBC_2.").skip(1).filter_map(minor).max();
+    ensure!(newest.is_some_and(|minor| minor <= 17), "the shim needs glibc 2.{newest:?}");
+    Ok(())
 }
 
 /// Does the main job with an installed command. Returns one object of the fat library.

@@ -21,6 +21,15 @@ pub struct FatBinary {
     pub(crate) format: Format,
 }
 
+/// The first step of a split by AMD's tools.
+#[derive(Debug)]
+pub struct UnusedMarker {
+    /// The section's contents.
+    pub bytes: Vec<u8>,
+    /// Renames the section, so that the binary can be split.
+    pub retire: Rewrite,
+}
+
 #[derive(Debug)]
 pub(crate) enum Format {
     Elf(elf::Fat),
@@ -34,6 +43,13 @@ impl FatBinary {
             Format::Elf(fat) => fat.has_wrappers(),
             Format::Pe(fat) => fat.has_wrappers(),
         }
+    }
+
+    /// A marker that was added as a section, and that no wrapper points at yet.
+    pub fn unused_marker(&self, input: &Input) -> Result<Option<UnusedMarker>> {
+        let Format::Elf(fat) = &self.format else { return Ok(None) };
+        let found = fat.unused_marker(input).in_file(input.path())?;
+        Ok(found.map(|(bytes, retire)| UnusedMarker { bytes, retire }))
     }
 
     /// The longest marker that it can take.

@@ -25,7 +25,7 @@ pub use elf::Linkage;
 pub use file_type::{FileType, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{
-    FatBinary, is_for_windows, plan_attach, plan_normalize, plan_relink, verify,
+    FatBinary, UnusedMarker, is_for_windows, plan_attach, plan_normalize, plan_relink, verify,
 };
 pub use rebundle::{plan_join, plan_rebundle};
 pub use rewrite::{Fetch, Rewrite};

@@ -16,6 +16,7 @@ mod load;
 mod pack_tree;
 mod place;
 mod prune;
+mod relaunch;
 mod relink;
 mod scan;
 mod size;
@@ -27,6 +28,7 @@ mod unbundle;
 mod update;
 mod wheel;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -142,11 +144,21 @@ pub fn completions(shell: Shell) -> String {
 
 /// Runs the command. The status is 0 for success, 1 for failure and 2 for wrong usage.
 pub fn main() -> ExitCode {
-    let kpack =
-        Kpack::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
+    ExitCode::from(run(std::env::args_os()))
+}
+
+/// The same inside another program, such as Python. `relaunch` is how to start the command again.
+pub fn main_in_host(words: Vec<OsString>, relaunch: Vec<OsString>) -> u8 {
+    relaunch::set(relaunch);
+    run(words)
+}
+
+fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let matches = definition().get_matches_from(words);
+    let kpack = Kpack::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = kpack.command.run();
     interrupt::pass_on();
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else { return 0 };
     terminal::complain("error", &error);
-    ExitCode::from(if error.kind() == ErrorKind::InvalidArgument { 2 } else { 1 })
+    if error.kind() == ErrorKind::InvalidArgument { 2 } else { 1 }
 }

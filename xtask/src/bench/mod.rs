@@ -9,6 +9,7 @@ mod hip;
 mod load;
 mod packaging;
 mod probe;
+mod python;
 mod report;
 mod scaling;
 mod schemes;
@@ -62,6 +63,8 @@ enum Group {
     Scaling,
     /// Splitting the CuPy wheel
     Wheel,
+    /// The Python package, from its wheel
+    Python,
     /// Parsing and converting KFD events
     Tracing,
     /// Device memory with a thousand times the ranges
@@ -158,6 +161,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Decoder => decoder::run(&bench, &mut report),
+        Group::Python => python::run(&bench, &mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
         Group::Wheel => wheel::run(&bench, &mut report),
         Group::Device => device::run(&bench, &mut report),

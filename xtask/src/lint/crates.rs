@@ -23,6 +23,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("kpack-pack", &["kpack-load", "kpack-binary", SHIM]),
     ("kpack-hsa", &["kpack-load", "kpack-binary"]),
     ("kpack-host", &["kpack-pack", "kpack-hsa", "kpack-trace"]),
+    ("kpack-python", &["kpack-host"]),
     ("kpack-ffi", &["kpack-load"]),
     ("kpack-core-ffi", &["kpack-core"]),
     ("kpack-hip", &["kpack-load"]),

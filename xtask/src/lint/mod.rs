@@ -91,6 +91,7 @@ fn rust() -> Result<()> {
         "--exclude=kpack-tests",
         "--exclude=kpack-client",
         "--exclude=kpack-hip",
+        "--exclude=kpack-python",
         "--exclude=xtask",
     ]);
     shell::run(doc.env("RUSTDOCFLAGS", "-D warnings"))

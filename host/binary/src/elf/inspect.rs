@@ -4,7 +4,8 @@ use super::headers::Elf;
 use super::sections::range_in;
 use super::sections::{BUNDLE_SECTION, MARKER_SECTION, WRAPPER_SECTION, read_wrappers};
 use super::verify;
-use crate::split_binary::{GpuCode, SplitBinary};
+use crate::rewrite::{Edits, Rewrite};
+use crate::split_binary::{GpuCode, MARKER_LIMIT, SplitBinary};
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
 
@@ -19,6 +20,18 @@ pub(crate) struct Fat {
 impl Fat {
     pub fn has_wrappers(&self) -> bool {
         self.elf.stored(WRAPPER_SECTION).next().is_some()
+    }
+
+    /// The contents of a marker section, and the change that gives it another name.
+    pub fn unused_marker(&self, input: &Input) -> Result<Option<(Vec<u8>, Rewrite)>> {
+        let Some(index) = self.elf.stored(MARKER_SECTION).next() else { return Ok(None) };
+        let range = range_in(input, &self.elf, index)?;
+        let bytes = input.read(range.start..range.end.min(range.start + MARKER_LIMIT))?;
+        let name = self.elf.sections[self.elf.names_index].offset
+            + u64::from(self.elf.sections[index].name);
+        let mut edits = Edits::default();
+        edits.overwrite(name, b".used");
+        Ok(Some((bytes, Rewrite::new(edits.apply(0..input.len())?, Vec::new()))))
     }
 }
 

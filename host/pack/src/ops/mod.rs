@@ -30,6 +30,8 @@ mod join;
 mod kernels;
 mod list;
 mod normalize;
+#[doc(hidden)]
+pub mod one_binary;
 mod place;
 mod prune;
 mod relink;

@@ -97,6 +97,31 @@ impl ArchiveWriter {
         self.add_encoded(key, target, &encoded, &[])
     }
 
+    /// An object as an archive with these options stores it. Many threads may call this at once.
+    #[doc(hidden)]
+    pub fn stored_form(object: &[u8], options: &WriteOptions) -> Result<Vec<u8>> {
+        Ok(Encoder::default().encode(object, options)?.bytes)
+    }
+
+    /// Appends to a plain archive the [stored form](Self::stored_form) of an object of `size` bytes.
+    /// `metadata` is one MessagePack value, or nothing.
+    #[doc(hidden)]
+    pub fn add_stored(
+        &mut self,
+        key: &str,
+        target: &str,
+        stored: &[u8],
+        size: u64,
+        metadata: &[u8],
+    ) -> Result<()> {
+        self.add_encoded(
+            key,
+            target,
+            &Encoded { bytes: stored.to_vec(), size, checksum: None },
+            metadata,
+        )
+    }
+
     /// Appends an object that was encoded with this writer's options.
     pub(crate) fn add_encoded(
         &mut self,

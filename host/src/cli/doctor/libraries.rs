@@ -1,7 +1,6 @@
 //! The libraries that kpack opens at run time.
 
-use std::process::Command;
-use std::{env, io};
+use std::io;
 
 use kpack_hsa::Runtime;
 use kpack_hsa::device::{self, KFD};
@@ -10,6 +9,7 @@ use kpack_roctx::{Level, Options, Roctx};
 use serde_json::{Value, json};
 
 use super::section::Section;
+use crate::cli::relaunch;
 
 const START_HINT: &str =
     "it may be older than the GPU, or the kernel may be; HSAKMT_DEBUG_LEVEL=7 makes it say more";
@@ -35,7 +35,7 @@ pub(super) fn hsa() -> Section {
 
 /// The runtime aborts its process on some GPUs that it does not know, and that needs reporting.
 fn start_hsa_in_child() -> io::Result<Section> {
-    let output = Command::new(env::current_exe()?).args(["doctor", "--start-hsa"]).output()?;
+    let output = relaunch::command()?.args(["doctor", "--start-hsa"]).output()?;
     let said = String::from_utf8_lossy(&output.stderr);
     // The runtime may print too, so the answer is on a line of its own.
     let printed = String::from_utf8_lossy(&output.stdout);

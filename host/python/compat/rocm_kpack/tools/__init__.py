@@ -1,0 +1,1 @@
+"""AMD's tools, as modules to run: ``python -m rocm_kpack.tools.NAME``."""

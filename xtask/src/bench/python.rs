@@ -1,0 +1,69 @@
+//! The Python package, from its wheel, beside the command and AMD's Python.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use kpack_tests::catalog::ROCSPARSE;
+use kpack_tests::product::root;
+use kpack_tests::tools::tool;
+
+use super::harness::{Sample, interleave, measure};
+use super::report::{Figure, Goal, Report};
+use super::{Bench, archive_in};
+use crate::{dist, install, shell, wheels};
+
+/// The time that a script of `tests/python` prints.
+fn timed(python: &mut Command, script: &str, arguments: &[&Path]) -> Result<Sample> {
+    let printed =
+        shell::read(python.arg(root().join("tests/python").join(script)).args(arguments))?;
+    Ok(Sample { seconds: printed.trim().parse()?, bytes: 0.0 })
+}
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[ROCSPARSE])?;
+    let built = wheels::build(&bench.path("wheels"), "dist", &dist::build_dir())?;
+    let program = |name: &str| Command::new(bench.path("venv/bin").join(name));
+    shell::run(tool("python3").args(["-m", "venv"]).arg(bench.path("venv")))?;
+    shell::read(program("pip").arg("install").args([built.kpack, built.compat]))?;
+
+    let out = bench.path("python");
+    let script = "import kpack, sys; kpack.split(*sys.argv[1:], name='bench', jobs=2)";
+    let from_python =
+        || measure(program("python").args(["-c", script]).arg(ROCSPARSE.path()).arg(&out), &out);
+    let command = || measure(&mut bench.split(&ROCSPARSE.path(), &out), &out);
+    let [ours, theirs] = interleave(bench.rounds.min(7), [&from_python, &command])?;
+    report.row(
+        "Split from Python",
+        ours.time(),
+        ("the command", Some(theirs.time())),
+        Goal::AtMostTimes(1.05),
+    );
+
+    let archive = archive_in(&out, "gfx1030");
+    let fetch = |python: &mut Command, package: &str| {
+        timed(python, "time_fetch.py", &[package.as_ref(), &archive])
+    };
+    let amds = || {
+        bench
+            .peer
+            .as_ref()
+            .map_or(Ok(Sample::default()), |peer| fetch(&mut peer.python(), "rocm_kpack"))
+    };
+    let ours = |package| move || fetch(&mut program("python"), package);
+    let [own, compat, amds] =
+        interleave(bench.rounds, [&ours("kpack"), &ours("rocm_kpack"), &amds])?;
+    let amds = ("AMD", bench.peer.as_ref().map(|_| amds.time()));
+    report.row("Open and fetch the median object, in Python", own.time(), amds, Goal::Faster(10.0));
+    report.row("The same through our `rocm_kpack`", compat.time(), amds, Goal::None);
+
+    let [version] =
+        interleave(bench.rounds, [&|| measure(program("kpack").arg("--version"), &out)])?;
+    report.row(
+        "`kpack --version` from the wheel",
+        version.time(),
+        ("", None),
+        Goal::AtMost(Figure::Seconds(0.05)),
+    );
+    Ok(())
+}
