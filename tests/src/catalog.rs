@@ -58,6 +58,12 @@ catalog! {
     /// Python's own judges of a wheel's hashes, names and metadata.
     WHEEL_TOOLS = "wheel-tools", Modules("pip, wheel, packaging.metadata"),
         Pip(&["wheel", "packaging"]);
+    /// The other installer of wheels.
+    UV = "uv", Programs(&["uv"]), Pip(&["uv==0.13.15"]);
+    /// Judges whether a wheel can be uploaded.
+    TWINE = "twine", Programs(&["twine"]), Pip(&["twine==7.0.0"]);
+    /// The reference reader of variant wheels.
+    VARIANTLIB = "variantlib", Programs(&["variantlib"]), Pip(&["variantlib==0.2.2"]);
     /// The yardstick for the speed of splitting a wheel.
     ZIP = "zip", Programs(&["zip", "unzip"]), Apt(&["zip", "unzip"]);
     /// Perfetto's own protobuf classes.

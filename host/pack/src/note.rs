@@ -72,6 +72,11 @@ impl Notes {
         self.0.extend(more.0);
     }
 
+    /// Takes back the notes on one file.
+    pub(crate) fn forget(&mut self, path: &Path) {
+        self.0.retain(|note| note.path != path);
+    }
+
     /// Makes notes on the files in one folder name another in its place.
     pub(crate) fn relocate(&mut self, from: &Path, to: &Path) {
         for note in &mut self.0 {

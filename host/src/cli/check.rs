@@ -13,7 +13,7 @@ const LISTED: usize = 10;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An install's folder, or one binary or archive
+    /// An install's folder, a folder of wheels, or one wheel, binary or archive
     path: PathBuf,
     /// A GPU that must work, or `native` for this machine's [default: each installed target that a binary was built for]
     #[arg(long, visible_alias = "targets", value_name = "T")]
@@ -56,6 +56,9 @@ fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
         ))?;
     }
     report.grouped_problems().iter().try_for_each(|group| terminal::print(describe(group)))?;
+    if report.wheels > 1 {
+        terminal::print(format_args!("Unpacked {} wheels", report.wheels))?;
+    }
     let has_unsplit = !targets.targets().is_empty() && report.fat_binaries + report.databases > 0;
     if !has_unsplit || !report.binaries.is_empty() || report.archives > 0 {
         terminal::print(format_args!(

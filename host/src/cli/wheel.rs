@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use kpack_base::Result;
-use kpack_pack::ops::{self, WheelFormat, WheelOptions};
+use kpack_pack::ops::{self, WheelFormat, WheelOptions, WheelReport};
 use kpack_pack::scan::Handler;
 
 use super::split::{SplitFlags, show};
-use super::terminal;
+use super::terminal::{self, size};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -32,17 +33,26 @@ enum OutputFormat {
 #[derive(clap::Args)]
 pub(super) struct Split {
     /// A wheel, or the folder that it unpacks to
-    #[arg(long, value_name = "PATH")]
-    input: PathBuf,
+    #[arg(value_name = "WHEEL", required_unless_present = "input")]
+    path: Option<PathBuf>,
+    /// The same, as AMD's tool takes it
+    #[arg(long, value_name = "PATH", conflicts_with = "path")]
+    input: Option<PathBuf>,
     /// The folder for the new wheels
-    #[arg(long, value_name = "DIR")]
+    #[arg(short, long, visible_alias = "output", value_name = "DIR")]
     output_dir: PathBuf,
-    /// What the names of device packages start with, such as amd-torch-device
-    #[arg(long, value_name = "PREFIX")]
-    device_package_prefix: String,
-    /// The folder in the wheel whose binaries are split, such as torch, or . for all
-    #[arg(long, value_name = "FOLDER")]
-    overlay_root: String,
+    /// Keep only code and databases that these GPUs could load; `native` means this machine's
+    #[arg(long, visible_alias = "target", value_name = "T,...")]
+    targets: Vec<String>,
+    /// What the names of device packages start with [default: the package's name and -device]
+    #[arg(long, value_name = "PREFIX", value_parser = NonEmptyStringValueParser::new())]
+    device_package_prefix: Option<String>,
+    /// The folder in the wheel whose binaries are split, or . for all [default: the package that holds them all, or else .]
+    #[arg(long, value_name = "FOLDER", value_parser = NonEmptyStringValueParser::new())]
+    overlay_root: Option<String>,
+    /// Do not make the host wheel require rocm-bootstrap
+    #[arg(long)]
+    no_rocm_bootstrap: bool,
     /// What device wheels also require; @GFXARCH@ stands for the GPU
     #[arg(long, value_name = "REQ", num_args = 0..)]
     device_requires_dist: Vec<String>,
@@ -76,7 +86,12 @@ pub(super) struct Split {
 impl Command {
     pub fn run(self) -> Result<()> {
         let Self::Split(split) = self;
-        let mut options = WheelOptions::new(split.device_package_prefix, split.overlay_root);
+        let input = split.path.or(split.input).expect("clap requires one of them");
+        let mut options = WheelOptions::new(
+            split.device_package_prefix.unwrap_or_default(),
+            split.overlay_root.unwrap_or_default(),
+        );
+        options.rocm_bootstrap = !split.no_rocm_bootstrap;
         options.requires = split.device_requires_dist;
         options.format = match split.output_format {
             OutputFormat::Wheel => WheelFormat::Wheel,
@@ -90,12 +105,28 @@ impl Command {
         options.variant_label = split.variant_label;
         options.tmp_dir = split.tmp_dir;
         options.split = split.flags.options();
-        let report = ops::split_wheel(&split.input, &split.output_dir, &options)?;
+        options.split.targets = split.targets;
+        let report = ops::split_wheel(&input, &split.output_dir, &options)?;
         split.flags.format.print(&report, |report| {
             show(&report.split)?;
-            terminal::print(String::from_iter(
-                report.wheels.iter().map(|path| format!("\nWrote {}", path.display())),
-            ))
+            show_wheels(report, options.format)
         })
     }
+}
+
+fn show_wheels(report: &WheelReport, format: WheelFormat) -> Result<()> {
+    terminal::print(String::from_iter(report.sizes.iter().map(|wheel| {
+        let warning = if wheel.over_pypi_limit { ", over PyPI's 100 MB" } else { "" };
+        format!("\nWrote {} ({}{warning})", wheel.path.display(), size(wheel.bytes))
+    })))?;
+    // Nobody downloads a folder.
+    if format != WheelFormat::Wheel {
+        return Ok(());
+    }
+    let rows = report.downloads.iter().map(|download| {
+        let share = 100.0 * download.bytes as f64 / report.input_bytes as f64;
+        [download.extra.clone(), size(download.bytes), format!("{share:.1}%")]
+    });
+    let share = format!(">of the input's {}", size(report.input_bytes));
+    terminal::print(format_args!("\n{}", terminal::table(["extra", ">download", &share], rows)))
 }

@@ -30,6 +30,7 @@ mod exports;
 mod failures;
 mod gpus;
 mod headers;
+mod installing;
 mod launches;
 mod laziness;
 mod linking;

@@ -16,3 +16,4 @@ mod stamps;
 mod wheel;
 mod wheel_real;
 mod wheel_refusals;
+mod wheel_release;

@@ -61,7 +61,10 @@ fn a_device_wheel_describes_itself() {
         info(&wheel, "METADATA"),
         "Metadata-Version: 2.4\nName: amd-dev-gfx90a\nVersion: 1.0+rocm7\n\
          Summary: GPU code of My-Pkg for gfx90a\nRequires-Dist: My-Pkg == 1.0+rocm7\n\
-         Requires-Dist: libs-gfx90a == 7\nRequires-Dist: numpy\n"
+         Requires-Dist: libs-gfx90a == 7\nRequires-Dist: numpy\n\
+         Description-Content-Type: text/plain\n\n\
+         This package holds the GPU code of My-Pkg 1.0+rocm7 for gfx90a.\n\
+         The device extras of My-Pkg install it.\n"
     );
     let generator = "Generator: rocm-kpack-split-python-wheels";
     assert_eq!(
@@ -133,10 +136,9 @@ fn a_variant_wheel_selects_by_gpu() {
     let marker = "\"amd :: gfx_arch :: gfx1100\" in variant_properties";
     assert_eq!(required(&metadata, marker), extra(&metadata, "gfx1100"));
     let json: serde_json::Value = serde_json::from_str(&info(&variant, "variant.json")).unwrap();
-    assert_eq!(json["variants"]["gfx90a"], json!({"amd": {"gfx_arch": ["gfx90a"]}}));
-    assert_eq!(json["providers"]["amd"]["requires"], json!(["amd-variant-provider >= 1.0"]));
-    let ranked = &json["default-priorities"]["property"]["amd"]["gfx_arch"];
-    assert_eq!(*ranked, json!(Vec::from_iter(json["variants"].as_object().unwrap().keys())));
+    let gpus = ["gfx1030", "gfx1100", "gfx1990", "gfx900", "gfx90a"];
+    assert_eq!(json["variants"], json!({"amd": {"amd": {"gfx_arch": gpus}}}));
+    assert_eq!(json["providers"]["amd"]["requires"], json!(["rocm-bootstrap"]));
     assert_mentions(&info(&variant, "RECORD"), &["/variant.json,sha256="]);
 }
 

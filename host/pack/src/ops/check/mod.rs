@@ -10,6 +10,7 @@ mod runtime;
 mod split_binaries;
 mod survey;
 mod unsplit;
+mod wheels;
 
 pub use report::{Cause, CheckReport, CheckedBinary, Problem};
 pub use run::{CheckOptions, check};

@@ -38,7 +38,7 @@ pub enum Cause {
     NoDatabaseForGpu,
     /// A binary is a symbolic link, and its archives are beside the link and not beside the file.
     LinkedInstall,
-    /// A GPU was named, and there is no GPU code at all.
+    /// A GPU was named, and there is no GPU code at all; or a device wheel has no host wheel.
     NothingToCheck,
 }
 
@@ -144,6 +144,8 @@ pub struct CheckReport {
     pub fat_binaries: usize,
     /// How many kernel databases and folders of loose code were checked.
     pub databases: usize,
+    /// How many wheels were unpacked and checked.
+    pub wheels: usize,
 }
 
 impl CheckReport {
@@ -159,6 +161,20 @@ impl CheckReport {
             groups[position].push(problem);
         }
         groups
+    }
+
+    pub(super) fn has_gpu_code(&self) -> bool {
+        self.binaries.len() + self.archives + self.fat_binaries + self.databases > 0
+    }
+
+    pub(super) fn append(&mut self, more: Self) {
+        self.binaries.extend(more.binaries);
+        self.archives += more.archives;
+        self.objects += more.objects;
+        self.problems.extend(more.problems);
+        self.notes.append(more.notes);
+        self.fat_binaries += more.fat_binaries;
+        self.databases += more.databases;
     }
 
     pub(super) fn damaged(&mut self, path: &Path, error: Error) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The steps of a check, in order.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kpack_base::paths::real_path;
 use kpack_base::{Error, Progress, Result};
@@ -10,7 +10,7 @@ use super::archives::Archives;
 use super::report::{Cause, CheckReport, Problem};
 use super::split_binaries::SplitBinaries;
 use super::survey::Survey;
-use super::{runtime, unsplit};
+use super::{runtime, unsplit, wheels};
 use crate::names::ARCHIVE_FOLDER;
 use crate::note::{NoteKind, comma_separated};
 use crate::targets::{Selection, TargetId, TargetKind};
@@ -33,12 +33,74 @@ pub struct CheckOptions {
 /// Checks every binary, archive and kernel database at `path`. [The module](super::super) has an
 /// example. What is wrong with the files is in the report; an error means that the check could
 /// not be made.
+///
+/// In a folder of wheels, each host wheel is checked with its device wheels laid over it.
 pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
-    if let Some(wheel) = Unpacked::of(path, &options.progress)? {
-        let report = check(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
-        return Ok(with_names_of_members(report, &wheel));
-    }
     let gpus = gpus_of(&options.targets);
+    let wheel = Unpacked::of(path, &options.progress)?;
+    let (mut report, mut has_split_code);
+    if let Some(wheel) = &wheel {
+        (report, has_split_code) = check_unpacked(wheel, &gpus, options)?;
+        report.wheels = 1;
+    } else {
+        let survey;
+        (report, survey) = check_tree(path, &gpus, options)?;
+        has_split_code = survey.has_split_code();
+        // A wheel deep in an install is no part of what runs.
+        let is_install = report.has_gpu_code();
+        let wheels = survey.wheels.iter().filter(|it| !is_install || it.parent() == Some(path));
+        has_split_code |= check_wheels(&Vec::from_iter(wheels), &gpus, options, &mut report)?;
+    }
+    if !has_split_code {
+        report_nothing_split(path, &gpus, &mut report);
+    }
+    allow(&options.allow, &mut report);
+    report.ok = report.problems.is_empty();
+    Ok(report)
+}
+
+/// Returns whether the wheels hold any archive or split binary.
+fn check_wheels(
+    paths: &[&PathBuf],
+    gpus: &[TargetId],
+    options: &CheckOptions,
+    report: &mut CheckReport,
+) -> Result<bool> {
+    // The survey has noted that it did not look inside them.
+    paths.iter().for_each(|path| report.notes.forget(path));
+    let mut has_split_code = false;
+    let mut examined = BTreeSet::new();
+    for set in wheels::sets(paths, gpus, report)? {
+        match Unpacked::installed(set.host, &set.devices, &options.progress) {
+            Ok(tree) => {
+                let (found, is_split) = check_unpacked(&tree, gpus, options)?;
+                report.append(found);
+                has_split_code |= is_split;
+                examined.extend(set.devices.into_iter().chain([set.host]));
+            }
+            Err(error) => report.damaged(set.host, error)?,
+        }
+    }
+    report.wheels = examined.len();
+    Ok(has_split_code)
+}
+
+/// Also returns whether the tree holds any archive or split binary.
+fn check_unpacked(
+    tree: &Unpacked,
+    gpus: &[TargetId],
+    options: &CheckOptions,
+) -> Result<(CheckReport, bool)> {
+    let (report, survey) =
+        check_tree(tree.root(), gpus, options).map_err(|error| tree.rename_in_error(error))?;
+    Ok((with_names_of_members(report, tree), survey.has_split_code()))
+}
+
+fn check_tree(
+    path: &Path,
+    gpus: &[TargetId],
+    options: &CheckOptions,
+) -> Result<(CheckReport, Survey)> {
     let mut report = CheckReport::default();
     let mut survey = Survey::of(path, options.threads, &options.progress, &mut report)?;
     let after_survey = report.problems.len();
@@ -47,19 +109,14 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
     let archives =
         Archives::verify(&survey.archives, options.threads, &options.progress, &mut report)?;
     report.problems.splice(after_survey..after_survey, ruined_binaries(path, &survey, &archives)?);
-    binaries.check(&gpus, &archives, &options.progress, &mut report)?;
+    binaries.check(gpus, &archives, &options.progress, &mut report)?;
     let fat = unsplit::read_fat(&survey.fat, &mut report)?;
-    unsplit::check(path, &fat, &survey, &gpus, &mut report)?;
+    unsplit::check(path, &fat, &survey, gpus, &mut report)?;
     if survey.split.is_empty() && !survey.archives.is_empty() {
-        check_lone_archives(path, &gpus, &archives, &mut report);
-    }
-    if survey.split.is_empty() && survey.archives.is_empty() {
-        report_nothing_split(path, &gpus, &mut report);
+        check_lone_archives(path, gpus, &archives, &mut report);
     }
     runtime::check(path, &survey, &fat, &mut report);
-    allow(&options.allow, &mut report);
-    report.ok = report.problems.is_empty();
-    Ok(report)
+    Ok((report, survey))
 }
 
 fn with_names_of_members(mut report: CheckReport, wheel: &Unpacked) -> CheckReport {

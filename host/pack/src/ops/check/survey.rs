@@ -26,6 +26,8 @@ pub(super) struct Survey {
     pub archives: BTreeSet<PathBuf>,
     /// The targets that each database has files for, by its folder and name.
     pub databases: BTreeMap<(PathBuf, &'static str), BTreeSet<TargetId>>,
+    /// The files that are named like wheels.
+    pub wheels: Vec<PathBuf>,
     /// The other files, by their paths under the tree.
     pub plain_files: HashSet<PathBuf>,
     /// The symbolic links, by the real path that each leads to.
@@ -53,6 +55,10 @@ impl Survey {
         Ok(survey)
     }
 
+    pub fn has_split_code(&self) -> bool {
+        !self.split.is_empty() || !self.archives.is_empty()
+    }
+
     /// `real_tree` is `None` if the file itself was named.
     fn add(
         &mut self,
@@ -63,6 +69,9 @@ impl Survey {
         let path = found.path();
         if self.own_runtime.is_none() && HipRuntime::is_named(&path) {
             self.own_runtime = HipRuntime::read(&path).ok();
+        }
+        if real_tree.is_some() && path.extension().is_some_and(|it| it == "whl") && !path.is_dir() {
+            self.wheels.push(path.clone());
         }
         // The tree may itself be, or lie in, a database's folder.
         let database = real_tree.and_then(|tree| {

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use kpack_base::{Refusal, Result};
 
 use kpack_core::search::TARGET_PLACEHOLDER;
-use serde_json::{Map, json};
 
-use super::metadata::{Identity, is_package_name};
-use crate::targets::{TargetId, TargetKind};
+use super::variant;
+use crate::targets::{Selection, TargetId, TargetKind};
+use crate::wheel_file::metadata::{DEVICE_SUMMARY, Identity, is_package_name};
 
-const ALL_EXTRA: &str = "Provides-Extra: device-all";
-const DEVICE_SUMMARY: &str = "Summary: GPU code of";
+const ALL_EXTRA: &str = "device-all";
 
 /// What one device wheel is for: a GPU model, a family, a generic target or SPIR-V.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +55,17 @@ pub(super) struct Packages<'a> {
     pub host: &'a Identity,
     pub prefix: &'a str,
     pub devices: BTreeSet<&'a Device>,
+    /// The GPUs that were asked for.
+    pub selection: &'a Selection,
+    pub rocm_bootstrap: bool,
+}
+
+/// An extra of the host wheel.
+pub(super) struct Extra<'a> {
+    pub name: String,
+    /// The one GPU that it is for, if there is one.
+    gpu: Option<Device>,
+    pub devices: Vec<&'a Device>,
 }
 
 impl Packages<'_> {
@@ -64,49 +74,64 @@ impl Packages<'_> {
     }
 
     /// The GPUs that have a wheel of their own, or whose generic target has.
-    fn gpus(&self) -> BTreeSet<Device> {
+    pub fn gpus(&self) -> BTreeSet<Device> {
         let generic = self.devices.iter().filter(|device| device.0.kind() == TargetKind::Generic);
         let covered = generic
             .flat_map(|device| device.0.known_gpus())
             .map(|gpu| Device(gpu.without_strict()));
+        // A generic target also covers GPUs whose own code and databases were dropped.
+        let is_wanted = |gpu: &Device| {
+            self.selection.includes(&gpu.0)
+                || self.selection.targets().iter().any(|it| it.bare().without_strict() == gpu.0)
+        };
         self.devices
             .iter()
             .copied()
             .filter(|device| device.is_gpu())
             .cloned()
-            .chain(covered)
+            .chain(covered.filter(is_wanted))
             .collect()
     }
 
     /// Whether a METADATA file is that of a host or device wheel.
     pub fn wrote(metadata: &str) -> bool {
-        metadata.lines().any(|line| line == ALL_EXTRA || line.starts_with(DEVICE_SUMMARY))
+        metadata.lines().filter_map(|line| line.split_once(": ")).any(|field| match field {
+            ("Summary", summary) => summary.starts_with(DEVICE_SUMMARY),
+            other => other == ("Provides-Extra", ALL_EXTRA),
+        })
     }
 
     fn requirement(&self, device: &Device, marker: &str) -> String {
         format!("Requires-Dist: {} == {}; {marker}", self.name_of(device), self.host.version)
     }
 
+    pub fn extras(&self) -> Vec<Extra<'_>> {
+        let devices = || self.devices.iter().copied();
+        let portable = devices().filter(|device| device.is_portable()).cloned();
+        let one = |wanted: Device| Extra {
+            name: format!("device-{}", wanted.label()),
+            devices: devices().filter(|device| device.serves(&wanted)).collect(),
+            gpu: wanted.is_gpu().then_some(wanted),
+        };
+        let all = Extra { name: ALL_EXTRA.into(), gpu: None, devices: devices().collect() };
+        self.gpus().into_iter().chain(portable).map(one).chain([all]).collect()
+    }
+
     /// The lines that the host's METADATA gains.
     pub fn host_headers(&self, is_variant: bool) -> Vec<String> {
-        let mut lines = vec!["Requires-Dist: rocm-bootstrap".to_owned()];
-        let portable = self.devices.iter().filter(|device| device.is_portable());
-        for wanted in self.gpus().iter().chain(portable.copied()) {
-            let extra = format!("device-{}", wanted.label());
-            lines.push(format!("Provides-Extra: {extra}"));
-            for device in self.devices.iter().filter(|device| device.serves(wanted)) {
-                lines.push(self.requirement(device, &format!("extra == \"{extra}\"")));
-                if is_variant && wanted.is_gpu() {
-                    let marker =
-                        format!("\"amd :: gfx_arch :: {}\" in variant_properties", wanted.0);
-                    lines.push(self.requirement(device, &marker));
+        let mut lines = Vec::new();
+        if self.rocm_bootstrap {
+            lines.push("Requires-Dist: rocm-bootstrap".to_owned());
+        }
+        for Extra { name, gpu, devices } in self.extras() {
+            lines.push(format!("Provides-Extra: {name}"));
+            for device in devices {
+                lines.push(self.requirement(device, &format!("extra == \"{name}\"")));
+                if is_variant && let Some(gpu) = &gpu {
+                    lines.push(self.requirement(device, &variant::marker(gpu.0.as_str())));
                 }
             }
         }
-        lines.push(ALL_EXTRA.to_owned());
-        lines.extend(
-            self.devices.iter().map(|device| self.requirement(device, "extra == \"device-all\"")),
-        );
         lines
     }
 
@@ -114,7 +139,7 @@ impl Packages<'_> {
         let Identity { name: host, version, .. } = self.host;
         let mut text = format!(
             "Metadata-Version: 2.4\nName: {}\nVersion: {version}\n\
-             {DEVICE_SUMMARY} {host} for {}\nRequires-Dist: {host} == {version}\n",
+             Summary: {DEVICE_SUMMARY} {host} for {}\nRequires-Dist: {host} == {version}\n",
             self.name_of(device),
             device.0,
         );
@@ -126,33 +151,26 @@ impl Packages<'_> {
                 line.replace(TARGET_PLACEHOLDER, device.0.as_str())
             );
         }
-        text
+        // This is the package's page on an index, and `twine check --strict` wants one.
+        text + &format!(
+            "Description-Content-Type: text/plain\n\n\
+             This package holds the GPU code of {host} {version} for {}.\n\
+             The device extras of {host} install it.\n",
+            device.0
+        )
     }
 
     pub fn device_wheel_file(&self) -> String {
         let build =
             self.host.build.as_ref().map_or(String::new(), |build| format!("Build: {build}\n"));
+        let tags = String::from_iter(self.host.tags().iter().map(|tag| format!("Tag: {tag}\n")));
         format!(
             "Wheel-Version: 1.0\nGenerator: rocm-kpack-split-python-wheels\n\
-             Root-Is-Purelib: false\n{build}Tag: {}\n",
-            self.host.tag
+             Root-Is-Purelib: false\n{build}{tags}"
         )
     }
 
-    /// The `variant.json` of PEP 817.
-    pub fn variants(&self) -> String {
-        let gpus: Vec<_> = self.gpus().into_iter().map(|gpu| gpu.0.to_string()).collect();
-        let variants: Map<_, _> =
-            gpus.iter().map(|gpu| (gpu.clone(), json!({"amd": {"gfx_arch": [gpu]}}))).collect();
-        let document = json!({
-            "providers": {"amd": {
-                "install-time": true,
-                "plugin-api": "amd_variant_provider.plugin:AMDVariantPlugin",
-                "requires": ["amd-variant-provider >= 1.0"],
-            }},
-            "default-priorities": {"namespace": ["amd"], "property": {"amd": {"gfx_arch": gpus}}},
-            "variants": variants,
-        });
-        format!("{document:#}\n")
+    pub fn variant_document(&self, label: &str) -> String {
+        variant::document(label, self.gpus().iter().map(|gpu| gpu.0.as_str()))
     }
 }

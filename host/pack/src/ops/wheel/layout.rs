@@ -8,12 +8,13 @@ use kpack_base::{InFile, Refusal, Result};
 use kpack_core::archive::Scheme;
 
 use super::devices::{Device, Packages};
-use super::metadata::Identity;
 use super::options::WheelOptions;
+use super::report::{WheelDownload, WheelSize};
 use super::survey::Role;
 use crate::any_hip::SHIM_MODE;
 use crate::guard::{Content, Guard, check_apart};
 use crate::splitting::packing::Packing;
+use crate::wheel_file::metadata::Identity;
 use crate::wheel_file::sink::WheelFormat;
 use crate::wheel_file::sink::{NewFile, Sink, Staged};
 use crate::wheel_file::source::{Member, PLAIN_MODE, Source, copy};
@@ -57,15 +58,17 @@ struct NewWheel<'a> {
 }
 
 impl WheelLayout {
-    fn packages(&self) -> Packages<'_> {
+    pub fn packages(&self) -> Packages<'_> {
         Packages {
             host: &self.host,
             prefix: &self.options.device_prefix,
             devices: self.payloads.keys().collect(),
+            selection: &self.packing.settings.selection,
+            rocm_bootstrap: self.options.rocm_bootstrap,
         }
     }
 
-    /// The input's own name if it is a wheel's, since that may have more tags than WHEEL's first.
+    /// The input's own name if it is a wheel's.
     pub fn host_stem(&self) -> String {
         let own = self.source.wheel_stem().map(str::to_owned);
         own.unwrap_or_else(|| self.host.file_stem_of(&self.host.name))
@@ -134,6 +137,18 @@ impl WheelLayout {
         staged.into_iter().map(Staged::commit).collect()
     }
 
+    /// What each extra downloads, given the sizes of what `write` wrote.
+    pub fn downloads(&self, sizes: &[WheelSize]) -> Vec<WheelDownload> {
+        let of_device = BTreeMap::from_iter(self.payloads.keys().zip(sizes));
+        let host = sizes[self.payloads.len()].bytes;
+        let packages = self.packages();
+        let downloads = packages.extras().into_iter().map(|extra| WheelDownload {
+            bytes: host + extra.devices.iter().map(|device| of_device[device].bytes).sum::<u64>(),
+            extra: extra.name,
+        });
+        downloads.collect()
+    }
+
     fn fill_device(&self, sink: &mut Sink<'_>, device: &Device) -> Result<()> {
         let payload = &self.payloads[device];
         let deflate = self.options.split.write.scheme == Scheme::None;
@@ -194,12 +209,12 @@ impl WheelLayout {
                     };
                     sink.add(file, |to| binary.write_host(to))?;
                 }
-                Role::Kept(..) | Role::Database(..) => {}
+                Role::Kept(..) | Role::Database(..) | Role::Dropped(_) => {}
             }
         }
         let packages = self.packages();
         if is_variant {
-            sink.add_info(VARIANTS, &packages.variants())?;
+            sink.add_info(VARIANTS, &packages.variant_document(&self.options.variant_label))?;
         }
         sink.add_info("METADATA", &self.host.metadata.with(&packages.host_headers(is_variant)))
     }

@@ -2,12 +2,14 @@
 
 mod devices;
 mod layout;
-mod metadata;
 mod options;
+mod report;
 mod split;
 mod survey;
+mod variant;
 
 pub use options::WheelOptions;
 
 pub use crate::wheel_file::sink::WheelFormat;
-pub use split::{WheelReport, plan_split_wheel, split_wheel};
+pub use report::{WheelDownload, WheelReport, WheelSize};
+pub use split::{plan_split_wheel, split_wheel};

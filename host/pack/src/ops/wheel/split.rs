@@ -1,46 +1,34 @@
 //! Planning the split of a wheel.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use kpack_base::output::WorkFolder;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
-use serde::Serialize;
 
 use super::devices::Device;
 use super::layout::{DevicePayload, WheelLayout};
-use super::metadata::Identity;
 use super::options::WheelOptions;
+use super::report::{WheelReport, WheelSize, bytes_at};
 use super::survey::{self, Reason, Role};
+use crate::any_hip;
 use crate::guard::{Guard, check_apart};
 use crate::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
-use crate::note::{NoteKind, Notes};
+use crate::note::{NoteKind, Notes, comma_separated};
 use crate::plan::Plan;
+use crate::splitting::Settings;
 use crate::splitting::binary::{Placement, PlannedBinary};
 use crate::splitting::packing::{Destination, Packing};
-use crate::splitting::{Settings, SplitReport};
+use crate::wheel_file::metadata::{Identity, normalized_name};
 use crate::wheel_file::source::Source;
-use crate::{any_hip, json};
-
-/// What [`split_wheel`] did.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct WheelReport {
-    /// The new wheels: first the devices', then the host's.
-    #[serde(serialize_with = "json::paths")]
-    pub wheels: Vec<PathBuf>,
-    /// What became of the binaries. An archive's path is the one that it has in its wheel.
-    #[serde(flatten)]
-    pub split: SplitReport,
-}
 
 /// Splits a wheel, or the folder that one unpacks to, into wheels in `output`.
 ///
 /// ```no_run
 /// use kpack_host::ops::{WheelOptions, split_wheel};
 ///
-/// let options = WheelOptions::new("amd-torch-device", "torch");
+/// let options = WheelOptions::default();
 /// let report = split_wheel("torch-2.9.0-cp312-cp312-linux_x86_64.whl".as_ref(), "dist".as_ref(), &options)?;
 /// println!("{} wheels", report.wheels.len());
 /// # Ok::<(), kpack_host::Error>(())
@@ -56,23 +44,27 @@ pub fn plan_split_wheel(
     output: &Path,
     options: &WheelOptions,
 ) -> Result<Plan<WheelReport>> {
-    let options = options.normalized()?;
-    let parent = options.tmp_dir.as_deref().unwrap_or(output);
+    let finds_root = options.overlay_root.is_empty();
+    let mut options = options.normalized()?;
+    let parent = &options.tmp_dir.clone().unwrap_or_else(|| output.to_owned());
     check_apart(input, output)?;
     check_apart(input, parent)?;
     let source = Source::open(input)?;
     let host = Identity::read(&source)?;
+    if options.device_prefix.is_empty() {
+        options.device_prefix = format!("{}-device", normalized_name(&host.name));
+    }
+    let input_bytes = bytes_at(input)?;
     let scratch = WorkFolder::create(parent, &output.join(&host.dist_info))?;
     let spool = scratch.path().join("members");
-    let (mut layout, mut notes) = lay_out(source, host, options, output, &scratch, &spool)
-        .map_err(|error| name_member(error, &spool, input))?;
-    if !layout.host_stem().ends_with(&layout.host.tag) {
-        let note = format_args!(
-            "device wheels have WHEEL's first tag, {}, not the file name's",
-            layout.host.tag
-        );
-        notes.add(input, NoteKind::Compatibility, note);
+    let (mut layout, mut notes) =
+        lay_out(source, host, options, finds_root, output, &scratch, &spool)
+            .map_err(|error| name_member(error, &spool, input))?;
+    if layout.options.variant && layout.packages().gpus().is_empty() {
+        let cause = "a variant wheel must name a GPU, but no code that is kept names one";
+        return Err(Refusal::NothingToDo.because(cause).in_file(input));
     }
+    note_dropped_databases(&layout, &mut notes);
     note_if_shim_breaks_tag(&layout, &mut notes);
     let mut guard = Guard::inside(output);
     guard.reads(input);
@@ -87,9 +79,25 @@ pub fn plan_split_wheel(
         }
         notes.relocate(&spool, &input);
         split.note_details.relocate(&spool, &input);
+        let sizes = wheels.iter().map(|path| WheelSize::of(path)).collect::<Result<Vec<_>>>()?;
+        for size in sizes.iter().filter(|size| size.over_pypi_limit) {
+            let note = "it is over PyPI's limit of 100 MB; ask PyPI to raise the project's limit, or use another index";
+            notes.about(&size.path, NoteKind::Compatibility, note);
+        }
         split.add_notes(notes);
-        Ok(WheelReport { wheels, split })
+        Ok(WheelReport { wheels, input_bytes, downloads: layout.downloads(&sizes), sizes, split })
     })
+}
+
+fn note_dropped_databases(layout: &WheelLayout, notes: &mut Notes) {
+    let dropped = BTreeSet::from_iter(layout.roles.iter().filter_map(|role| match role {
+        Role::Dropped(target) => Some(target),
+        _ => None,
+    }));
+    if !dropped.is_empty() {
+        let note = format!("dropped the database files for {}", comma_separated(dropped));
+        notes.add(&layout.source.path, NoteKind::LeftOut, note);
+    }
 }
 
 /// A `manylinux` tag promises to run on that version of glibc.
@@ -135,13 +143,17 @@ fn member_name(archive: &Path, scratch: &WorkFolder, options: &WheelOptions) -> 
 fn lay_out(
     source: Source,
     host: Identity,
-    options: WheelOptions,
+    mut options: WheelOptions,
+    finds_root: bool,
     output: &Path,
     scratch: &WorkFolder,
     spool: &Path,
 ) -> Result<(WheelLayout, Notes)> {
     let settings = Settings::new(&options.split)?;
     let mut roles = survey::survey(&source, &options, &settings, spool)?;
+    if finds_root {
+        options.overlay_root = survey::default_root(&source, &roles);
+    }
     let group = host.group();
     // The root of site-packages is shared with other wheels.
     let shim_name = any_hip::shim_name(options.overlay_root.is_empty().then_some(&group));

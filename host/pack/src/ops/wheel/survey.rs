@@ -10,8 +10,11 @@ use kpack_binary::FileType;
 
 use super::devices::Device;
 use super::options::WheelOptions;
+use crate::scan::handlers::database_serves;
 use crate::splitting::Settings;
 use crate::splitting::binary::may_pass_over;
+use crate::targets::TargetId;
+use crate::wheel_file::metadata::installed_name;
 use crate::wheel_file::record::Fingerprint;
 use crate::wheel_file::source::{Member, Source, copy};
 
@@ -20,6 +23,8 @@ pub(super) enum Role {
     /// It stays in the host wheel as it is, perhaps for this reason.
     Kept(Fingerprint, Option<Reason>),
     Database(Fingerprint, Device),
+    /// A database file for this target, which was not asked for.
+    Dropped(TargetId),
     /// A fat binary in the overlay root, which can be read at this path.
     Fat(PathBuf),
 }
@@ -53,6 +58,20 @@ pub(super) fn survey(
     Ok(roles)
 }
 
+/// The top-level package that holds every fat binary, with a slash, or else nothing. A folder with
+/// no `__init__.py` does not count, because other wheels may share it.
+pub(super) fn default_root(source: &Source, roles: &[Role]) -> String {
+    let names = || source.members.iter().map(|member| installed_name(&member.name));
+    let fat = names().zip(roles).filter(|(_, role)| matches!(role, Role::Fat(_)));
+    let mut tops = fat.map(|(name, _)| Some(name?.split_once('/')?.0));
+    let Some(top) = tops.next().flatten() else { return String::new() };
+    let init = format!("{top}/__init__.py");
+    if tops.all(|other| other == Some(top)) && names().any(|name| name == Some(&init)) {
+        return format!("{top}/");
+    }
+    String::new()
+}
+
 pub(super) fn fingerprint_of(path: &Path) -> Result<Fingerprint> {
     let file = File::open(path).in_file(path)?;
     Fingerprint::of(&mut io::sink(), &Progress::default(), |to| copy(file, u64::MAX, to))
@@ -70,12 +89,18 @@ fn role_of(
         return Ok(Role::Folder);
     }
     let in_root = options.in_root(&member.name);
-    let target = in_root
-        .and_then(|path| options.databases.iter().find_map(|handler| handler.target_of(path)));
+    let database = in_root.and_then(|path| {
+        options.databases.iter().find_map(|handler| Some((handler, handler.target_of(path)?)))
+    });
     let fingerprint = |from: &mut dyn Read| {
         Fingerprint::of(&mut io::sink(), &options.split.progress, |to| copy(from, member.size, to))
     };
-    if let Some(target) = target {
+    if let Some((handler, target)) = database {
+        let (label, selection) = (TargetId::of_label(&target), &settings.selection);
+        let is_read_by = |gpu| database_serves(handler.name(), &label, gpu);
+        if !selection.includes(&label) && !selection.targets().iter().any(is_read_by) {
+            return Ok(Role::Dropped(label));
+        }
         let device = Device::of(&target).in_file(source.path_of(member))?;
         return Ok(Role::Database(source.read(member, fingerprint)?, device));
     }

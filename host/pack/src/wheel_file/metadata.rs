@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 
 use kpack_base::{Error, InFile, Result};
 
-use crate::wheel_file::source::Source;
+use super::source::Source;
+
+/// How the summary of each of our device wheels starts.
+pub(crate) const DEVICE_SUMMARY: &str = "GPU code of";
 
 /// METADATA or WHEEL: header lines, and then perhaps a description.
-pub(super) struct Headers {
+pub(crate) struct Headers {
     head: String,
     body: String,
 }
@@ -24,13 +27,18 @@ impl Headers {
         Self { head: text[..end].to_owned(), body: text[end..].to_owned() }
     }
 
-    /// The first field with this name, unfolded.
-    fn get(&self, name: &str) -> Option<String> {
+    /// Each field with this name, unfolded.
+    pub fn all(&self, name: &str) -> Vec<String> {
         let unfolded = self.head.replace('\r', "").replace("\n ", " ").replace("\n\t", " ");
-        let mut fields = unfolded.lines().filter_map(|line| line.split_once(':'));
+        let fields = unfolded.lines().filter_map(|line| line.split_once(':'));
         fields
-            .find(|(field, _)| field.eq_ignore_ascii_case(name))
+            .filter(|(field, _)| field.eq_ignore_ascii_case(name))
             .map(|(_, value)| value.trim().to_owned())
+            .collect()
+    }
+
+    fn get(&self, name: &str) -> Option<String> {
+        self.all(name).into_iter().next()
     }
 
     /// The whole text, with those of these lines that it lacks at the end of the header.
@@ -51,23 +59,43 @@ impl Headers {
     }
 }
 
-pub(super) struct Identity {
+pub(crate) struct Identity {
     /// The name of the `.dist-info` folder.
     pub dist_info: String,
     pub name: String,
     pub version: String,
+    /// The tags of the file's name, such as `py2.py3-none-any`, or else `first_tag`.
     pub tag: String,
+    /// The first tag in WHEEL, which is out of date if the file was only renamed.
+    pub first_tag: String,
     /// What tells two builds of one version apart.
     pub build: Option<String>,
     pub metadata: Headers,
 }
 
 /// Whether Python's packaging accepts this as the name of a package.
-pub(super) fn is_package_name(name: &str) -> bool {
+pub(crate) fn is_package_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
     name.starts_with(is_plain)
         && name.ends_with(is_plain)
         && name.chars().all(|c| is_plain(c) || "-_.".contains(c))
+}
+
+/// The spelling by which installers compare the names of packages.
+pub(crate) fn normalized_name(name: &str) -> String {
+    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_ascii_lowercase()
+}
+
+/// A member's path from `site-packages`, if it is installed there.
+pub(crate) fn installed_name(member: &str) -> Option<&str> {
+    match member.split_once('/') {
+        // Installers empty these two into site-packages. Where the others go depends on the system.
+        Some((top, rest)) if top.ends_with(".data") => {
+            rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"))
+        }
+        _ => Some(member),
+    }
 }
 
 impl Identity {
@@ -109,13 +137,37 @@ impl Identity {
             (None, Some(_)) => Some(field(&wheel, "WHEEL", "Build", is_build)?),
             (None, None) => None,
         };
+        let before_tags = if in_name.is_some() { 3 } else { 2 };
+        let named_tag = source
+            .wheel_stem()
+            .map(|stem| Vec::from_iter(stem.split('-').skip(before_tags).take(3)).join("-"))
+            .filter(|tag| is_tag(tag));
+        let name = field(&metadata, "METADATA", "Name", is_package_name)?;
+        let version = field(&metadata, "METADATA", "Version", is_version)?;
+        let first_tag = field(&wheel, "WHEEL", "Tag", is_tag)?;
         Ok(Self {
             build,
             dist_info: dist_info.to_owned(),
-            name: field(&metadata, "METADATA", "Name", is_package_name)?,
-            version: field(&metadata, "METADATA", "Version", is_version)?,
-            tag: field(&wheel, "WHEEL", "Tag", is_tag)?,
+            name,
+            version,
+            tag: named_tag.unwrap_or_else(|| first_tag.clone()),
+            first_tag,
             metadata,
+        })
+    }
+
+    /// Whether it is one of our device wheels.
+    pub fn is_device(&self) -> bool {
+        self.metadata.get("Summary").is_some_and(|summary| summary.starts_with(DEVICE_SUMMARY))
+    }
+
+    /// Each single tag that `tag` stands for, as WHEEL lists them.
+    pub fn tags(&self) -> Vec<String> {
+        let mut parts = self.tag.split('-').map(|part| part.split('.'));
+        let first = Vec::from_iter(parts.next().into_iter().flatten().map(str::to_owned));
+        parts.fold(first, |starts, part| {
+            let longer = |start| part.clone().map(move |end| format!("{start}-{end}"));
+            starts.into_iter().flat_map(longer).collect()
         })
     }
 
