@@ -51,7 +51,7 @@ impl<'r, 'a> Bits<'r, 'a> {
             (self.unbuffered.end, self.position) =
                 slide(self.input, self.unbuffered.clone(), self.position)?;
         }
-        let bytes = self.input.buffer().get(..(self.position + 7) / 8)?.last_chunk()?;
+        let bytes = self.input.buffer().get(..self.position.div_ceil(8))?.last_chunk()?;
         self.word = u64::from_le_bytes(*bytes) << (self.position.wrapping_neg() % 8);
         Some(())
     }

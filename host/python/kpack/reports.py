@@ -45,10 +45,30 @@ class SplitReport:
 
 
 @dataclass(frozen=True)
+class WheelSize:
+    """The size of one new wheel."""
+
+    path: Path
+    bytes: int
+    over_pypi_limit: bool
+
+
+@dataclass(frozen=True)
+class WheelDownload:
+    """What a user downloads with one of the host wheel's extras."""
+
+    extra: str
+    bytes: int
+
+
+@dataclass(frozen=True)
 class WheelReport(SplitReport):
     """What the split of a wheel wrote."""
 
     wheels: List[Path]
+    input_bytes: int
+    sizes: List[WheelSize]
+    downloads: List[WheelDownload]
 
 
 @dataclass(frozen=True)
@@ -237,6 +257,7 @@ class CheckReport:
     objects: int
     fat_binaries: int
     databases: int
+    wheels: int
     problems: List[Problem]
     notes: List[Note]
 

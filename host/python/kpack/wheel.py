@@ -17,7 +17,7 @@ def split(
     device_package_prefix: str | None = None,
     overlay_root: str | None = None,
     device_requires_dist: Names = (),
-    bootstrap: bool = True,
+    rocm_bootstrap: bool = True,
     databases: Names | None = None,
     as_directories: bool = False,
     generate_variant_wheel: bool = False,
@@ -39,7 +39,7 @@ def split(
     >>> len(report.wheels)
     2
 
-    The arguments are the flags of ``kpack wheel split``. Without `bootstrap`, the host wheel does
-    not require ``rocm-bootstrap``. `as_directories` writes a folder in place of each wheel.
+    The arguments are the flags of ``kpack wheel split``. Without `rocm_bootstrap`, the host wheel
+    does not require that package. `as_directories` writes a folder in place of each wheel.
     """
     return operate("wheel.split", WheelReport, locals())

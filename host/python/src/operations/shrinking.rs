@@ -67,13 +67,14 @@ pub(super) fn split_wheel(arguments: &Arguments<'_>) -> PyResult<String> {
     let path = arguments.path("path")?;
     let output = arguments.path("output")?;
     let mut options = WheelOptions::new(
-        arguments.get::<String>("device_package_prefix")?,
-        arguments.get::<String>("overlay_root")?,
+        arguments.get::<Option<String>>("device_package_prefix")?.unwrap_or_default(),
+        arguments.get::<Option<String>>("overlay_root")?.unwrap_or_default(),
     );
     options.requires = arguments.names("device_requires_dist")?;
     options.format =
         if arguments.get("as_directories")? { WheelFormat::Directory } else { WheelFormat::Wheel };
     options.databases = arguments.databases()?.unwrap_or(options.databases);
+    options.rocm_bootstrap = arguments.get("rocm_bootstrap")?;
     options.variant = arguments.get("generate_variant_wheel")?;
     options.variant_label = arguments.get("variant_label")?;
     options.tmp_dir = arguments.optional_path("tmp_dir")?;
