@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use kpack_tests::catalog::{AUDITWHEEL, CMAKE, PKG_CONFIG, TWINE};
 use kpack_tests::fixtures::marker;

@@ -63,8 +63,6 @@ pub(super) struct Packages<'a> {
 /// An extra of the host wheel.
 pub(super) struct Extra<'a> {
     pub name: String,
-    /// The one GPU that it is for, if there is one.
-    gpu: Option<Device>,
     pub devices: Vec<&'a Device>,
 }
 
@@ -111,9 +109,8 @@ impl Packages<'_> {
         let one = |wanted: Device| Extra {
             name: format!("device-{}", wanted.label()),
             devices: devices().filter(|device| device.serves(&wanted)).collect(),
-            gpu: wanted.is_gpu().then_some(wanted),
         };
-        let all = Extra { name: ALL_EXTRA.into(), gpu: None, devices: devices().collect() };
+        let all = Extra { name: ALL_EXTRA.into(), devices: devices().collect() };
         self.gpus().into_iter().chain(portable).map(one).chain([all]).collect()
     }
 
@@ -123,7 +120,7 @@ impl Packages<'_> {
         if self.rocm_bootstrap {
             lines.push("Requires-Dist: rocm-bootstrap".to_owned());
         }
-        for Extra { name, devices, .. } in self.extras() {
+        for Extra { name, devices } in self.extras() {
             lines.push(format!("Provides-Extra: {name}"));
             for device in devices {
                 lines.push(self.requirement(device, &format!("extra == \"{name}\"")));
