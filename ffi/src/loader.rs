@@ -162,3 +162,13 @@ unsafe fn with_targets<T>(list: &[*const c_char], action: impl FnOnce(&[&str]) -
     }
     action(&usual[..len])
 }
+
+/// Appends the steps of later loads to a trace's log, or stops for null.
+///
+/// # Safety
+/// `path` is null or a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kpack_set_trace_log(path: *const std::ffi::c_char) {
+    // SAFETY: the caller's promise.
+    unsafe { kpack_load::profiling::set_trace_log(path) }
+}

@@ -10,12 +10,16 @@
 //! | `hsa` | Loading onto GPUs through the HSA runtime, which is opened at run time |
 //! | `cli` (default) | The `kpack` command |
 
+#[doc(hidden)]
+pub use kpack_base::ranges::log_to as log_ranges_to;
 pub use kpack_base::sys::binary_containing;
 pub use kpack_base::{Error, ErrorKind, Refusal, Result};
 pub use kpack_core as core;
 #[cfg(feature = "hsa")]
 #[doc(inline)]
 pub use kpack_hsa as hsa;
+#[doc(hidden)]
+pub use kpack_load::profiling::configure_from_env;
 pub use kpack_load::{Archive, Loader, LoaderOptions};
 #[cfg(feature = "roctx")]
 #[doc(inline)]

@@ -45,7 +45,8 @@ def read_perfetto(path: Path) -> Row:
             notes = {it.name: getattr(it, it.WhichOneof("value")) for it in event.debug_annotations}
             row = {"name": event.name, "category": event.categories[0], "track": track.name}
             row |= {"pid": tracks[track.parent_uuid].process.pid, "args": notes}
-            slices.append(row | {"start": ns, "end": ns})
+            parent = stacks[track.uuid][-1]["name"] if stacks[track.uuid] else None
+            slices.append(row | {"start": ns, "end": ns, "parent": parent})
             if event.type == TrackEvent.TYPE_SLICE_BEGIN:
                 stacks[track.uuid].append(slices[-1])
     return {"slices": slices, "counters": counters, "unclosed": sum(map(len, stacks.values()))}
@@ -90,7 +91,11 @@ def read_database(path: Path, is_apu: bool) -> Row:
     arguments: dict[int, Row] = defaultdict(dict)
     for row in db.execute("SELECT * FROM events_args ORDER BY arg_position"):
         arguments[row["event_id"]][row["arg_name"]] = row["arg_value"]
-    regions = db.execute("SELECT name, category, pid, start, end, event_id FROM regions")
+    regions = db.execute(
+        "SELECT R.name, R.category, R.pid, R.start, R.end, R.event_id, P.name AS parent "
+        "FROM regions R LEFT JOIN regions P "
+        "ON P.stack_id = R.parent_stack_id AND R.parent_stack_id != 0"
+    )
     return {
         "regions": [dict(row) | {"args": arguments[row["event_id"]]} for row in regions],
         "rules": apply_rules(db, is_apu),

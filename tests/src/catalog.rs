@@ -82,6 +82,8 @@ catalog! {
     OLDEST_PYTHON = "python-3.8", File("bin/pytest"), CondaPython(&["python=3.8"], &["msgpack", "pytest"]);
     /// The newest.
     NEWEST_PYTHON = "python-3.15", File("bin/pytest"), CondaPython(&["python=3.15"], &["msgpack", "pytest"]);
+    /// PyTorch, with its headers.
+    PYTORCH = "pytorch", File("bin/pytest"), CondaPython(&["pytorch-cpu", "python=3.12"], &["pytest"]);
     /// Finds the installed C library.
     PKG_CONFIG = "pkg-config", Programs(&["pkg-config"]), Apt(&["pkg-config"]);
     /// Checks the licences and versions of dependencies.

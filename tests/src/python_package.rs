@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::product::{build_dir, root, scratch};
+use crate::product::{build_dir, root, scratch, target_dir};
 
 /// A folder for `PYTHONPATH`, with `kpack` and `rocm_kpack` in it.
 #[derive(Debug)]
@@ -40,4 +40,9 @@ impl Packages {
             .env("PYTHONDONTWRITEBYTECODE", "1")
             .current_dir(self.path())
     }
+}
+
+/// An `XDG_CACHE_HOME` that outlasts a test, so that the extension for PyTorch is built once.
+pub fn torch_cache() -> PathBuf {
+    target_dir().join("torch-cache")
 }

@@ -16,3 +16,13 @@ pub(crate) fn print(message: impl Display) {
 pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
+
+/// Appends the steps of later loads to a trace's log, or stops for null.
+///
+/// # Safety
+/// `path` is null or a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kpack_set_trace_log(path: *const std::ffi::c_char) {
+    // SAFETY: the caller's promise.
+    unsafe { kpack_load::profiling::set_trace_log(path) }
+}

@@ -23,6 +23,10 @@ KPACK_API kpack_error_t kpack_read_kernel(kpack_archive_t archive, const char *k
                                           const char *target, void *buffer, size_t capacity,
                                           size_t *size);
 
+/* Appends the timed steps of later loads to the existing log of a trace, in place of the one that
+ * ROCM_KPACK_TRACE_LOG names. Null stops that. A log that does not open is no error. */
+KPACK_API void kpack_set_trace_log(const char *path);
+
 #ifdef __cplusplus
 }
 #endif

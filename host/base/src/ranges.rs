@@ -1,5 +1,6 @@
 //! Timed ranges around the steps of a load. They are off unless asked for.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -13,6 +14,8 @@ use crate::sys::{self, ForkSafeMutex};
 pub const LOG_VARIABLE: &str = "ROCM_KPACK_TRACE_LOG";
 /// Starts a range's line: `#range START END PID THREAD TEXT`.
 pub const LOG_TAG: &str = "#range ";
+/// Starts a scope's line: `#scope START END PID THREAD MARKERS<tab>CONTEXTS`.
+pub const SCOPE_TAG: &str = "#scope ";
 /// Keeps a line within what the log's reader takes.
 const TEXT_LIMIT: usize = 900;
 
@@ -90,13 +93,51 @@ impl OpenRange {
 
 impl Drop for OpenRange {
     fn drop(&mut self) {
-        if let Some(mut log) = self.sinks.log.as_deref() {
-            let end = sys::boot_time_ns();
-            let pid = std::process::id();
-            let thread = sys::thread_id();
-            let line = format!("{LOG_TAG}{} {end} {pid} {thread} {}\n", self.start, self.text);
-            // One write, so that the lines of several threads and processes stay whole.
-            let _ = log.write(line.as_bytes());
+        if let Some(log) = &self.sinks.log {
+            log_until_now(log, LOG_TAG, self.start, &self.text);
         }
+    }
+}
+
+fn log_until_now(mut log: &File, tag: &str, start: u64, text: &str) {
+    let end = sys::boot_time_ns();
+    let pid = std::process::id();
+    let thread = sys::thread_id();
+    // One write, so that the lines of several threads and processes stay whole.
+    let _ = log.write(format!("{tag}{start} {end} {pid} {thread} {text}\n").as_bytes());
+}
+
+/// A program's own scope, or an operator, which goes into the log when it is dropped.
+#[derive(Debug)]
+pub struct LoggedScope {
+    log: Arc<File>,
+    text: String,
+    start: u64,
+}
+
+impl LoggedScope {
+    /// `None` unless a trace is being recorded.
+    pub fn start(markers: &str, contexts: &str, backend: &str) -> Option<Self> {
+        let log =
+            IS_ON.load(Ordering::Relaxed).then(|| SINKS.with(|sinks| sinks.log.clone()))??;
+        let bar = if backend.is_empty() { "" } else { "|" };
+        let contexts = [contexts, bar, backend].concat();
+        let text = [&line_end(markers), "\t", &line_end(&contexts)].concat();
+        Some(Self { log, text, start: sys::boot_time_ns() })
+    }
+}
+
+/// As [`one_line`], but it keeps the end, where the innermost frames are.
+fn line_end(text: &str) -> Cow<'_, str> {
+    if text.len() <= TEXT_LIMIT && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.into();
+    }
+    let start = text.char_indices().nth_back(TEXT_LIMIT - 1).map_or(0, |(start, _)| start);
+    one_line(&text[start..]).into()
+}
+
+impl Drop for LoggedScope {
+    fn drop(&mut self) {
+        log_until_now(&self.log, SCOPE_TAG, self.start, &self.text);
     }
 }

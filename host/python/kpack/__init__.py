@@ -20,12 +20,13 @@ These arguments mean the same everywhere:
 # The command starts through this file, so the API is imported only when it is first used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import torch as torch
     from ._api import *  # noqa: F403
     from ._api import __all__ as __all__
 
     __version__: str
 else:
-    _SUBMODULES = ("artifacts", "reports", "scanner", "trace", "wheel")
+    _SUBMODULES = ("artifacts", "reports", "roctx", "scanner", "torch", "trace", "wheel")
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
@@ -41,4 +42,4 @@ else:
         raise AttributeError(f"module 'kpack' has no attribute {name!r}")
 
     def __dir__() -> "list[str]":
-        return sorted({*__getattr__("__all__"), "__version__"})
+        return sorted({*__getattr__("__all__"), *_SUBMODULES, "__version__"})

@@ -1,6 +1,6 @@
 """The names of the package."""
 
-from . import artifacts, reports, scanner, trace, wheel
+from . import artifacts, reports, roctx, scanner, trace, wheel
 from ._archive import Archive, ArchiveWriter, Entry
 from ._editing import create, join, normalize, relink, update
 from ._errors import Error, FormatError, NotFoundError, RefusedError, UsageError
@@ -8,6 +8,7 @@ from ._inspecting import check, diff, extract, kernels, list, place, scan, size,
 from ._machine import doctor, load
 from ._shrinking import pack_tree, prune, slim, split
 
+# `torch` is left out, so that a star import does not hide the real one.
 __all__ = [
     "Archive",
     "ArchiveWriter",
@@ -33,6 +34,7 @@ __all__ = [
     "prune",
     "relink",
     "reports",
+    "roctx",
     "scan",
     "scanner",
     "size",

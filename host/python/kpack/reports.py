@@ -549,6 +549,21 @@ class Anomalies:
 
 
 @dataclass(frozen=True)
+class OperatorCost:
+    """What fell inside one operator or scope, and inside no other within it."""
+
+    name: str
+    """The markers from the outermost scope down to it."""
+    loads: int
+    load_ns: int
+    faults: int
+    fault_ns: int
+    migrations: int
+    migration_ns: int
+    bytes: int
+
+
+@dataclass(frozen=True)
 class Summary:
     """What a trace adds up to."""
 
@@ -569,6 +584,9 @@ class Summary:
     hottest: List[HotRange]
     anomalies: Anomalies
     other_processes: Dict[int, int] = field(default_factory=dict)
+    scopes: int = 0
+    operators: List[OperatorCost] = field(default_factory=list)
+    """Those that lost most time to loads, faults and migrations, worst first."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Sequence
 
 from . import _command
 from ._call import operate
+from ._recording import record
 from ._types import AnyPath, Listener
 from .reports import Trace
 
-__all__ = ["convert", "run"]
+__all__ = ["convert", "record", "run"]
 
 
 def run(

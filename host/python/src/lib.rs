@@ -3,8 +3,11 @@
 mod archive;
 mod arguments;
 mod binaries;
+#[cfg(target_os = "linux")]
+mod capture;
 mod errors;
 mod operations;
+mod ranges;
 mod scanner;
 mod work;
 
@@ -18,8 +21,13 @@ mod _native {
     use super::archive::{Archive, ArchiveWriter, compress};
     #[pymodule_export]
     use super::binaries::{bundle_ids, inspect_binary, offload_binary, verify_binary};
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use super::capture::Capture;
     #[pymodule_export]
     use super::operations::operate;
+    #[pymodule_export]
+    use super::ranges::{Roctx, TorchExtension, remember_forward};
     #[pymodule_export]
     use super::scanner::scan;
 

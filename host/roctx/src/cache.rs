@@ -1,4 +1,4 @@
-//! The folder that keeps a built shim, or the record of a failed build.
+//! The folder that keeps a built library, or the record of a failed build.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -12,7 +12,7 @@ use super::trust;
 
 /// The files of one tag, in a folder that no other user can write.
 pub(super) struct Cache {
-    pub shim: PathBuf,
+    pub library: PathBuf,
     pub failure_file: PathBuf,
     pub build_folder: PathBuf,
     lock: PathBuf,
@@ -34,12 +34,12 @@ impl Cache {
         // Only the checked path is used from here on, so swapping a link gains nothing.
         let folder = folder.canonicalize()?;
         trust::check_private(&folder)?;
-        let shim = folder.join(sources.shim_name());
+        let library = folder.join(sources.library_name());
         Ok(Self {
-            failure_file: shim.with_extension("build-failed"),
-            lock: shim.with_extension("lock"),
+            failure_file: library.with_extension("build-failed"),
+            lock: library.with_extension("lock"),
             build_folder: folder.join(format!("cmake-build-{}", sources.tag)),
-            shim,
+            library,
         })
     }
 
@@ -54,11 +54,11 @@ impl Cache {
         }
     }
 
-    /// Replaces the shim in one step, so that a reader or a crash finds the old one or the new.
+    /// Replaces the library in one step, so that a reader or a crash finds the old one or the new.
     pub fn install(&self, built: &Path, _: &Lock) -> io::Result<()> {
         trust::forbid_other_writers(built)?;
         File::open(built)?.sync_all()?;
-        fs::rename(built, &self.shim)
+        fs::rename(built, &self.library)
     }
 
     pub fn failure(&self) -> Option<BuildFailure> {
@@ -81,8 +81,8 @@ impl Cache {
         allow_absent(fs::remove_file(&self.failure_file))
     }
 
-    pub fn remove_shim(&self, _: &Lock) -> io::Result<()> {
-        allow_absent(fs::remove_file(&self.shim))
+    pub fn remove_library(&self, _: &Lock) -> io::Result<()> {
+        allow_absent(fs::remove_file(&self.library))
     }
 
     pub fn remove_build_folder(&self, _: &Lock) -> io::Result<()> {
@@ -105,14 +105,14 @@ mod tests {
     fn install_replaces_a_stale_shim_but_not_with_an_absent_one() {
         let folder = tempfile::tempdir().unwrap();
         trust::create_private_folder(&folder.path().join("cache")).unwrap();
-        let cache = Cache::open(&folder.path().join("cache"), &Sources::read(None)).unwrap();
+        let cache = Cache::open(&folder.path().join("cache"), &Sources::of_shim(None)).unwrap();
         let lock = cache.lock().unwrap();
         let built = folder.path().join("built");
-        fs::write(&cache.shim, "stale").unwrap();
+        fs::write(&cache.library, "stale").unwrap();
         assert!(cache.install(&built, &lock).is_err());
-        assert_eq!(fs::read(&cache.shim).unwrap(), b"stale");
+        assert_eq!(fs::read(&cache.library).unwrap(), b"stale");
         fs::write(&built, "fresh").unwrap();
         cache.install(&built, &lock).unwrap();
-        assert_eq!(fs::read(&cache.shim).unwrap(), b"fresh");
+        assert_eq!(fs::read(&cache.library).unwrap(), b"fresh");
     }
 }

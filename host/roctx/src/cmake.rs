@@ -1,4 +1,4 @@
-//! Building the shim with CMake.
+//! Building a library with CMake.
 
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -23,7 +23,7 @@ pub(super) fn locate(program: &Path) -> Option<PathBuf> {
         .find(|path| trust::is_program(path))
 }
 
-/// Builds in `folder`, which is empty, and gives the shim's path.
+/// Builds in `folder`, which is empty, and gives the library's path.
 ///
 /// The outer error is one that says nothing about the next attempt, such as Ctrl-C.
 pub(super) fn build(
@@ -60,10 +60,11 @@ pub(super) fn build(
             None => return Err(io::Error::other(format!("{} was killed", cmake.display()))),
         }
     }
-    let shim = folder.join(sources.shim_name());
-    if !shim.is_file() {
-        let output = format!("{} is missing", shim.display());
-        return Ok(Err(BuildFailure::new("missing", "CMake succeeded but made no shim", &output)));
+    let library = folder.join(sources.library_name());
+    if !library.is_file() {
+        let reason = format!("CMake succeeded but made no {}", sources.project.noun);
+        let output = format!("{} is missing", library.display());
+        return Ok(Err(BuildFailure::new("missing", &reason, &output)));
     }
-    Ok(Ok(shim))
+    Ok(Ok(library))
 }

@@ -12,7 +12,7 @@ struct KnownCause {
 }
 
 /// The first match wins.
-const CAUSES: [KnownCause; 5] = [
+const CAUSES: [KnownCause; 6] = [
     KnownCause {
         phrases: &["cmake_make_program", "could not create named generator"],
         reason: "CMake found no build tool",
@@ -36,6 +36,11 @@ const CAUSES: [KnownCause; 5] = [
         phrases: &["recompile with -fpic"],
         reason: "the static roctx is not position-independent",
         hint: "build roctx with CMAKE_POSITION_INDEPENDENT_CODE=ON",
+    },
+    KnownCause {
+        phrases: &["could not find torch", "torch_dir"],
+        reason: "CMake found no usable libtorch",
+        hint: "install a torch that has its C++ headers, for the Python that is running",
     },
     KnownCause {
         phrases: &["rocprofiler-sdk-roctx", "roctx.h"],
@@ -107,6 +112,8 @@ mod tests {
     fn output_gives_a_reason_and_a_hint_in_any_letter_case() {
         for (stderr, reason, hint) in [
             ("Could not find ROCPROFILER-SDK-ROCTX", "roctx", "ROCM_PATH"),
+            ("COULD NOT FIND TORCH", "libtorch", "torch"),
+            ("set Torch_DIR to a directory", "libtorch", "torch"),
             ("fatal error: roctx.h: No such file", "roctx", "/opt/rocm"),
             ("No\n  CMAKE_CXX_COMPILER could be found.", "compiler", "g++ or clang"),
             ("librocprofiler-sdk-roctx.a: recompile with -fPIC", "position", "POSITION"),

@@ -1,4 +1,4 @@
-//! The second tier: a shim from the cache, built first if that is allowed.
+//! The second tier: a library from the cache, built first if that is allowed.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use super::cache::{Cache, Lock};
 use super::failure::BuildFailure;
-use super::library::{Interface, RoctxLibrary};
-use super::options::{REBUILD_VARIABLE, SWITCH_VARIABLE};
-use super::sources::Sources;
+use super::library::Loadable;
+use super::options::SWITCH_VARIABLE;
+use super::sources::{Project, Sources};
 use super::{Options, Trail, cmake, trust};
 
 const CACHE_HINT: &str = "set XDG_CACHE_HOME to a folder that only you can write";
@@ -21,14 +21,35 @@ pub(super) enum Build {
     Always,
 }
 
-pub(super) fn find(
+impl Build {
+    /// For a search that may build.
+    pub fn allowed_by(options: &Options) -> Self {
+        if options.rebuild { Self::Always } else { Self::IfNeeded }
+    }
+
+    /// Searches the first tier, unless a new build is asked for.
+    pub fn prebuilt<L>(
+        self,
+        trail: &mut Trail,
+        search: impl FnOnce(&mut Trail) -> Option<L>,
+    ) -> Option<L> {
+        if self == Self::Always {
+            trail.log("a rebuild was asked for, so nothing prebuilt or cached is tried".into());
+            return None;
+        }
+        search(trail)
+    }
+}
+
+pub(super) fn find<L: Loadable>(
     options: &Options,
     sources: &Sources,
     build: Build,
     trail: &mut Trail,
-) -> Option<RoctxLibrary> {
+) -> Option<L> {
     let Some(folder) = &options.cache_folder else {
-        trail.miss("there is no cache folder for a shim".into(), CACHE_HINT);
+        trail
+            .miss(format!("there is no cache folder for the {}", sources.project.noun), CACHE_HINT);
         return None;
     };
     let mut search = Search { options, sources, folder, trail };
@@ -52,7 +73,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Changes nothing, and says what a build would run into.
-    fn look(&mut self) -> io::Result<Option<RoctxLibrary>> {
+    fn look<L: Loadable>(&mut self) -> io::Result<Option<L>> {
         let cache = match Cache::open(self.folder, self.sources) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             cache => Some(cache?),
@@ -61,15 +82,16 @@ impl Search<'_> {
         match cache.as_ref().and_then(cached) {
             Some(Ok(library)) => return Ok(Some(library)),
             Some(Err(message)) => self.trail.warn(message, &hint),
-            None => {
-                self.trail.miss(format!("no shim is cached in {}", self.folder.display()), &hint)
-            }
+            None => self.trail.miss(
+                format!("no {} is cached in {}", self.sources.project.noun, self.folder.display()),
+                &hint,
+            ),
         }
         self.cmake_if_ready(cache.as_ref());
         Ok(None)
     }
 
-    fn look_or_build(&mut self) -> io::Result<Option<RoctxLibrary>> {
+    fn look_or_build<L: Loadable>(&mut self) -> io::Result<Option<L>> {
         let cache = self.create_cache()?;
         if let Some(Ok(library)) = cached(&cache) {
             return Ok(Some(library));
@@ -79,7 +101,7 @@ impl Search<'_> {
         match cached(&cache) {
             Some(Ok(library)) => return Ok(Some(library)),
             Some(Err(message)) => {
-                cache.remove_shim(&lock)?;
+                cache.remove_library(&lock)?;
                 self.trail.warn(message, "it was deleted, so that it is built again");
             }
             None => {}
@@ -87,7 +109,7 @@ impl Search<'_> {
         self.build(&cache, &lock)
     }
 
-    fn rebuild(&mut self) -> io::Result<Option<RoctxLibrary>> {
+    fn rebuild<L: Loadable>(&mut self) -> io::Result<Option<L>> {
         let cache = self.create_cache()?;
         let lock = cache.lock()?;
         cache.clear_failure(&lock)?;
@@ -104,8 +126,9 @@ impl Search<'_> {
         if let Some(folder) = &self.options.sources
             && !self.sources.are_whole()
         {
-            let message = format!("the shim's sources are not in {}", folder.display());
-            self.trail.miss(message, "it needs kpack_roctx.cpp and CMakeLists.txt");
+            let Project { noun, files: [source, build_file], .. } = self.sources.project;
+            let message = format!("the {noun}'s sources are not in {}", folder.display());
+            self.trail.miss(message, &format!("it needs {} and {}", source.name, build_file.name));
             return None;
         }
         let Some(cmake) = cmake::locate(&self.options.cmake) else {
@@ -122,24 +145,27 @@ impl Search<'_> {
         Some(cmake)
     }
 
-    fn build(&mut self, cache: &Cache, lock: &Lock) -> io::Result<Option<RoctxLibrary>> {
+    fn build<L: Loadable>(&mut self, cache: &Cache, lock: &Lock) -> io::Result<Option<L>> {
         let Some(cmake) = self.cmake_if_ready(Some(cache)) else { return Ok(None) };
         // CMake would remember what it found, or failed to find, last time.
         cache.remove_build_folder(lock)?;
         trust::create_private_folder(&cache.build_folder)?;
-        self.trail.log(format!("building the shim with {}", cmake.display()));
+        let noun = self.sources.project.noun;
+        self.trail.log(format!("building the {noun} with {}", cmake.display()));
         let failure = match cmake::build(&cmake, self.options, self.sources, &cache.build_folder) {
             Ok(Ok(built)) => {
                 let built = rename_uniquely(&built)?;
-                match RoctxLibrary::open(&built, Interface::Shim) {
+                match L::open(&built) {
                     Ok(mut library) => {
                         cache.install(&built, lock)?;
-                        library.path.clone_from(&cache.shim);
+                        library.path_mut().clone_from(&cache.library);
                         // Leftovers do no harm, and the next build removes them.
                         let _ = cache.remove_build_folder(lock);
                         return Ok(Some(library));
                     }
-                    Err(cause) => BuildFailure::new("load", "the new shim does not load", &cause),
+                    Err(cause) => {
+                        BuildFailure::new("load", &format!("the new {noun} does not load"), &cause)
+                    }
                 }
             }
             Ok(Err(failure)) => failure,
@@ -158,17 +184,17 @@ impl Search<'_> {
         let BuildFailure { kind, reason, hint, .. } = failure;
         self.trail.warn(
             format!("{which} failed ({kind}): {reason}; see {}", cache.failure_file.display()),
-            &format!("{hint}, then run once with {SWITCH_VARIABLE}=build {REBUILD_VARIABLE}=1"),
+            &format!("{hint}, then run once with {}", self.sources.project.rebuild_with),
         );
     }
 }
 
-/// The cached shim or what is wrong with it, if there is one.
-fn cached(cache: &Cache) -> Option<Result<RoctxLibrary, String>> {
-    cache.shim.symlink_metadata().ok()?;
-    let trusted = trust::check_private(&cache.shim).map_err(|error| error.to_string());
-    let library = trusted.and_then(|()| RoctxLibrary::open(&cache.shim, Interface::Shim));
-    Some(library.map_err(|cause| format!("{} does not load: {cause}", cache.shim.display())))
+/// The cached library or what is wrong with it, if there is one.
+fn cached<L: Loadable>(cache: &Cache) -> Option<Result<L, String>> {
+    cache.library.symlink_metadata().ok()?;
+    let trusted = trust::check_private(&cache.library).map_err(|error| error.to_string());
+    let library = trusted.and_then(|()| L::open(&cache.library));
+    Some(library.map_err(|cause| format!("{} does not load: {cause}", cache.library.display())))
 }
 
 /// The dynamic linker answers a path that it has seen with the library that it has, not the file.

@@ -17,6 +17,7 @@ mod cache;
 mod cmake;
 mod failure;
 mod jit;
+mod label;
 mod library;
 mod options;
 mod prebuilt;
@@ -24,6 +25,8 @@ mod recorder;
 mod scope;
 mod sources;
 mod stats;
+#[doc(hidden)]
+pub mod torch;
 mod trail;
 mod trust;
 
@@ -40,6 +43,8 @@ use kpack_base::{debug_log, ranges};
 pub use options::Options;
 use options::SWITCH_VARIABLE;
 use scope::Opener;
+#[doc(hidden)]
+pub use scope::Place;
 pub use scope::Scope;
 pub use stats::Stats;
 pub use trail::{Entry, Level, Trail};
@@ -56,7 +61,7 @@ impl Roctx {
 
     /// Like [`Roctx::find`], but runs CMake if that finds nothing or [`Options::rebuild`] is on.
     pub fn find_or_build(options: &Options) -> Self {
-        Self::search(options, if options.rebuild { Build::Always } else { Build::IfNeeded })
+        Self::search(options, Build::allowed_by(options))
     }
 
     /// The fallback tier, without a search.
@@ -67,12 +72,7 @@ impl Roctx {
     fn search(options: &Options, build: Build) -> Self {
         let mut trail = Trail::default();
         let sources = options.read_sources();
-        let prebuilt = if build == Build::Always {
-            trail.log("a rebuild was asked for, so nothing prebuilt or cached is tried".into());
-            None
-        } else {
-            prebuilt::find(options, &sources.shim_name(), &mut trail)
-        };
+        let prebuilt = build.prebuilt(&mut trail, |trail| prebuilt::find(options, &sources, trail));
         let backend = if prebuilt.is_some() {
             Backend::new(Tier::Prebuilt, prebuilt, trail)
         } else if let Some(library) = jit::find(options, &sources, build, &mut trail) {
@@ -100,7 +100,8 @@ impl Roctx {
 
     /// Opens a range on this thread, until the guard is dropped.
     ///
-    /// Its text is the thread's whole stack of scopes: the markers, then where each was opened.
+    /// Its text is the thread's whole stack of scopes: the markers, then where each was opened. It also
+    /// goes into a trace that is being recorded.
     ///
     /// ```
     /// let roctx = kpack_host::roctx::Roctx::fallback();
@@ -116,7 +117,9 @@ impl Roctx {
     /// Like [`Roctx::scope`], and the text ends in `|backend` unless that is empty.
     #[track_caller]
     pub fn scope_with_backend(&self, marker: &str, backend: &str) -> Scope {
-        Scope::open(&self.0, marker, Opener::User(Location::caller()), backend)
+        let caller = Location::caller();
+        let place = Place { file: caller.file(), line: caller.line() };
+        Scope::open(&self.0, marker, Opener::User(place), backend)
     }
 
     /// Sends the ranges of every load in this process here, in place of any other `Roctx`.

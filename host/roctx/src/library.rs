@@ -11,7 +11,7 @@ use super::sources::ABI;
 
 /// Which functions a library has.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Interface {
+enum Interface {
     Roctx,
     Shim,
 }
@@ -24,13 +24,48 @@ pub(super) struct RoctxLibrary {
     pop: unsafe extern "C" fn() -> c_int,
 }
 
+/// A library that is built from kpack's sources.
+pub(super) trait Loadable: Sized {
+    /// The error is the cause alone.
+    fn open(path: &Path) -> Result<Self, String>;
+
+    fn path_mut(&mut self) -> &mut PathBuf;
+}
+
+/// The shim.
+impl Loadable for RoctxLibrary {
+    fn open(path: &Path) -> Result<Self, String> {
+        Self::bind(open_file(path)?, path, Interface::Shim)
+    }
+
+    fn path_mut(&mut self) -> &mut PathBuf {
+        &mut self.path
+    }
+}
+
+pub(super) fn open_file(path: &Path) -> Result<libloading::Library, String> {
+    // The dynamic linker would search its path for a bare name.
+    let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+    check_whole(&path)?;
+    dlopen(&path, false)
+}
+
+/// # Safety
+/// If the library has `function`, that takes nothing and returns an `int`.
+pub(super) unsafe fn check_abi(
+    library: &libloading::Library,
+    function: &str,
+    expected: c_int,
+) -> Result<(), String> {
+    // SAFETY: the caller's promise.
+    let abi = unsafe { library.get::<unsafe extern "C" fn() -> c_int>(function).map_err(cause)?() };
+    if abi == expected { Ok(()) } else { Err(format!("its ABI version is {abi}, not {expected}")) }
+}
+
 impl RoctxLibrary {
-    /// Opens a file. The error is the cause alone.
-    pub fn open(path: &Path, interface: Interface) -> Result<Self, String> {
-        // The dynamic linker would search its path for a bare name.
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-        check_whole(&path)?;
-        Self::bind(dlopen(&path, false)?, &path, interface)
+    /// Opens a file that is AMD's own library.
+    pub fn open_roctx(path: &Path) -> Result<Self, String> {
+        Self::bind(open_file(path)?, path, Interface::Roctx)
     }
 
     /// The roctx of that name on the dynamic linker's path.
@@ -56,11 +91,7 @@ impl RoctxLibrary {
         // pointers are returned is never unloaded.
         unsafe {
             if interface == Interface::Shim {
-                let abi = loaded.get::<unsafe extern "C" fn() -> c_int>("kpack_roctx_abi");
-                let abi = abi.map_err(cause)?();
-                if abi != ABI {
-                    return Err(format!("its ABI version is {abi}, not {ABI}"));
-                }
+                check_abi(&loaded, "kpack_roctx_abi", ABI)?;
             }
             let push = *loaded.get(push).map_err(cause)?;
             let pop = *loaded.get(pop).map_err(cause)?;
@@ -96,7 +127,7 @@ fn dlopen(_: &Path, _: bool) -> Result<libloading::Library, String> {
     Err("roctx is not available on this system".into())
 }
 
-fn cause(error: libloading::Error) -> String {
+pub(super) fn cause(error: libloading::Error) -> String {
     error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }
 

@@ -11,7 +11,7 @@ use super::trust;
 
 /// Turns on the ranges of loads: `1` finds roctx, and `build` may also build the shim.
 pub(super) const SWITCH_VARIABLE: &str = "ROCM_KPACK_ROCTX";
-pub(super) const REBUILD_VARIABLE: &str = "ROCM_KPACK_REBUILD_ROCTX";
+const REBUILD_VARIABLE: &str = "ROCM_KPACK_REBUILD_ROCTX";
 
 /// Where [`Roctx`](super::Roctx) looks. Start from [`Options::from_env`].
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl Options {
     }
 
     pub(super) fn read_sources(&self) -> Sources {
-        Sources::read(self.sources.as_deref())
+        Sources::of_shim(self.sources.as_deref())
     }
 }
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::rocm;
 
-use super::library::{Interface, RoctxLibrary};
+use super::library::{Loadable, RoctxLibrary};
+use super::sources::Sources;
 use super::{Options, Trail};
 
 /// One generation of roctx.
@@ -32,9 +33,13 @@ const GENERATIONS: [Generation; 2] = [
     },
 ];
 
-pub(super) fn find(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<RoctxLibrary> {
+pub(super) fn find(
+    options: &Options,
+    sources: &Sources,
+    trail: &mut Trail,
+) -> Option<RoctxLibrary> {
     let installed = GENERATIONS.iter().find_map(|generation| installed(generation, options, trail));
-    installed.or_else(|| shipped(options, shim_name, trail))
+    installed.or_else(|| shipped(options, sources, trail))
 }
 
 fn installed(
@@ -50,7 +55,7 @@ fn installed(
     }
     for folder in &options.library_folders {
         let mut paths = generation.names.iter().map(|name| folder.join(name));
-        if let Some(library) = paths.find_map(|path| open(&path, Interface::Roctx, trail)) {
+        if let Some(library) = paths.find_map(|path| open(&path, RoctxLibrary::open_roctx, trail)) {
             return Some(library);
         }
     }
@@ -70,22 +75,27 @@ fn installed(
     None
 }
 
-fn shipped(options: &Options, shim_name: &str, trail: &mut Trail) -> Option<RoctxLibrary> {
+/// A build of these sources that a packager has installed.
+pub(super) fn shipped<L: Loadable>(
+    options: &Options,
+    sources: &Sources,
+    trail: &mut Trail,
+) -> Option<L> {
+    let name = &sources.library_name();
     let folders = options.shim_prefixes.iter().flat_map(|prefix| rocm::children(prefix, "lib"));
-    let mut paths = folders.map(|folder| folder.join("kpack").join(shim_name));
-    let library = paths.find_map(|path| open(&path, Interface::Shim, trail));
+    let mut paths = folders.map(|folder| folder.join("kpack").join(name));
+    let library = paths.find_map(|path| open(&path, L::open, trail));
     if library.is_none() {
         let places: Vec<_> =
             options.shim_prefixes.iter().map(|prefix| prefix.join("lib*/kpack")).collect();
-        let hint = "a packager can install one with CMake, for a ROCm that has no shared roctx";
-        trail.miss(none_in(shim_name, &display_all(&places)), hint);
+        trail.miss(none_in(name, &display_all(&places)), sources.project.packaging_hint);
     }
     library
 }
 
-fn open(path: &Path, interface: Interface, trail: &mut Trail) -> Option<RoctxLibrary> {
+fn open<L>(path: &Path, load: fn(&Path) -> Result<L, String>, trail: &mut Trail) -> Option<L> {
     path.symlink_metadata().ok()?;
-    RoctxLibrary::open(path, interface).map_err(|cause| note_unloadable(path, &cause, trail)).ok()
+    load(path).map_err(|cause| note_unloadable(path, &cause, trail)).ok()
 }
 
 fn note_unloadable(path: &Path, cause: &str, trail: &mut Trail) {

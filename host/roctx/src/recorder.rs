@@ -29,13 +29,13 @@ impl Recorder {
     }
 
     /// Gives the callbacks that must end this range.
-    pub fn push(&self, text: String) -> Option<Arc<Callbacks>> {
+    pub fn push(&self, text: impl FnOnce() -> String) -> Option<Arc<Callbacks>> {
         let callbacks = self.callbacks.with(|callbacks| callbacks.clone());
         match &callbacks {
-            Some(callbacks) => (callbacks.push)(&text),
+            Some(callbacks) => (callbacks.push)(&text()),
             None => self.texts.with(|texts| {
                 if texts.len() < CAPACITY {
-                    texts.push(text);
+                    texts.push(text());
                 }
             }),
         }

@@ -1,21 +1,33 @@
-//! Each thread's stack of open ranges, and the text that stands for it.
+//! Each thread's stack of open ranges.
 
 use std::cell::RefCell;
 use std::ffi::CString;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use kpack_base::ranges::Profiler;
+use kpack_base::ranges::{LoggedScope, Profiler};
 
 use super::backend::Backend;
+use super::label::Label;
 use super::recorder::Callbacks;
+
+/// A line of source. Line 0 is none, and `file` then names a layer such as `aten`.
+#[derive(Clone, Copy, Debug)]
+pub struct Place<'a> {
+    /// Its file.
+    pub file: &'a str,
+    /// Its number.
+    pub line: u32,
+}
 
 /// Who opened a scope.
 #[derive(Clone, Copy)]
 pub(super) enum Opener<'a> {
-    User(&'a Location<'a>),
+    User(Place<'a>),
+    /// A backward operator has the stack of its forward one.
+    Operator(Place<'a>, Option<&'a Label>),
     /// This step of a load.
     Loader(&'a str),
 }
@@ -39,29 +51,29 @@ pub struct Scope {
 
 struct Frame {
     number: u64,
-    /// The markers and the contexts from the bottom of the stack up to here.
-    markers: String,
-    contexts: String,
+    label: Label,
     is_users: bool,
     backend: Arc<Backend>,
     callbacks: Option<Arc<Callbacks>>,
+    /// Ends its line in a trace's log when it is dropped.
+    logged: Option<LoggedScope>,
 }
 
 struct Stack {
     frames: Vec<Frame>,
-    opened: u64,
-    /// How often each line or step has opened a scope. Markers would grow this without bound.
+    /// How often each line, operator or step has opened a scope. Users' markers would grow this
+    /// without bound.
     visits: Vec<Visits>,
 }
 
 struct Visits {
-    place: String,
+    name: String,
+    line: u32,
     count: u64,
 }
 
 thread_local! {
-    static STACK: RefCell<Stack> =
-        const { RefCell::new(Stack { frames: Vec::new(), opened: 0, visits: Vec::new() }) };
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { frames: Vec::new(), visits: Vec::new() }) };
 }
 
 /// Gives nothing in a thread that is exiting. `work` must not call roctx or a callback.
@@ -70,55 +82,52 @@ fn with_stack<T>(work: impl FnOnce(&mut Stack) -> T) -> Option<T> {
 }
 
 impl Stack {
-    fn next_frame(&mut self, backend: &Arc<Backend>, marker: &str, opener: Opener<'_>) -> Frame {
-        let mut contexts = match opener {
-            Opener::User(at) => {
-                let visit = self.visit(format!("{}:{}", at.file(), at.line()));
-                // A slash would read as the start of the next context.
-                let file = at.file().rsplit(['/', '\\']).next().unwrap_or_default();
-                format!("#{visit}@{file}:{}", at.line())
-            }
-            Opener::Loader(step) => format!("#{}@kpack.loader:0", self.visit(step.into())),
+    fn next_label(&mut self, marker: &str, opener: Opener<'_>) -> Label {
+        let (Place { file, line }, counted, origin) = match opener {
+            Opener::User(place) => (place, place.file, None),
+            Opener::Operator(place @ Place { line: 0, .. }, origin) => (place, marker, origin),
+            Opener::Operator(place, origin) => (place, place.file, origin),
+            Opener::Loader(step) => (Place { file: "kpack.loader", line: 0 }, step, None),
         };
-        let mut markers = marker.replace('%', "%25").replace('/', "%2F");
-        if let Some(outer) = self.frames.last() {
-            markers = format!("{}/{markers}", outer.markers);
-            contexts = format!("{}/{contexts}", outer.contexts);
-        }
-        self.opened += 1;
-        let number = self.opened;
-        let is_users = matches!(opener, Opener::User(_));
-        Frame { number, markers, contexts, is_users, backend: backend.clone(), callbacks: None }
+        let visit = self.visit(counted, line);
+        // A slash would read as the start of the next context.
+        let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
+        let bottom = Label::default();
+        let outer = self.frames.last().map_or(&bottom, |frame| &frame.label);
+        let joined = origin.map(|origin| outer.joined_with(origin));
+        joined.as_ref().unwrap_or(outer).with(marker, format_args!("#{visit}@{file}:{line}"))
     }
 
-    fn visit(&mut self, place: String) -> u64 {
-        let index = self.visits.binary_search_by(|visits| visits.place.cmp(&place)).unwrap_or_else(
-            |index| {
-                self.visits.insert(index, Visits { place, count: 0 });
-                index
-            },
-        );
+    fn visit(&mut self, name: &str, line: u32) -> u64 {
+        let found =
+            self.visits.binary_search_by_key(&(line, name), |visits| (visits.line, &visits.name));
+        let index = found.unwrap_or_else(|index| {
+            self.visits.insert(index, Visits { name: name.to_owned(), line, count: 0 });
+            index
+        });
         self.visits[index].count += 1;
         self.visits[index].count
     }
 
-    /// Removes that frame and those above it.
-    fn take_from(&mut self, number: u64) -> Vec<Frame> {
-        let index = self.frames.iter().rposition(|frame| frame.number == number);
-        self.frames.split_off(index.unwrap_or(self.frames.len()))
+    /// Removes the top frame, if that one is still on the stack.
+    fn pop_down_to(&mut self, number: u64) -> Option<Frame> {
+        self.frames.iter().rfind(|frame| frame.number == number)?;
+        self.frames.pop()
     }
 }
 
 impl Frame {
     fn push(&mut self, suffix: &str) -> bool {
         let backend = &self.backend;
-        let bar = if suffix.is_empty() { "" } else { "|" };
-        let text = format!("{}:{}{bar}{suffix}", self.markers, self.contexts).replace('\0', "%00");
-        let Some(library) = &backend.library else {
-            self.callbacks = backend.recorder.push(text);
-            return true;
+        let pushed = match &backend.library {
+            Some(library) => {
+                CString::new(self.label.text(suffix)).is_ok_and(|text| library.push(&text))
+            }
+            None => {
+                self.callbacks = backend.recorder.push(|| self.label.text(suffix));
+                true
+            }
         };
-        let pushed = CString::new(text).is_ok_and(|text| library.push(&text));
         if pushed {
             backend.counters.count_push(self.is_users);
         } else {
@@ -128,17 +137,60 @@ impl Frame {
     }
 
     fn pop(self) {
+        drop(self.logged);
         let backend = &self.backend;
-        if let Some(library) = &backend.library {
-            if library.pop() {
-                backend.counters.count_pop(self.is_users);
-            } else {
-                backend.counters.count_error();
-            }
-        } else if let Some(callbacks) = self.callbacks {
+        if backend.library.as_ref().is_none_or(|library| library.pop()) {
+            backend.counters.count_pop(self.is_users);
+        } else {
+            backend.counters.count_error();
+        }
+        if let Some(callbacks) = self.callbacks {
             (callbacks.pop)();
         }
     }
+}
+
+/// Opens a range on this thread, and returns the number that [`close`] takes. It is never 0.
+pub(super) fn open(
+    backend: &Arc<Backend>,
+    marker: &str,
+    opener: Opener<'_>,
+    suffix: &str,
+) -> Option<u64> {
+    // No two threads share a number, so that closing on the wrong one ends nothing.
+    static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+    let number = LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1;
+    let label = with_stack(|stack| stack.next_label(marker, opener))?;
+    let is_users = matches!(opener, Opener::User(_));
+    let mut frame =
+        Frame { number, label, is_users, backend: backend.clone(), callbacks: None, logged: None };
+    // The frame joins the stack last, so a push that fails or panics leaves no trace.
+    if !frame.push(suffix) {
+        return None;
+    }
+    // A load logs its steps itself.
+    if !matches!(opener, Opener::Loader(_)) {
+        frame.logged = LoggedScope::start(&frame.label.markers, &frame.label.contexts, suffix);
+    }
+    with_stack(|stack| stack.frames.push(frame));
+    Some(number)
+}
+
+/// Ends that range, and any still open inside it.
+pub(super) fn close(backend: &Backend, number: u64) {
+    while let Some(frame) = with_stack(|stack| stack.pop_down_to(number)).flatten() {
+        let is_last = frame.number == number;
+        frame.pop();
+        if is_last {
+            return;
+        }
+    }
+    backend.counters.count_error();
+}
+
+/// This thread's stack, if a range is open.
+pub(super) fn current() -> Option<Label> {
+    with_stack(|stack| Some(stack.frames.last()?.label.clone())).flatten()
 }
 
 impl Scope {
@@ -148,27 +200,16 @@ impl Scope {
         opener: Opener<'_>,
         suffix: &str,
     ) -> Self {
-        let mut scope =
-            Self { backend: backend.clone(), frame_number: None, _one_thread: PhantomData };
-        // The frame joins the stack last, so a push that fails or panics leaves no trace.
-        if let Some(mut frame) = with_stack(|stack| stack.next_frame(backend, marker, opener))
-            && frame.push(suffix)
-        {
-            scope.frame_number = Some(frame.number);
-            with_stack(|stack| stack.frames.push(frame));
-        }
-        scope
+        let frame_number = open(backend, marker, opener, suffix);
+        Self { backend: backend.clone(), frame_number, _one_thread: PhantomData }
     }
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        let Some(number) = self.frame_number else { return };
-        let frames = with_stack(|stack| stack.take_from(number)).unwrap_or_default();
-        if frames.is_empty() {
-            self.backend.counters.count_error();
+        if let Some(number) = self.frame_number {
+            close(&self.backend, number);
         }
-        frames.into_iter().rev().for_each(Frame::pop);
     }
 }
 

@@ -21,6 +21,8 @@ mod capture;
 #[cfg(target_os = "linux")]
 mod command;
 mod log;
+mod nesting;
+mod operators;
 mod pairing;
 mod perfetto;
 mod perfetto_proto;
@@ -41,6 +43,9 @@ use kpack_base::output::write_file;
 use kpack_base::topology::Topology;
 use kpack_base::{InFile, Progress, Result};
 use log::{Log, LogLine};
+use nesting::Nesting;
+pub use operators::OperatorCost;
+use operators::Operators;
 use pairing::Pairing;
 use perfetto::Perfetto;
 use record::Record;
@@ -98,6 +103,8 @@ pub fn convert_showing(
     let mut rocpd = Rocpd::create(&database, &origin, &topology)?;
     let mut pairing = Pairing::new(&topology);
     let mut tally = Tally::default();
+    let mut nesting = Nesting::default();
+    let mut operators = Operators::default();
     rocpd.fill(|rows| {
         log.for_each(progress, |number, entry| {
             let anomalies = &mut tally.summary.anomalies;
@@ -105,7 +112,7 @@ pub fn convert_showing(
                 LogLine::Kfd(Ok(kpack_core::kfd::Line::Timed { ns, pid, event })) => {
                     pairing.feed(ns, pid, event, anomalies)
                 }
-                LogLine::Range(range) => Some(Record::of_load(range)),
+                LogLine::Range(range) => Some(Record::of_range(range)),
                 other => {
                     tally.count_line(number, &other);
                     None
@@ -114,11 +121,20 @@ pub fn convert_showing(
             let Some(record) = record else { return Ok(()) };
             tally.add(&record, &origin);
             let description = record.describe();
-            perfetto.add(&record, &description).in_file(&perfetto_path)?;
-            rows.add(&record, &description).map_err(rocpd::failure_in(&database))
+            let event = rows.add(&record, &description).map_err(rocpd::failure_in(&database))?;
+            let inside = nesting.add(&record, event);
+            perfetto.add(&record, &description, inside.is_some()).in_file(&perfetto_path)?;
+            let Some(inside) = inside else {
+                operators.add(&record, &[], &origin);
+                return Ok(());
+            };
+            operators.add(&record, &inside, &origin);
+            let children = inside.iter().map(|range| range.event);
+            rows.enclose(event, children).map_err(rocpd::failure_in(&database))
         })
     })?;
     tally.summary.anomalies.lone_starts += pairing.waiting();
+    tally.summary.operators = operators.finish();
     let summary = tally.finish();
     perfetto.commit()?;
     rocpd.commit()?;

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
-use kpack_base::ranges::{LOG_TAG, one_line};
+use kpack_base::ranges::{LOG_TAG, SCOPE_TAG, one_line};
 use kpack_base::{InFile, Progress, Result};
 use kpack_core::kfd::{self, Line};
 
@@ -44,17 +44,20 @@ pub(super) fn process_line(pid: u32, host: &str, command: &str) -> String {
     format!("{PROCESS_TAG}{pid} {} {}\n", one_line(host).replace(' ', "_"), one_line(command))
 }
 
-/// One step of a load.
-pub(super) struct LoadRange {
+/// One step of a load, or a scope.
+pub(super) struct TimedRange {
     pub time: Range<u64>,
     pub pid: u32,
     pub thread: u32,
+    /// For a scope, its markers.
     pub text: String,
+    /// Only a scope has these.
+    pub contexts: Option<String>,
 }
 
 pub(super) enum LogLine<'a> {
     Kfd(Result<Line<'a>, kfd::Error>),
-    Range(LoadRange),
+    Range(TimedRange),
     Process(TracedProcess),
     OnlyOwnEvents,
     /// Blank, a note, or a tag of a later release.
@@ -69,7 +72,11 @@ impl<'a> LogLine<'a> {
         }
         let text = String::from_utf8_lossy(line);
         let ours = if let Some(fields) = text.strip_prefix(LOG_TAG) {
-            Self::range(fields)
+            Self::range(fields, None)
+        } else if let Some(fields) = text.strip_prefix(SCOPE_TAG) {
+            fields
+                .split_once('\t')
+                .and_then(|(fields, contexts)| Self::range(fields, Some(one_line(contexts))))
         } else if let Some(fields) = text.strip_prefix(PROCESS_TAG) {
             Self::process(fields)
         } else if text == ONLY_OWN_EVENTS {
@@ -80,7 +87,7 @@ impl<'a> LogLine<'a> {
         ours.unwrap_or(Self::Kfd(Err(kfd::Error::Malformed)))
     }
 
-    fn range(fields: &str) -> Option<Self> {
+    fn range(fields: &str, contexts: Option<String>) -> Option<Self> {
         let [start, end, pid, thread, text] = fields.splitn(5, ' ').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -92,7 +99,7 @@ impl<'a> LogLine<'a> {
         if start > end || end >= i64::MAX.cast_unsigned() {
             return None;
         }
-        Some(Self::Range(LoadRange { time: start..end, pid, thread, text }))
+        Some(Self::Range(TimedRange { time: start..end, pid, thread, text, contexts }))
     }
 
     fn process(fields: &str) -> Option<Self> {
@@ -129,7 +136,7 @@ impl Log {
                 LogLine::Process(origin) => named = Some(origin),
                 LogLine::OnlyOwnEvents => is_alone = true,
                 LogLine::Kfd(Ok(Line::Timed { pid, .. }))
-                | LogLine::Range(LoadRange { pid, .. }) => {
+                | LogLine::Range(TimedRange { pid, .. }) => {
                     first_pid.get_or_insert(pid);
                 }
                 _ => {}

@@ -52,6 +52,7 @@ pub(super) struct Perfetto {
     /// Perfetto swaps the ends of spans that overlap on one track, so each of ours is as many
     /// tracks of one name as that takes.
     lanes: HashMap<TrackKey, Lanes>,
+    threads: HashMap<TrackKey, u64>,
     counters: HashMap<CounterKey, CounterTrack>,
 }
 
@@ -63,6 +64,7 @@ impl Perfetto {
             last_uuid: 0,
             processes: HashMap::new(),
             lanes: HashMap::new(),
+            threads: HashMap::new(),
             counters: HashMap::new(),
         };
         trace.process(origin.pid, &origin.command).in_file(path)?;
@@ -73,8 +75,14 @@ impl Perfetto {
         self.output.commit()
     }
 
-    pub fn add(&mut self, record: &Record<'_>, description: &Description<'_>) -> io::Result<()> {
-        let track_uuid = self.lane(record)?;
+    /// Ranges that nest share their thread's track.
+    pub fn add(
+        &mut self,
+        record: &Record<'_>,
+        description: &Description<'_>,
+        nests: bool,
+    ) -> io::Result<()> {
+        let track_uuid = if nests { self.thread_track(record) } else { self.lane(record) }?;
         let time = &record.time;
         let times = [("begin_ns", time.start), ("end_ns", time.end)].map(|(name, ns)| {
             DebugAnnotation { name: name.into(), uint_value: Some(ns), string_value: None }
@@ -149,6 +157,15 @@ impl Perfetto {
         let name = format!("Unified Memory {name} [Device {}]", key.device);
         let uuid = self.track(key.pid, name, Some(CounterDescriptor { unit_name: unit.into() }))?;
         Ok(CounterTrack { uuid, value: 0.0 })
+    }
+
+    fn thread_track(&mut self, record: &Record<'_>) -> io::Result<u64> {
+        if let Some(&uuid) = self.threads.get(&record.track_key()) {
+            return Ok(uuid);
+        }
+        let uuid = self.track(record.pid, record.track_name(), None)?;
+        self.threads.insert(record.track_key(), uuid);
+        Ok(uuid)
     }
 
     fn lane(&mut self, record: &Record<'_>) -> io::Result<u64> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use kpack_base::topology::Node;
 
-use super::log::LoadRange;
+use super::log::TimedRange;
 
 const MIGRATE_TRIGGERS: &[&str] = &["PREFETCH", "PAGEFAULT_GPU", "PAGEFAULT_CPU", "TTM_EVICTION"];
 const EVICT_TRIGGERS: &[&str] =
@@ -79,6 +79,28 @@ pub(super) enum RecordKind<'t> {
     Unmap { range: Range<u64>, trigger: u32 },
     Dropped { count: u64 },
     Load { thread: u32, text: String },
+    Scope(Scope),
+}
+
+/// A program's own scope, or an operator.
+pub(super) struct Scope {
+    thread: u32,
+    /// Those of its whole stack, escaped and joined by slashes.
+    pub markers: String,
+    contexts: String,
+}
+
+impl Scope {
+    /// The timeline shows the stack, so only the top is its name.
+    fn describe(&self) -> Description<'static> {
+        let marker = self.markers.rsplit('/').next().unwrap_or_default();
+        let text = format!("{}:{}", self.markers, self.contexts);
+        Description {
+            name: marker.replace("%2F", "/").replace("%25", "%").into(),
+            arguments: vec![Argument { name: "message", kind: "string", value: text }],
+            value: 0.0,
+        }
+    }
 }
 
 pub(super) struct Migration<'t> {
@@ -144,6 +166,11 @@ impl Migration<'_> {
         self.range.end - self.range.start
     }
 
+    /// A migration that failed moved nothing.
+    pub fn moved_bytes(&self) -> u64 {
+        if self.error == 0 { self.bytes() } else { 0 }
+    }
+
     fn describe(&self, from: Agent<'_>) -> Description<'static> {
         let arguments = vec![
             address("start_address", self.range.start),
@@ -160,10 +187,14 @@ impl Migration<'_> {
 }
 
 impl Record<'_> {
-    pub fn of_load(LoadRange { time, pid, thread, text }: LoadRange) -> Self {
+    pub fn of_range(TimedRange { time, pid, thread, text, contexts }: TimedRange) -> Self {
         // AMD's readers reject a marker that takes no time.
         let time = time.start..time.end.max(time.start + 1);
-        Self { pid, time, agent: None, kind: RecordKind::Load { thread, text } }
+        let kind = match contexts {
+            Some(contexts) => RecordKind::Scope(Scope { thread, markers: text, contexts }),
+            None => RecordKind::Load { thread, text },
+        };
+        Self { pid, time, agent: None, kind }
     }
 
     pub fn category(&self) -> Category {
@@ -174,13 +205,16 @@ impl Record<'_> {
             RecordKind::Rescheduled => Category::EventQueue,
             RecordKind::Unmap { .. } => Category::Unmap,
             RecordKind::Dropped { .. } => Category::Dropped,
-            RecordKind::Load { .. } => Category::Marker,
+            RecordKind::Load { .. } | RecordKind::Scope(_) => Category::Marker,
         }
     }
 
     /// The driver's events belong to the process's first thread.
     pub fn thread(&self) -> u32 {
-        if let RecordKind::Load { thread, .. } = self.kind { thread } else { self.pid }
+        match self.kind {
+            RecordKind::Load { thread, .. } | RecordKind::Scope(Scope { thread, .. }) => thread,
+            _ => self.pid,
+        }
     }
 
     pub fn track_key(&self) -> TrackKey {
@@ -203,7 +237,9 @@ impl Record<'_> {
             RecordKind::Rescheduled => format!("KFD Event Queue [{agent}]"),
             RecordKind::Unmap { .. } => format!("KFD Unmap from GPU [{agent}]"),
             RecordKind::Dropped { .. } => "KFD Dropped Events".to_owned(),
-            RecordKind::Load { thread, .. } => format!("kpack [Thread {thread}]"),
+            RecordKind::Load { .. } | RecordKind::Scope(_) => {
+                format!("kpack [Thread {}]", self.thread())
+            }
         }
     }
 
@@ -252,6 +288,7 @@ impl Record<'_> {
                 }],
                 value: count as f64,
             },
+            RecordKind::Scope(scope) => scope.describe(),
             RecordKind::Load { text, .. } => Description {
                 name: text.into(),
                 arguments: vec![Argument { name: "message", kind: "string", value: text.clone() }],

@@ -10,6 +10,7 @@ use kpack_core::kfd::{self, Line, Notice};
 use serde::Serialize;
 
 use super::log::{LogLine, TracedProcess};
+use super::operators::{OperatorCost, add_saturating};
 use super::record::{Migration, Record, RecordKind};
 
 /// The driver's usual unit of migration, to which ranges are rounded.
@@ -50,6 +51,12 @@ pub struct Summary {
     pub dropped_events: u64,
     /// Steps of code-object loads.
     pub load_ranges: u64,
+    /// A program's own scopes, and PyTorch's operators.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub scopes: u64,
+    /// Those that lost most time to loads, faults and migrations, worst first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<OperatorCost>,
     /// Events with no time, such as `vm_fault`, by kind.
     pub notices: BTreeMap<&'static str, u64>,
     /// The ranges with most faults and migrations, hottest first.
@@ -115,8 +122,8 @@ pub(super) struct Tally {
     ranges: HashMap<RangeKey, HotRange>,
 }
 
-fn add_saturating(total: &mut u64, by: u64) {
-    *total = total.saturating_add(by);
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Tally {
@@ -139,8 +146,10 @@ impl Tally {
     pub fn add(&mut self, record: &Record<'_>, traced: &TracedProcess) {
         let summary = &mut self.summary;
         // Only the traced command and its children log loads, and what was dropped may be anyone's.
-        let is_the_logs =
-            matches!(record.kind, RecordKind::Load { .. } | RecordKind::Dropped { .. });
+        let is_the_logs = matches!(
+            record.kind,
+            RecordKind::Load { .. } | RecordKind::Scope(_) | RecordKind::Dropped { .. }
+        );
         if !is_the_logs && !traced.owns(record.pid) {
             *summary.other_processes.entry(record.pid).or_default() += 1;
             return;
@@ -161,12 +170,13 @@ impl Tally {
             RecordKind::Unmap { .. } => summary.unmaps += 1,
             &RecordKind::Dropped { count } => add_saturating(&mut summary.dropped_events, count),
             RecordKind::Load { .. } => summary.load_ranges += 1,
+            RecordKind::Scope(_) => summary.scopes += 1,
         }
     }
 
     fn add_migration(&mut self, pid: u32, migration: &Migration<'_>) {
         let summary = &mut self.summary;
-        let bytes = if migration.error == 0 { migration.bytes() } else { 0 };
+        let bytes = migration.moved_bytes();
         summary.migrations += 1;
         if migration.error != 0 {
             summary.failed_migrations += 1;
@@ -254,6 +264,7 @@ impl fmt::Display for Summary {
         write!(f, "Load ranges:      {}", self.load_ranges)?;
         let anomalies = &self.anomalies;
         let rarer = [
+            ("scopes and operators", self.scopes),
             ("bytes to an unknown node", self.bytes_to_unknown),
             ("rescheduled restores", self.rescheduled_restores),
             ("dropped events", self.dropped_events),
@@ -272,6 +283,21 @@ impl fmt::Display for Summary {
         }
         for (pid, count) in &self.other_processes {
             write!(f, "\nrecords of process {pid}, not counted above: {count}")?;
+        }
+        if !self.operators.is_empty() {
+            f.write_str("\nCostliest operators:\n  loads        ms  faults        ms  migrations        ms       MiB  operator")?;
+        }
+        for cost in &self.operators {
+            write!(f, "\n  {:5} {:9.3}", cost.loads, ms(cost.load_ns))?;
+            write!(f, " {:7} {:9.3}", cost.faults, ms(cost.fault_ns))?;
+            write!(
+                f,
+                " {:11} {:9.3} {:9.1}",
+                cost.migrations,
+                ms(cost.migration_ns),
+                mib(cost.bytes)
+            )?;
+            write!(f, "  {}", cost.name)?;
         }
         if !self.hottest.is_empty() {
             f.write_str("\nHottest ranges:")?;

@@ -35,6 +35,7 @@ mod launches;
 mod laziness;
 mod linking;
 mod objects;
+mod operators;
 mod other_builds;
 mod packaging;
 mod real_libraries;

@@ -15,3 +15,4 @@ mod roctx;
 mod roctx_c_library;
 mod roctx_jit;
 mod tracing;
+mod tracing_operators;

@@ -20,6 +20,7 @@ mod tracing;
 mod warm;
 mod wheel;
 
+use std::cell::OnceCell;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -33,6 +34,7 @@ pub use self::probe::Probe;
 use self::report::Report;
 use crate::library::Library;
 use crate::shell;
+use crate::wheels::{self, Wheels};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -65,6 +67,8 @@ enum Group {
     Wheel,
     /// The Python package, from its wheel
     Python,
+    /// Labelling PyTorch's operators
+    Operators,
     /// Parsing and converting KFD events
     Tracing,
     /// Device memory with a thousand times the ranges
@@ -93,6 +97,7 @@ struct Bench {
     peer_split: bool,
     library: Library,
     rounds: usize,
+    wheels: OnceCell<Wheels>,
     scratch: tempfile::TempDir,
 }
 
@@ -103,6 +108,15 @@ impl Bench {
 
     fn library(&self) -> PathBuf {
         self.library.shared.clone()
+    }
+
+    /// The Python wheels, which are built on first use.
+    fn wheels(&self) -> Result<&Wheels> {
+        if let Some(built) = self.wheels.get() {
+            return Ok(built);
+        }
+        let built = wheels::build(&self.path("wheels"), "dist", &crate::dist::build_dir())?;
+        Ok(self.wheels.get_or_init(|| built))
     }
 
     /// Splits `input` into `out`, whose archives are `.kpack/bench_<target>.kpack`.
@@ -144,6 +158,7 @@ pub fn run(options: &Options) -> Result<()> {
         peer_split: options.peer_split,
         library,
         rounds: options.rounds.into(),
+        wheels: OnceCell::new(),
         scratch,
     };
     let mut report = Report::start();
@@ -162,6 +177,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Firmware => embedded::firmware(&mut report),
         Group::Decoder => decoder::run(&bench, &mut report),
         Group::Python => python::run(&bench, &mut report),
+        Group::Operators => python::operators(&bench, &mut report),
         Group::Placement => embedded::placement(&bench, &mut report),
         Group::Wheel => wheel::run(&bench, &mut report),
         Group::Device => device::run(&bench, &mut report),

@@ -1,17 +1,20 @@
 //! The Python package, from its wheel, beside the command and AMD's Python.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use kpack_tests::catalog::ROCSPARSE;
+use kpack_tests::catalog::{CMAKE, CXX, PYTORCH, ROCSPARSE};
 use kpack_tests::product::root;
+use kpack_tests::python_package::torch_cache;
+use kpack_tests::roctx::{CURRENT, Machine};
 use kpack_tests::tools::tool;
 
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
 use super::{Bench, archive_in};
-use crate::{dist, install, shell, wheels};
+use crate::{install, shell};
 
 /// The time that a script of `tests/python` prints.
 fn timed(python: &mut Command, script: &str, arguments: &[&Path]) -> Result<Sample> {
@@ -22,10 +25,10 @@ fn timed(python: &mut Command, script: &str, arguments: &[&Path]) -> Result<Samp
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     install::ensure_present(&[ROCSPARSE])?;
-    let built = wheels::build(&bench.path("wheels"), "dist", &dist::build_dir())?;
+    let built = bench.wheels()?;
     let program = |name: &str| Command::new(bench.path("venv/bin").join(name));
     shell::run(tool("python3").args(["-m", "venv"]).arg(bench.path("venv")))?;
-    shell::read(program("pip").arg("install").args([built.kpack, built.compat]))?;
+    shell::read(program("pip").arg("install").args([&built.kpack, &built.compat]))?;
 
     let out = bench.path("python");
     let script = "import kpack, sys; kpack.split(*sys.argv[1:], name='bench', jobs=2)";
@@ -64,6 +67,58 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         version.time(),
         ("", None),
         Goal::AtMost(Figure::Seconds(0.05)),
+    );
+    Ok(())
+}
+
+/// Ranges go to a roctx that only returns, as AMD's does with no profiler attached.
+pub fn operators(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[PYTORCH, CMAKE, CXX])?;
+    let packages = bench.path("packages");
+    shell::run(
+        tool("python3")
+            .args(["-m", "zipfile", "--extract"])
+            .arg(&bench.wheels()?.kpack)
+            .arg(&packages),
+    )?;
+    let machine = Machine::new();
+    let source = machine.write(
+        "rocm/lib/idle.c",
+        "int roctxRangePushA(const char *text) { return 0; } int roctxRangePop(void) { return 0; }",
+    );
+    shell::run(
+        tool("cc")
+            .args(["-shared", "-fPIC", "-o"])
+            .arg(source.with_file_name(CURRENT))
+            .arg(&source),
+    )?;
+    let sample = |rounds: usize| -> Result<HashMap<String, f64>> {
+        let mut python = Command::new(PYTORCH.dir().join("bin/python"));
+        python
+            .env("PYTHONPATH", &packages)
+            .env("XDG_CACHE_HOME", torch_cache())
+            .env("ROCM_PATH", machine.path("rocm"));
+        python.arg(root().join("tests/python/time_operators.py")).arg(rounds.to_string());
+        Ok(serde_json::from_str(&shell::read(&mut python)?)?)
+    };
+    // The first run may have to build the extension.
+    sample(1)?;
+    let seconds = sample(bench.rounds)?;
+    let figure = |name: &str| Figure::Seconds(seconds[name]);
+    let profiler = ("`torch.profiler`", Some(figure("profiler")));
+    report.row(
+        "Added to an operator, native tier",
+        figure("native"),
+        profiler,
+        Goal::AtMostTimes(1.0),
+    );
+    report.row("The same while a trace is recorded", figure("recorded"), profiler, Goal::None);
+    report.row("Added to an operator, fallback", figure("fallback"), profiler, Goal::None);
+    report.row(
+        "A cached `install()`",
+        figure("install"),
+        ("", None),
+        Goal::AtMost(Figure::Seconds(0.1)),
     );
     Ok(())
 }

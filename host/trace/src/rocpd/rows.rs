@@ -46,6 +46,7 @@ pub(crate) struct Rows<'a> {
     counters: HashMap<PmcKey, i64>,
     tracks: HashMap<TrackKey, TrackRows>,
     event: Statement<'a>,
+    set_parent: Statement<'a>,
     region: Statement<'a>,
     argument: Statement<'a>,
     value: Statement<'a>,
@@ -73,6 +74,10 @@ impl<'a> Rows<'a> {
             tracks: HashMap::new(),
             event: tables
                 .inserter("event", "category_id stack_id parent_stack_id correlation_id")?,
+            set_parent: tables.connection.prepare(&format!(
+                "UPDATE rocpd_event_{} SET stack_id = id, parent_stack_id = ? WHERE id = ?",
+                tables.guid
+            ))?,
             region: tables.inserter("region", "nid pid tid start end name_id event_id")?,
             argument: tables.inserter("arg", "event_id position type name value")?,
             value: tables.inserter("pmc_event", "event_id pmc_id value")?,
@@ -128,7 +133,8 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    pub fn add(&mut self, record: &Record<'_>, description: &Description<'_>) -> Result<()> {
+    /// Returns the ID of the record's event.
+    pub fn add(&mut self, record: &Record<'_>, description: &Description<'_>) -> Result<i64> {
         let track = self.track(record)?;
         let name = self.string(&description.name)?;
         let start = record.time.start.cast_signed();
@@ -147,6 +153,15 @@ impl<'a> Rows<'a> {
         if let Some(counter) = track.counter {
             self.value.execute((event, counter, description.value))?;
             self.sample.execute([track.id, start, event])?;
+        }
+        Ok(event)
+    }
+
+    /// Makes a range the parent of those directly inside it. A range's place on the stack is its ID.
+    pub fn enclose(&mut self, parent: i64, children: impl Iterator<Item = i64>) -> Result<()> {
+        self.set_parent.execute([0, parent])?;
+        for child in children {
+            self.set_parent.execute([parent, child])?;
         }
         Ok(())
     }

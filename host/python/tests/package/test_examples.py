@@ -4,7 +4,7 @@ import kpack
 import pytest
 from conftest import ROOT
 
-PUBLIC = [kpack, *(getattr(kpack, name) for name in kpack.__all__)]
+PUBLIC = [kpack, kpack.torch, *(getattr(kpack, name) for name in kpack.__all__)]
 PUBLIC += [getattr(it, name) for it in PUBLIC[1:] for name in getattr(it, "__all__", [])]
 
 
