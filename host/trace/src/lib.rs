@@ -103,8 +103,8 @@ pub fn convert_showing(
     let mut rocpd = Rocpd::create(&database, &origin, &topology)?;
     let mut pairing = Pairing::new(&topology);
     let mut tally = Tally::default();
-    let mut nesting = Nesting::default();
-    let mut operators = Operators::default();
+    // A log without scopes is spared the work, and gives the same trace in every release.
+    let mut scopes = log.has_scopes()?.then(|| (Nesting::default(), Operators::default()));
     rocpd.fill(|rows| {
         log.for_each(progress, |number, entry| {
             let anomalies = &mut tally.summary.anomalies;
@@ -122,19 +122,22 @@ pub fn convert_showing(
             tally.add(&record, &origin);
             let description = record.describe();
             let event = rows.add(&record, &description).map_err(rocpd::failure_in(&database))?;
-            let inside = nesting.add(&record, event);
-            perfetto.add(&record, &description, inside.is_some()).in_file(&perfetto_path)?;
-            let Some(inside) = inside else {
-                operators.add(&record, &[], &origin);
-                return Ok(());
-            };
-            operators.add(&record, &inside, &origin);
-            let children = inside.iter().map(|range| range.event);
-            rows.enclose(event, children).map_err(rocpd::failure_in(&database))
+            let mut inside = None;
+            if let Some((nesting, operators)) = &mut scopes {
+                inside = nesting.add(&record, event);
+                operators.add(&record, inside.as_deref().unwrap_or_default(), &origin);
+            }
+            if let Some(inside) = &inside {
+                let children = inside.iter().map(|range| range.event);
+                rows.enclose(event, children).map_err(rocpd::failure_in(&database))?;
+            }
+            perfetto.add(&record, &description, inside.is_some()).in_file(&perfetto_path)
         })
     })?;
     tally.summary.anomalies.lone_starts += pairing.waiting();
-    tally.summary.operators = operators.finish();
+    if let Some((_, operators)) = scopes {
+        tally.summary.operators = operators.finish();
+    }
     let summary = tally.finish();
     perfetto.commit()?;
     rocpd.commit()?;

@@ -148,6 +148,18 @@ impl Log {
         Ok(TracedProcess { hash, is_alone, ..named.unwrap_or_else(unnamed) })
     }
 
+    /// Whether any line is a scope's.
+    pub fn has_scopes(&mut self) -> Result<bool> {
+        self.reader.rewind().in_file(&self.path)?;
+        let mut line = Vec::new();
+        while read_line(&mut self.reader, &mut line).in_file(&self.path)? > 0 {
+            if line.trim_ascii_start().starts_with(SCOPE_TAG.as_bytes()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Visits each line, with its number.
     pub fn for_each(
         &mut self,

@@ -13,13 +13,7 @@ use kpack_tests::tools::{Tool, tool};
 fn passes_its_tests(python: &Tool) {
     let packages = Packages::stage();
     let mut pytest = Command::new(python.path());
-    packages.offer_to(&mut pytest).args([
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "-W",
-        "error",
-    ]);
+    packages.offer_to(&mut pytest).args(["-q", "-p", "no:cacheprovider", "-W", "error"]);
     assert_mentions(&pytest.arg(root().join("host/python/tests/package")).succeeds(), &[" passed"]);
 }
 
