@@ -62,6 +62,15 @@ pub enum Error {
     /// The compressed bytes do not decode.
     #[error("the compressed object is damaged")]
     BadFrame,
+    /// A dense object's base does not lie before it in the payload.
+    #[error("the object's base is not in front of it in the archive")]
+    BaseOutOfBounds,
+    /// A dense object's base has a base of its own.
+    #[error("the object's base needs a base itself")]
+    BaseHasBase,
+    /// A dense object and its base are more than twice its size and 64 KiB.
+    #[error("the object's base is too large for it")]
+    BaseTooLarge,
     /// The object does not hash to its entry's value.
     #[error("the object fails its checksum: it is damaged or misplaced")]
     Checksum,

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | none | All parsers, zstd and LZ4 decoding, placement and dispatch, with no allocator |
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
-//! | `alloc` | A hashed index, a registry of archives, and device memory |
+//! | `alloc` | Dense archives, a hashed index, a registry of archives, and device memory |
 //! | `zstd` | zstd decoding with no [`Workspace`](archive::Workspace) to lend; implies `alloc` |
 //!
 //! Items that this documentation hides serve `kpack-host` alone, and may change in any release.
@@ -23,6 +23,9 @@ pub mod archive;
 pub mod bundle;
 mod checksum;
 pub mod code_object;
+#[cfg(feature = "alloc")]
+#[doc(hidden)]
+pub mod dense;
 #[cfg(feature = "alloc")]
 pub mod device;
 pub mod dispatch;

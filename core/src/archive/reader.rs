@@ -81,7 +81,8 @@ impl<'a, S: Source> Archive<'a, S> {
     fn needed(&self, stored: &Stored) -> Result<usize> {
         let decoded = if stored.scheme() == Scheme::None { 0 } else { stored.size() };
         let range = stored.range();
-        let is_staged = self.in_memory.is_none() && stored.scheme() != Scheme::Zstd;
+        let is_staged =
+            self.in_memory.is_none() && matches!(stored.scheme(), Scheme::None | Scheme::Lz4);
         addressable(decoded + if is_staged { range.end - range.start } else { 0 })
     }
 
@@ -93,14 +94,17 @@ impl<'a, S: Source> Archive<'a, S> {
         'a: 'b,
     {
         let stored = self.toc.locate(entry, &mut self.source)?;
-        #[cfg(feature = "zstd")]
-        if stored.scheme() == Scheme::Zstd {
+        #[cfg(feature = "alloc")]
+        if stored.scheme() == Scheme::Dense
+            || (cfg!(feature = "zstd") && stored.scheme() == Scheme::Zstd)
+        {
             return self.load_with(entry, buffer, Workspace::in_heap(&mut alloc::vec::Vec::new())?);
         }
         self.load_whole(&stored, buffer)
     }
 
-    /// As [`Archive::load`], but a zstd object is decoded in `workspace`, and so needs no heap.
+    /// As [`Archive::load`], but a zstd object is decoded in `workspace`, and so needs no heap. A
+    /// dense one still takes up to twice its size from the heap, while it is decoded.
     ///
     /// ```
     /// use kpack_core::archive::{Archive, Workspace};
@@ -126,6 +130,8 @@ impl<'a, S: Source> Archive<'a, S> {
         let stored = self.toc.locate(entry, &mut self.source)?;
         match stored.scheme() {
             Scheme::Zstd => stored.decode_zstd(&mut self.source, stored.range(), buffer, workspace),
+            #[cfg(feature = "alloc")]
+            Scheme::Dense => stored.decode_dense(&mut self.source, buffer, workspace),
             Scheme::None | Scheme::Lz4 => self.load_whole(&stored, buffer),
         }
     }

@@ -7,7 +7,7 @@ use core::cmp::Reverse;
 
 use spin::RwLock;
 
-use super::{Entry, Header, Index, Scheme};
+use super::{Entry, Header, Index, Scheme, Workspace};
 use crate::error::addressable;
 use crate::search::Miss;
 use crate::source::slice;
@@ -103,12 +103,19 @@ impl<'a> Indexed<'a> {
             Scheme::Zstd => {
                 stored.zstd_header(bytes)?;
             }
+            Scheme::Dense => {
+                stored.dense_records(source)?;
+            }
             Scheme::Lz4 => {}
         }
         let (mut object, size) = (Vec::new(), addressable(stored.size())?);
         object.try_reserve_exact(size).map_err(|_| Error::OutOfMemory)?;
         object.resize(size, 0);
-        stored.decode(bytes, &mut object)?;
+        if stored.scheme() == Scheme::Dense {
+            stored.decode_dense(source, &mut object, Workspace::in_heap(&mut Vec::new())?)?;
+        } else {
+            stored.decode(bytes, &mut object)?;
+        }
         Ok(Cow::Owned(object))
     }
 }

@@ -20,6 +20,9 @@ pub enum Scheme {
     Zstd,
     /// One LZ4 block each, which needs the smallest decoder. AMD's loader cannot read these.
     Lz4,
+    /// Filtered, and compressed behind a similar object: the smallest. AMD's loader cannot read these.
+    #[cfg(feature = "alloc")]
+    Dense,
 }
 
 impl Scheme {
@@ -29,11 +32,20 @@ impl Scheme {
             Self::None => "none",
             Self::Zstd => "zstd-per-kernel",
             Self::Lz4 => "lz4-per-kernel",
+            #[cfg(feature = "alloc")]
+            Self::Dense => "dense-v1",
         }
     }
 
     pub(super) fn from_name(name: &str) -> Option<Self> {
-        [Self::None, Self::Zstd, Self::Lz4].into_iter().find(|scheme| scheme.name() == name)
+        let known = [
+            Self::None,
+            Self::Zstd,
+            Self::Lz4,
+            #[cfg(feature = "alloc")]
+            Self::Dense,
+        ];
+        known.into_iter().find(|scheme| scheme.name() == name)
     }
 
     /// Whether `stored` bytes could decode to `size`, so that a tiny frame cannot claim gigabytes.
@@ -44,6 +56,9 @@ impl Scheme {
             Self::Zstd => size <= stored.saturating_mul(32 << 10),
             // Each byte of a match length adds 255.
             Self::Lz4 => size <= stored.saturating_mul(255),
+            // Unfiltering grows that fourfold.
+            #[cfg(feature = "alloc")]
+            Self::Dense => size <= stored.saturating_mul(128 << 10),
         }
     }
 }
@@ -136,7 +151,8 @@ impl Stored {
     }
 
     /// Turns the stored bytes into the verified object, which is those bytes themselves or the
-    /// start of `buffer`. zstd needs the `zstd` feature.
+    /// start of `buffer`. zstd needs the `zstd` feature. A dense object needs more than its own
+    /// bytes, so only an [`Archive`](super::Archive) can decode it.
     pub fn decode<'b>(&self, stored: &'b [u8], buffer: &'b mut [u8]) -> Result<&'b [u8]> {
         match self.scheme {
             Scheme::None => self.verify(stored).map(|()| stored),
@@ -147,6 +163,8 @@ impl Stored {
                 let all = 0..stored.len() as u64;
                 self.decode_zstd(&mut { stored }, all, buffer, Workspace::in_heap(&mut heap)?)
             }
+            #[cfg(feature = "alloc")]
+            Scheme::Dense => Err(Error::BaseOutOfBounds),
             #[cfg(not(feature = "zstd"))]
             Scheme::Zstd => Err(Error::ZstdDisabled),
         }
@@ -161,10 +179,33 @@ impl Stored {
         workspace: &mut Workspace,
     ) -> Result<&'b [u8]> {
         let object = self.fit(buffer)?;
-        let verified = zstd::decode(source, range, object, workspace)?;
+        let verified = zstd::decode(source, range, object, 0, workspace)?;
         if verified.is_none() || verified != self.checksum {
             self.verify(object)?;
         }
+        Ok(object)
+    }
+
+    /// Checks the headers of a dense object and of its base, before any memory is taken for them.
+    #[cfg(feature = "alloc")]
+    #[doc(hidden)]
+    pub fn dense_records(&self, source: &mut dyn Source) -> Result<crate::dense::Records> {
+        // Nothing else would notice a wrong base.
+        self.checksum.ok_or(Error::Toc(crate::Malformed::Missing("checksum")))?;
+        crate::dense::Records::read(source, self.range(), self.size)
+    }
+
+    /// Decodes a dense object into the start of `buffer`, and verifies it.
+    #[cfg(feature = "alloc")]
+    pub(super) fn decode_dense<'b>(
+        &self,
+        source: &mut dyn Source,
+        buffer: &'b mut [u8],
+        workspace: &mut Workspace,
+    ) -> Result<&'b [u8]> {
+        let object = self.fit(buffer)?;
+        self.dense_records(source)?.decode(source, object, workspace)?;
+        self.verify(object)?;
         Ok(object)
     }
 

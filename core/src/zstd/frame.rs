@@ -50,9 +50,10 @@ impl FrameHeader {
 pub(super) fn decode_all(
     input: &mut Input<'_>,
     output: &mut [u8],
+    mut prefix: usize,
     tables: &mut Tables,
 ) -> Result<Option<u32>> {
-    let whole = output.len();
+    let whole = output.len().saturating_sub(prefix);
     let mismatch = Error::SizeMismatch(whole as u64);
     let mut unread = input.all();
     let mut unfilled = output;
@@ -66,20 +67,22 @@ pub(super) fn decode_all(
         if header.is_foreign {
             return Err(Error::BadFrame);
         }
-        let mut window = Window::new(unfilled);
+        let mut window = Window::new(unfilled, prefix);
         block::decode_all(input, &mut unread, &mut window, tables).ok_or(Error::BadFrame)?;
-        let len = window.written().len();
+        let decoded = window.written().get(prefix..).unwrap_or_default();
+        let len = decoded.len();
         if header.size.is_some_and(|size| size != len as u64) {
             return Err(Error::BadFrame);
         }
         if header.has_checksum {
             let carried = input.number(&mut unread, 4).ok_or(Error::BadFrame)? as u32;
-            if carried != checksum(window.written()) {
+            if carried != checksum(decoded) {
                 return Err(Error::Checksum);
             }
             whole_checksum = Some(carried).filter(|_| len == whole);
         }
-        unfilled = unfilled.get_mut(len..).unwrap_or_default();
+        unfilled = unfilled.get_mut(prefix + len..).unwrap_or_default();
+        prefix = 0;
         skip_user_data(input, &mut unread).ok_or(Error::BadFrame)?;
         if unread.is_empty() {
             return if unfilled.is_empty() { Ok(whole_checksum) } else { Err(mismatch) };

@@ -49,7 +49,7 @@ impl Workspace {
     }
 
     /// Makes one in `heap`, or fails where `Box` would abort.
-    #[cfg(feature = "zstd")]
+    #[cfg(feature = "alloc")]
     pub(crate) fn in_heap(heap: &mut alloc::vec::Vec<Self>) -> Result<&mut Self> {
         heap.try_reserve_exact(1).map_err(|_| Error::OutOfMemory)?;
         heap.resize_with(1, Self::new);
@@ -69,7 +69,8 @@ impl fmt::Debug for Workspace {
     }
 }
 
-/// Decodes the frames in `range` of `source`, which must fill `output` exactly.
+/// Decodes the frames in `range` of `source`, which must fill `output` exactly after its first `prefix`
+/// bytes. The first frame may copy from those.
 ///
 /// Each frame is checked against the checksum that it carries. If that covers the whole output it is
 /// returned, so that the caller need not hash it again.
@@ -77,10 +78,11 @@ pub(crate) fn decode(
     source: &mut dyn Source,
     range: Range<u64>,
     output: &mut [u8],
+    prefix: usize,
     workspace: &mut Workspace,
 ) -> Result<Option<u32>> {
     let len = addressable(range.end.saturating_sub(range.start))?;
     let mut input = Input::new(source, range.start, len, &mut workspace.input);
-    let decoded = frame::decode_all(&mut input, output, &mut workspace.tables);
+    let decoded = frame::decode_all(&mut input, output, prefix, &mut workspace.tables);
     if input.has_failed() { Err(Error::Read) } else { decoded }
 }

@@ -17,8 +17,9 @@ pub(super) struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { written: 0, literals: bytes.len(), bytes }
+    /// The first `prefix` bytes count as written.
+    pub fn new(bytes: &'a mut [u8], prefix: usize) -> Self {
+        Self { written: prefix.min(bytes.len()), literals: bytes.len(), bytes }
     }
 
     pub fn written(&self) -> &[u8] {

@@ -252,9 +252,12 @@ impl From<kpack_core::Error> for Error {
             Core::UnknownScheme(_) => ErrorKind::NotImplemented,
             Core::NoCodeForGpu => ErrorKind::TargetNotFound,
             Core::OrdinalOutOfRange(_) | Core::NoSuchKey => ErrorKind::KernelNotFound,
-            Core::SizeMismatch(_) | Core::BadFrame | Core::Checksum => {
-                ErrorKind::DecompressionFailed
-            }
+            Core::SizeMismatch(_)
+            | Core::BadFrame
+            | Core::BaseOutOfBounds
+            | Core::BaseHasBase
+            | Core::BaseTooLarge
+            | Core::Checksum => ErrorKind::DecompressionFailed,
             Core::BufferTooSmall { .. } | Core::TooManyFeatures => ErrorKind::InvalidArgument,
             Core::OutOfMemory | Core::Unaddressable(_) => ErrorKind::OutOfMemory,
             Core::Read => ErrorKind::Io,

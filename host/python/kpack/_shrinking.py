@@ -34,9 +34,9 @@ def split(
     names start with `name`. `targets` keeps only the code that those GPUs could load.
 
     `any_hip` attaches the shim, or the one at `shim`, so that the result runs on a HIP without
-    kpack support. `compression` is ``zstd``, ``lz4`` or ``none``, and `plain` writes AMD's layout,
-    without checksums or stamps. `keep_going` copies a binary that cannot be split, with a note.
-    `drop_signature` lets a signed Windows binary change.
+    kpack support. `compression` is ``zstd``, ``dense``, ``lz4`` or ``none``. `plain` writes AMD's
+    layout, without checksums or stamps. `keep_going` copies a binary that cannot be split, with a
+    note. `drop_signature` lets a signed Windows binary change.
     """
     return operate("split", SplitReport, locals())
 

@@ -15,8 +15,12 @@ use crate::errors::{OrRaise, wrong_usage};
 use crate::work;
 
 /// Each scheme, by its name in `--compression`.
-pub(crate) const SCHEMES: [(&str, Scheme); 3] =
-    [("zstd", Scheme::Zstd), ("lz4", Scheme::Lz4), ("none", Scheme::None)];
+pub(crate) const SCHEMES: [(&str, Scheme); 4] = [
+    ("zstd", Scheme::Zstd),
+    ("dense", Scheme::Dense),
+    ("lz4", Scheme::Lz4),
+    ("none", Scheme::None),
+];
 
 /// The `locals()` of a function in the package.
 #[derive(FromPyObject)]
@@ -147,8 +151,7 @@ impl<'py> Arguments<'py> {
     }
 
     pub fn write_options(&self) -> PyResult<WriteOptions> {
-        let mut options = WriteOptions::default();
-        options.scheme = self.scheme()?.unwrap_or(options.scheme);
+        let mut options = WriteOptions::of(self.scheme()?.unwrap_or_default());
         options.level = self.level()?.unwrap_or(options.level);
         options.plain = self.get("plain")?;
         Ok(options)

@@ -15,6 +15,8 @@ use super::terminal;
 pub(super) enum Codec {
     /// Small, and read by AMD's loader
     Zstd,
+    /// The smallest, and slower to write and load; AMD's loader cannot read it
+    Dense,
     /// Larger, with the smallest decoder for firmware; AMD's loader cannot read it
     Lz4,
     /// Usable in place
@@ -25,6 +27,7 @@ impl Codec {
     pub fn scheme(self) -> Scheme {
         match self {
             Self::Zstd => Scheme::Zstd,
+            Self::Dense => Scheme::Dense,
             Self::Lz4 => Scheme::Lz4,
             Self::None => Scheme::None,
         }
@@ -36,7 +39,7 @@ pub(super) struct Compression {
     /// How to store objects [default: zstd]
     #[arg(long, value_enum, ignore_case = true)]
     pub compression: Option<Codec>,
-    /// The zstd level, 1 to 22 [default: 3]
+    /// The zstd level, 1 to 22 [default: 3, or 9 for dense]
     #[arg(long, visible_alias = "compression-level", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
     pub level: Option<i32>,
@@ -47,8 +50,7 @@ pub(super) struct Compression {
 
 impl Compression {
     pub fn options(&self) -> WriteOptions {
-        let mut options = WriteOptions::default();
-        options.scheme = self.compression.map_or(options.scheme, Codec::scheme);
+        let mut options = WriteOptions::of(self.compression.map(Codec::scheme).unwrap_or_default());
         options.level = self.level.unwrap_or(options.level);
         options.plain = self.plain;
         options

@@ -7,13 +7,13 @@ use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::Scheme;
 
 use super::codec::zstd::ZstdDecoder;
-use super::codec::{lz4, none};
+use super::codec::{dense, lz4, none};
 use super::destination::Destination;
 use super::fetch::Fetch;
 
 /// Bounds on what stays allocated between fetches, in someone else's process.
 const IDLE_DECODERS: usize = 8;
-const IDLE_FRAME_BYTES: usize = 4 << 20;
+const IDLE_BUFFER_BYTES: usize = 4 << 20;
 
 /// Idle decoders. No lock is held while one works.
 #[derive(Default)]
@@ -23,6 +23,7 @@ pub(crate) struct Decoders(ForkSafeMutex<Vec<Decoder>>);
 struct Decoder {
     zstd: ZstdDecoder,
     frame: Vec<u8>,
+    filtered: Vec<u8>,
 }
 
 impl Decoders {
@@ -33,8 +34,10 @@ impl Decoders {
     ) -> Result<()> {
         let mut decoder = self.0.with(Vec::pop).unwrap_or_default();
         let result = decoder.decode(fetch, object);
-        if decoder.frame.capacity() > IDLE_FRAME_BYTES {
-            decoder.frame = Vec::new();
+        for buffer in [&mut decoder.frame, &mut decoder.filtered] {
+            if buffer.capacity() > IDLE_BUFFER_BYTES {
+                *buffer = Vec::new();
+            }
         }
         self.0.with(|idle| {
             if idle.len() < IDLE_DECODERS {
@@ -57,6 +60,9 @@ impl Decoder {
             Scheme::None => none::decode(fetch, object),
             Scheme::Zstd => self.zstd.decode(fetch, &mut self.frame, object),
             Scheme::Lz4 => lz4::decode(fetch, &mut self.frame, object),
+            Scheme::Dense => {
+                dense::decode(fetch, &mut self.zstd, &mut self.frame, &mut self.filtered, object)
+            }
             unknown => {
                 let cause = format!("this release cannot decode {}", unknown.name());
                 Err(Error::new(ErrorKind::NotImplemented, cause))

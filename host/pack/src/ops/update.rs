@@ -100,13 +100,13 @@ fn absent(what: String) -> Error {
 impl UpdateOptions {
     fn recompression(&self, archive: &Archive) -> Result<Option<WriteOptions>> {
         let scheme = self.scheme.unwrap_or(archive.index().scheme());
-        if self.level.is_some() && scheme != Scheme::Zstd {
+        if self.level.is_some() && !matches!(scheme, Scheme::Zstd | Scheme::Dense) {
             return Err(Error::new(
                 ErrorKind::InvalidArgument,
-                "--level is for zstd; add --compression zstd",
+                "--level is for zstd and dense; add --compression zstd",
             ));
         }
-        let level = self.level.unwrap_or(WriteOptions::default().level);
+        let level = self.level.unwrap_or(WriteOptions::of(scheme).level);
         let is_asked_for = self.scheme.is_some() || self.level.is_some() || self.plain;
         Ok(is_asked_for.then_some(WriteOptions { scheme, level, plain: self.plain }))
     }

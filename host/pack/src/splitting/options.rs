@@ -47,6 +47,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn new(options: &SplitOptions) -> Result<Self> {
+        options.write.check()?;
         Ok(Self {
             options: options.clone(),
             selection: Selection::parse(&options.targets, Reach::Loadable)?,

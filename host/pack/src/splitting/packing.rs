@@ -151,7 +151,17 @@ impl Packing {
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
     pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
         let mut open = self.start_archives()?;
-        let summaries = self.fill(&mut open, metadata)?;
+        let options = self.settings.options.clone();
+        let size = |code: Code<'_>| code.payload.size();
+        let read: u64 = self.binaries.iter().flat_map(|binary| self.needed(binary)).map(size).sum();
+        let kept: u64 = self.binaries.iter().flat_map(|binary| self.kept(binary)).map(size).sum();
+        let total = read + (options.write.passes() - 1) * kept;
+        let mut done = 0;
+        let mut advance = |size| {
+            done += size;
+            options.progress.report(done, total)
+        };
+        let summaries = self.fill(&mut open, metadata, &mut advance)?;
         for (binary, summaries) in
             self.binaries.iter_mut().zip(summaries).filter(|(_, summaries)| !summaries.is_empty())
         {
@@ -171,7 +181,7 @@ impl Packing {
             binary.stamp(&stamps, &self.settings)?;
         }
         for archive in open.values_mut() {
-            archive.written.bytes = archive.writer.seal()?;
+            archive.written.bytes = archive.writer.seal(options.threads, &mut advance)?;
             archive.writer.admit_readers(archive.readers)?;
         }
         let committed =
@@ -203,16 +213,10 @@ impl Packing {
         &self,
         open: &mut BTreeMap<PathBuf, OpenArchive>,
         metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>,
+        mut advance: impl FnMut(u64) -> Result<()>,
     ) -> Result<Vec<Summaries>> {
         let mut summaries = vec![Summaries::new(); self.binaries.len()];
         let options = &self.settings.options;
-        let total = self
-            .binaries
-            .iter()
-            .flat_map(|binary| self.needed(binary))
-            .map(|code| code.payload.size())
-            .sum();
-        let mut done = 0;
         let idle_bytes = IDLE_BUFFER_BYTES / parallel::thread_count(options.threads);
         let jobs = (0..self.binaries.len()).flat_map(|position| self.jobs(position));
         parallel::map_in_order(
@@ -264,8 +268,7 @@ impl Packing {
                     archive.written.objects += 1;
                     archive.written.code_bytes += size;
                 }
-                done += size;
-                options.progress.report(done, total)
+                advance(size)
             },
         )?;
         Ok(summaries)

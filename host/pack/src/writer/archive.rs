@@ -3,15 +3,18 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use kpack_base::input::Input;
 use kpack_base::output::Output;
 use kpack_base::{InFile, Refusal, Result, sys};
 use kpack_core::archive::{Header, Scheme};
+use kpack_core::dense::Record;
 use kpack_core::stamp::Stamp;
 use kpack_load::Archive;
 
+use super::dense::{Frame, Spool};
 use super::encoder::{Encoded, Encoder};
 use super::options::WriteOptions;
 use super::toc::{Blob, TocBuilder};
@@ -42,6 +45,8 @@ pub struct ArchiveWriter {
     toc: TocBuilder,
     /// The ordinals with each size and checksum.
     lookalikes: HashMap<(u64, u32), Vec<usize>>,
+    /// Where dense objects wait. Until they are written, ordinals count them there.
+    spool: Option<Spool>,
 }
 
 impl ArchiveWriter {
@@ -56,6 +61,9 @@ impl ArchiveWriter {
         family: &str,
         options: &WriteOptions,
     ) -> Result<Self> {
+        options.check().in_file(output.path())?;
+        let spool = (options.scheme == Scheme::Dense).then(|| Spool::beside(output.path()));
+        let spool = spool.transpose().in_file(output.path())?;
         let mut toc = TocBuilder::default();
         toc.group = group.to_owned();
         toc.family = family.to_owned();
@@ -66,6 +74,7 @@ impl ArchiveWriter {
             encoder: Encoder::default(),
             toc,
             lookalikes: HashMap::new(),
+            spool,
         };
         let frame_count = if options.scheme == Scheme::None { 0 } else { 4 };
         writer
@@ -117,7 +126,7 @@ impl ArchiveWriter {
         self.add_encoded(
             key,
             target,
-            &Encoded { bytes: stored.to_vec(), size, checksum: None },
+            &Encoded { bytes: stored.to_vec(), size, checksum: None, prepared: None },
             metadata,
         )
     }
@@ -137,12 +146,21 @@ impl ArchiveWriter {
 
     /// Writes the table of contents and gives the file its name. Returns its length.
     pub fn finish(mut self) -> Result<u64> {
-        let len = self.seal()?;
+        let len = self.seal(0, |_| Ok(()))?;
         self.commit().map(|()| len)
     }
 
     /// Completes the file under its temporary name, and returns its length.
-    pub(crate) fn seal(&mut self) -> Result<u64> {
+    ///
+    /// A dense archive is compressed only now, on `threads`. `advance` then hears of each entry's size.
+    pub(crate) fn seal(
+        &mut self,
+        threads: usize,
+        advance: impl FnMut(u64) -> Result<()>,
+    ) -> Result<u64> {
+        if let Some(spool) = self.spool.take() {
+            self.write_dense(&spool, threads, advance).in_file(self.output.path())?;
+        }
         self.write_toc().in_file(self.output.path())
     }
 
@@ -154,6 +172,29 @@ impl ArchiveWriter {
 
     pub(crate) fn commit(self) -> Result<()> {
         self.output.commit()
+    }
+
+    fn write_dense(
+        &mut self,
+        spool: &Spool,
+        threads: usize,
+        mut advance: impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        let uses = self.toc.uses();
+        let waiting = std::mem::take(&mut self.toc.blobs);
+        let mut ordinals = vec![0; waiting.len()];
+        let level = self.options.level;
+        spool.finish(level, threads, |Frame { object, base, bytes }| {
+            let base = base.map(|base| self.toc.blobs[ordinals[base]].range.clone());
+            let record: Vec<_> =
+                Record::encode_header(level.clamp(1, 22) as u8, base).chain(bytes).collect();
+            ordinals[object] = self.toc.blobs.len();
+            let range = self.append_stored(&record)?;
+            self.toc.blobs.push(Blob { range, ..waiting[object] });
+            advance(waiting[object].size * uses[object])
+        })?;
+        self.toc.renumber(&ordinals);
+        Ok(())
     }
 
     fn write_toc(&mut self) -> Result<u64> {
@@ -192,18 +233,11 @@ impl ArchiveWriter {
                 return Ok(ordinal);
             }
         }
-        if self.options.scheme != Scheme::None {
-            let too_long =
-                |_| Refusal::PastLimit.because("a compressed object is past the limit of 4 GiB");
-            self.append(&u32::try_from(object.bytes.len()).map_err(too_long)?.to_le_bytes())?;
-        } else if !self.options.plain {
-            let padding = self.position()?.wrapping_neg() % BLOB_ALIGNMENT;
-            self.append(&[0; BLOB_ALIGNMENT as usize][..padding as usize])?;
-        }
-        let start = self.position()?;
+        let range = match self.spool.as_mut().zip(object.prepared.clone()) {
+            Some((spool, prepared)) => spool.push(&object.bytes, prepared).map(|()| 0..0),
+            None => self.append_stored(&object.bytes),
+        }?;
         let ordinal = self.toc.blobs.len();
-        self.append(&object.bytes)?;
-        let range = start..self.position()?;
         self.toc.blobs.push(Blob { range, size: object.size, checksum: object.checksum });
         if let Some(likeness) = likeness {
             self.lookalikes.entry(likeness).or_default().push(ordinal);
@@ -211,7 +245,25 @@ impl ArchiveWriter {
         Ok(ordinal)
     }
 
+    /// Appends an object behind its length or its padding, and returns its place.
+    fn append_stored(&mut self, stored: &[u8]) -> Result<Range<u64>> {
+        if self.options.scheme != Scheme::None {
+            let too_long =
+                |_| Refusal::PastLimit.because("a compressed object is past the limit of 4 GiB");
+            self.append(&u32::try_from(stored.len()).map_err(too_long)?.to_le_bytes())?;
+        } else if !self.options.plain {
+            let padding = self.position()?.wrapping_neg() % BLOB_ALIGNMENT;
+            self.append(&[0; BLOB_ALIGNMENT as usize][..padding as usize])?;
+        }
+        let start = self.position()?;
+        self.append(stored)?;
+        Ok(start..self.position()?)
+    }
+
     fn read_back(&mut self, ordinal: usize) -> Result<Vec<u8>> {
+        if let Some(spool) = &self.spool {
+            return spool.read(ordinal);
+        }
         let range = self.toc.blobs[ordinal].range.clone();
         let end = self.position()?;
         let file = &mut self.output.file;

@@ -6,6 +6,7 @@ use kpack_core::archive::{Scheme, checksum};
 use kpack_load::Archive;
 
 use super::codec::{lz4, zstd::Zstd};
+use super::dense::{self, Prepared};
 use super::options::WriteOptions;
 
 /// What a thread may keep of its output buffer between objects.
@@ -17,6 +18,8 @@ pub(crate) struct Encoded {
     pub size: u64,
     /// Absent in the plain layout.
     pub checksum: Option<u32>,
+    /// A dense object has this, and its bytes are not yet final.
+    pub(super) prepared: Option<Prepared>,
 }
 
 impl Encoded {
@@ -31,7 +34,7 @@ impl Encoded {
         let entry = archive.index().find(key, target).expect("it was just fetched");
         let bytes = archive.input.read(archive.locate(&entry)?.range())?;
         let checksum = (!options.plain).then(|| checksum(&object));
-        Ok(Self { bytes, size: object.len() as u64, checksum })
+        Ok(Self { bytes, size: object.len() as u64, checksum, prepared: None })
     }
 }
 
@@ -47,10 +50,15 @@ impl Encoder {
     pub fn encode(&mut self, object: &[u8], options: &WriteOptions) -> Result<Encoded> {
         let size = object.len() as u64;
         check_object_size(size)?;
+        let mut prepared = None;
         let stored = match options.scheme {
             Scheme::None => object,
             Scheme::Zstd => self.zstd.compress(object, options, &mut self.room)?,
             Scheme::Lz4 => lz4::compress(object, &mut self.room)?,
+            Scheme::Dense => {
+                prepared = Some(dense::prepare(&mut self.zstd, object, &mut self.room)?);
+                &self.room
+            }
             unknown => {
                 return Err(Error::new(
                     ErrorKind::NotImplemented,
@@ -69,6 +77,6 @@ impl Encoder {
             Some(&carried) if options.scheme == Scheme::Zstd => u32::from_le_bytes(carried),
             _ => checksum(object),
         });
-        Ok(Encoded { bytes, size, checksum })
+        Ok(Encoded { bytes, size, checksum, prepared })
     }
 }

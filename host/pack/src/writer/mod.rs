@@ -2,6 +2,7 @@
 
 mod archive;
 mod codec;
+mod dense;
 mod encoder;
 mod manifest;
 pub(crate) mod msgpack;

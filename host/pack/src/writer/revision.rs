@@ -7,7 +7,7 @@ use kpack_base::input::{Input, check_object_size};
 use kpack_base::output::Output;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, InFile, Progress, Result, parallel};
-use kpack_core::archive::Entry;
+use kpack_core::archive::{Entry, Scheme};
 use kpack_core::limits;
 use kpack_core::manifest::Manifest;
 use kpack_load::Archive;
@@ -159,6 +159,15 @@ impl Draft {
             return Err(Error::malformed("a name in it has a NUL, so it cannot be written again")
                 .in_file(archive.path()));
         }
+        // A dense object may lose its base, so all are compressed anew, at the level that they had.
+        let mut recompressed = recompressed;
+        if recompressed.is_none() && index.scheme() == Scheme::Dense {
+            let options = recompressed.insert(WriteOptions::of(Scheme::Dense));
+            if let Some(entry) = index.entries().find(&keep) {
+                let records = archive.locate(&entry)?.dense_records(&mut &*archive.input);
+                options.level = records.in_file(archive.path())?.own.level.into();
+            }
+        }
         let origin = if recompressed.is_some() { Origin::Recompressed } else { Origin::Copied };
         let entries = index.entries().filter(keep).map(|entry| NewEntry {
             key: entry.key.to_owned(),
@@ -218,7 +227,8 @@ impl Draft {
         threads: usize,
         progress: &Progress,
     ) -> Result<ArchiveReport> {
-        let total = self.entries.iter().map(|entry| entry.size).sum();
+        let total =
+            self.options.passes() * self.entries.iter().map(|entry| entry.size).sum::<u64>();
         let mut done = 0;
         parallel::map_in_order(
             threads,
@@ -231,7 +241,10 @@ impl Draft {
                 writer.add_encoded(&entry.key, &entry.target, &object, &entry.metadata)
             },
         )?;
-        let bytes = writer.seal()?;
+        let bytes = writer.seal(threads, |size| {
+            done += size;
+            progress.report(done, total)
+        })?;
         let mut notes = Notes::default();
         if let Some(note) = compatibility_note(&self.options, bytes) {
             notes.add(path, NoteKind::Compatibility, note);

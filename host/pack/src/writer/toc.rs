@@ -85,6 +85,18 @@ impl TocBuilder {
         self.rows[key].push(Row { target, ordinal, metadata: metadata.to_owned() });
     }
 
+    /// How many entries have each ordinal.
+    pub fn uses(&self) -> Vec<u64> {
+        let mut uses = vec![0; self.blobs.len()];
+        self.rows.iter().flatten().for_each(|row| uses[row.ordinal] += 1);
+        uses
+    }
+
+    /// `ordinals` has the new ordinal for each old one.
+    pub fn renumber(&mut self, ordinals: &[usize]) {
+        self.rows.iter_mut().flatten().for_each(|row| row.ordinal = ordinals[row.ordinal]);
+    }
+
     pub fn encode(&self, options: &WriteOptions, payload: Range<u64>) -> Result<Vec<u8>> {
         let compressed = options.scheme != Scheme::None;
         let mut toc = Document::default();

@@ -1,7 +1,7 @@
 //! One zstd frame for each object, decoded by libzstd.
 
 use kpack_base::{Error, ErrorKind, Result};
-use zstd::zstd_safe::{self, DCtx};
+use zstd::zstd_safe::{self, DCtx, WriteBuf};
 
 use crate::archive::destination::Destination;
 use crate::archive::fetch::Fetch;
@@ -26,7 +26,7 @@ impl ZstdDecoder {
             && zstd_safe::find_frame_compressed_size(frame) == Ok(frame.len());
         object.make_room(stored)?;
         fetch.timed("decode", || {
-            let len = self.decompress(frame, object)?;
+            let len = self.decompress(&[], frame, object)?;
             if !is_self_checking || len as u64 != stored.size() {
                 stored.verify(&object.as_slice()[..len])?;
             }
@@ -34,16 +34,30 @@ impl ZstdDecoder {
         })
     }
 
+    /// Fills `bytes` exactly, from a frame that may copy from `prefix`.
+    pub fn decompress_behind(
+        &mut self,
+        prefix: &[u8],
+        frame: &[u8],
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        // libzstd would take a prefix with a dictionary's magic for one. No filtered form has that.
+        let is_sound = !prefix.starts_with(&zstd_safe::MAGIC_DICTIONARY.to_le_bytes())
+            && self.decompress(prefix, frame, bytes)? == bytes.len();
+        if is_sound { Ok(()) } else { Err(kpack_core::Error::BadFrame.into()) }
+    }
+
     fn decompress(
         &mut self,
+        prefix: &[u8],
         frame: &[u8],
-        object: &mut (impl Destination + ?Sized),
+        object: &mut (impl WriteBuf + ?Sized),
     ) -> Result<usize> {
         let context = match &mut self.context {
             Some(context) => context,
             None => self.context.insert(DCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
         };
-        context.decompress(object, frame).map_err(|code| {
+        context.decompress_using_dict(object, frame, prefix).map_err(|code| {
             // A context that has failed is not trusted again.
             self.context = None;
             let cause = format!("the object is damaged ({})", zstd_safe::get_error_name(code));

@@ -2,10 +2,16 @@
 
 use kpack_base::input::reserve;
 use kpack_base::{Error, ErrorKind, Result};
-use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{self, CCtx, CParameter};
+use zstd::zstd_safe::zstd_sys::{ZSTD_EndDirective, ZSTD_ErrorCode};
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use crate::writer::options::WriteOptions;
+
+/// 128 MiB, the most that streaming decoders take unless told otherwise. libzstd lowers it to the
+/// size of a smaller object.
+const WINDOW_LOG: u32 = 27;
+/// Up to this size, level 3 finds as much with half its usual tables.
+const SMALL_OBJECT: usize = 4 << 20;
 
 /// One thread's compression context, made on first use.
 #[derive(Default)]
@@ -17,7 +23,22 @@ fn failure(code: usize) -> Error {
     Error::new(kind, format!("zstd failed: {}", zstd_safe::get_error_name(code)))
 }
 
+fn configure(context: &mut CCtx<'_>, parameters: &[CParameter]) -> Result<()> {
+    context.reset(ResetDirective::SessionAndParameters).map_err(failure)?;
+    for &parameter in [CParameter::WindowLog(WINDOW_LOG)].iter().chain(parameters) {
+        context.set_parameter(parameter).map_err(failure)?;
+    }
+    Ok(())
+}
+
 impl Zstd {
+    fn context(&mut self) -> Result<&mut CCtx<'static>> {
+        Ok(match &mut self.0 {
+            Some(context) => context,
+            absent => absent.insert(CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
+        })
+    }
+
     /// Compresses into `room`, and returns the part of it that was filled.
     pub fn compress<'a>(
         &mut self,
@@ -25,23 +46,74 @@ impl Zstd {
         options: &WriteOptions,
         room: &'a mut Vec<u8>,
     ) -> Result<&'a [u8]> {
-        let context = match &mut self.0 {
-            Some(context) => context,
-            None => self.0.insert(CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?),
-        };
-        // At half their usual size, level 3's tables stay in the cache. 0 is a level's own size.
-        let (hash_log, chain_log) = if options.level == 3 { (16, 15) } else { (0, 0) };
-        for parameter in [
+        // Smaller tables stay in the cache. 0 is a level's own size.
+        let (hash_log, chain_log) =
+            if options.level == 3 && object.len() <= SMALL_OBJECT { (16, 15) } else { (0, 0) };
+        let context = self.context()?;
+        let parameters = [
             CParameter::CompressionLevel(options.level),
             CParameter::ChainLog(chain_log),
             CParameter::HashLog(hash_log),
             CParameter::ChecksumFlag(!options.plain),
-        ] {
-            context.set_parameter(parameter).map_err(failure)?;
-        }
+        ];
+        configure(context, &parameters)?;
         room.clear();
         reserve(room, zstd_safe::compress_bound(object.len()) as u64)?;
         context.compress2(room, object).map_err(failure)?;
         Ok(room)
     }
+
+    /// Makes `frame` one frame of `bytes` behind `prefix`, with a new block after each of `ends`.
+    pub fn compress_streams(
+        &mut self,
+        bytes: &[u8],
+        ends: &[usize],
+        prefix: &[u8],
+        level: i32,
+        frame: &mut Vec<u8>,
+    ) -> Result<()> {
+        if prefix.is_empty() {
+            return write_streams(self.context()?, bytes, ends, &[], level, frame);
+        }
+        // A context borrows its prefix, so the thread's own cannot have one.
+        let mut context = CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?;
+        write_streams(&mut context, bytes, ends, prefix, level, frame)
+    }
+}
+
+fn write_streams<'a>(
+    context: &mut CCtx<'a>,
+    bytes: &[u8],
+    ends: &[usize],
+    prefix: &'a [u8],
+    level: i32,
+    frame: &mut Vec<u8>,
+) -> Result<()> {
+    configure(context, &[CParameter::CompressionLevel(level)])?;
+    context.set_pledged_src_size(Some(bytes.len() as u64)).map_err(failure)?;
+    context.ref_prefix(prefix).map_err(failure)?;
+    frame.clear();
+    // A block's header has three bytes.
+    reserve(frame, (zstd_safe::compress_bound(bytes.len()) + 3 * ends.len()) as u64)?;
+    let mut output = OutBuffer::around(frame);
+    let flushes = ends.iter().map(|&end| (end, ZSTD_EndDirective::ZSTD_e_flush));
+    let mut start = 0;
+    for (end, directive) in flushes.chain([(bytes.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
+        let mut input = InBuffer::around(&bytes[start..end]);
+        if context.compress_stream2(&mut output, &mut input, directive).map_err(failure)? != 0 {
+            return Err(Error::new(ErrorKind::Io, "zstd wrote more than its own bound"));
+        }
+        start = end;
+    }
+    Ok(())
+}
+
+/// Decodes a frame of [`Zstd::compress_streams`].
+pub(crate) fn decompress(frame: &[u8], prefix: &[u8], size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reserve(&mut bytes, size)?;
+    let mut context = DCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?;
+    context.ref_prefix(prefix).map_err(failure)?;
+    context.decompress(&mut bytes, frame).map_err(failure)?;
+    Ok(bytes)
 }

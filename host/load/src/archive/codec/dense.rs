@@ -1,0 +1,28 @@
+//! The dense scheme, decoded by the core, with libzstd for its frames.
+
+use kpack_base::Result;
+
+use super::zstd::ZstdDecoder;
+use crate::archive::destination::Destination;
+use crate::archive::fetch::Fetch;
+
+/// `scratch` takes the filtered forms of the object and its base.
+pub(in crate::archive) fn decode(
+    fetch: Fetch<'_>,
+    zstd: &mut ZstdDecoder,
+    frame: &mut Vec<u8>,
+    scratch: &mut Vec<u8>,
+    object: &mut (impl Destination + ?Sized),
+) -> Result<()> {
+    let records = fetch.stored.dense_records(&mut { fetch.input })?;
+    object.make_room(fetch.stored)?;
+    let object = object.initialized(fetch.stored);
+    fetch.timed("decode", || {
+        records.decode_with(object, scratch, |place, buffer, prefix| {
+            fetch.timed("read", || fetch.input.read_reusing(place, frame))?;
+            let (prefix, filtered) = buffer.split_at_mut(prefix);
+            zstd.decompress_behind(prefix, frame, filtered)
+        })?;
+        Ok(fetch.stored.verify(object)?)
+    })
+}
