@@ -22,6 +22,7 @@ mod wrapper;
 
 pub use code_object::code_object_sections;
 pub use elf::Linkage;
+pub use elf::debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
 pub use file_type::{FileType, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{

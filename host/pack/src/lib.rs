@@ -2,6 +2,7 @@
 //! the public part.
 
 mod any_hip;
+mod bundle_stamp;
 mod guard;
 mod hip_runtime;
 mod json;
@@ -18,6 +19,7 @@ mod rewriting;
 pub mod scan;
 mod slimming;
 mod splitting;
+mod stripping;
 mod targets;
 mod text_file;
 mod wheel_file;

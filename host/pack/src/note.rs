@@ -32,6 +32,8 @@ pub enum NoteKind {
     Replaced,
     /// A problem whose cause the caller has allowed.
     Allowed,
+    /// Something that the user could do next.
+    Hint,
 }
 
 /// Something that the user should hear, and that is no failure.

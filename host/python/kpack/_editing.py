@@ -41,6 +41,7 @@ def create(
     compression: str = "zstd",
     level: int | None = None,
     plain: bool = False,
+    strip_debug: bool = False,
     jobs: int = 0,
     progress: Listener = None,
 ) -> ArchiveReport:
@@ -69,6 +70,7 @@ def update(
     compression: str | None = None,
     level: int | None = None,
     plain: bool = False,
+    strip_debug: bool = False,
     jobs: int = 0,
     progress: Listener = None,
 ) -> ArchiveReport:
@@ -126,6 +128,7 @@ def join(
     targets: Names = (),
     compress: bool | int = False,
     drop_signature: bool = False,
+    strip_debug: bool = False,
     progress: Listener = None,
 ) -> JoinReport:
     """Makes split binaries fat again, with the code for `targets` or all that is installed.

@@ -120,6 +120,7 @@ def extract(
     *,
     key: str | None = None,
     targets: Names = (),
+    strip_debug: bool = False,
     progress: Listener = None,
 ) -> ExtractReport:
     """Writes code objects into the folder `output`.

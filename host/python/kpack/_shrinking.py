@@ -21,6 +21,8 @@ def split(
     plain: bool = False,
     keep_going: bool = False,
     drop_signature: bool = False,
+    strip_debug: bool = False,
+    debug_dir: AnyPath | None = None,
     jobs: int = 0,
     progress: Listener = None,
 ) -> SplitReport:
@@ -37,6 +39,9 @@ def split(
     kpack support. `compression` is ``zstd``, ``lz4`` or ``none``, and `plain` writes AMD's layout,
     without checksums or stamps. `keep_going` copies a binary that cannot be split, with a note.
     `drop_signature` lets a signed Windows binary change.
+
+    `strip_debug` removes the debug sections of the code objects. `debug_dir` then keeps the
+    originals, as archives that ``ROCM_KPACK_PATH_PREFIX`` can name.
     """
     return operate("split", SplitReport, locals())
 
@@ -55,6 +60,8 @@ def pack_tree(
     plain: bool = False,
     keep_going: bool = False,
     drop_signature: bool = False,
+    strip_debug: bool = False,
+    debug_dir: AnyPath | None = None,
     jobs: int = 0,
     progress: Listener = None,
 ) -> SplitReport:
@@ -76,6 +83,8 @@ def slim(
     pack: bool = False,
     shim: AnyPath | None = None,
     drop_signature: bool = False,
+    strip_debug: bool = False,
+    debug_dir: AnyPath | None = None,
     jobs: int = 0,
     progress: Listener = None,
 ) -> SlimReport:
@@ -87,7 +96,8 @@ def slim(
 
     It changes the files only with `yes`, or writes a copy to `output`. With neither, the report
     is a plan. `compress` compresses the bundles: ``True`` or 2 needs HIP 6.2, and 3 needs HIP 7.
-    `pack` splits each binary instead, and attaches the shim.
+    `pack` splits each binary instead, and attaches the shim. `strip_debug` is as for `split`, and
+    so is `debug_dir`, which needs `pack`.
     """
     return operate("slim", SlimReport, locals())
 

@@ -19,6 +19,18 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Stripped:
+    """What stripping debug sections saved."""
+
+    objects: int
+    bytes: int
+    """Before any compression."""
+    left_whole: int
+    """The objects that cannot be stripped safely."""
+    debug_archives: List[Path]
+
+
+@dataclass(frozen=True)
 class WrittenArchive:
     """One archive of a split."""
 
@@ -42,6 +54,7 @@ class SplitReport:
     archives: List[WrittenArchive]
     dropped_targets: List[str]
     notes: List[Note]
+    stripped: Optional[Stripped]
 
 
 @dataclass(frozen=True)
@@ -132,6 +145,7 @@ class ArchiveReport:
     objects: int
     bytes: int
     notes: List[Note]
+    stripped: Optional[Stripped] = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +192,7 @@ class SlimReport:
     bytes_before: int
     bytes_after: int
     notes: List[Note]
+    stripped: Optional[Stripped] = None
 
 
 @dataclass(frozen=True)
@@ -196,6 +211,7 @@ class JoinReport:
 
     binaries: List[JoinedBinary]
     notes: List[Note]
+    stripped: Optional[Stripped] = None
 
 
 @dataclass(frozen=True)
@@ -427,6 +443,7 @@ class ExtractReport:
 
     files: List[Path]
     notes: List[Note]
+    stripped: Optional[Stripped] = None
 
 
 @dataclass(frozen=True)

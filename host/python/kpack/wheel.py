@@ -30,6 +30,8 @@ def split(
     plain: bool = False,
     keep_going: bool = False,
     drop_signature: bool = False,
+    strip_debug: bool = False,
+    debug_dir: AnyPath | None = None,
     jobs: int = 0,
     progress: Listener = None,
 ) -> WheelReport:

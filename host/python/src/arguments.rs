@@ -160,6 +160,8 @@ impl<'py> Arguments<'py> {
         options.write = self.write_options()?;
         options.threads = self.get("jobs")?;
         options.drop_signature = self.get("drop_signature")?;
+        options.strip_debug = self.get("strip_debug")?;
+        options.debug_dir = self.optional_path("debug_dir")?;
         options.keep_going = self.get("keep_going")?;
         options.any_hip = self.get("any_hip")?;
         options.shim = self.optional_path("shim")?;

@@ -7,6 +7,7 @@ use kpack_base::Result;
 use kpack_pack::ops::{self, ArchiveReport, CreateOptions};
 
 use super::arguments::{Compression, Format, Jobs, ManifestFlags, new_objects};
+use super::stripping::StripFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -27,6 +28,8 @@ pub(super) struct Arguments {
     manifest: ManifestFlags,
     #[command(flatten)]
     compression: Compression,
+    #[command(flatten)]
+    strip: StripFlag,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -53,6 +56,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.manifest = arguments.manifest.options();
     options.write = arguments.compression.options();
     options.threads = arguments.jobs.jobs;
+    options.strip_debug = arguments.strip.strip_debug;
     options.progress = terminal::progress();
     let report = ops::create(&arguments.output, &new_objects(&arguments.objects)?, &options)?;
     arguments.format.print(&report, show)

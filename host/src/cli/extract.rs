@@ -6,6 +6,7 @@ use kpack_base::Result;
 use kpack_pack::ops::{self, ExtractOptions, TargetId};
 
 use super::arguments::{FilterFlags, Format};
+use super::stripping::StripFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -23,15 +24,19 @@ pub(super) struct Arguments {
     #[command(flatten)]
     filter: FilterFlags,
     #[command(flatten)]
+    strip: StripFlag,
+    #[command(flatten)]
     format: Format,
 }
 
 pub(super) fn run(
-    Arguments { path, exact_key, arch, output, filter, format }: Arguments,
+    Arguments { path, exact_key, arch, output, filter, strip, format }: Arguments,
 ) -> Result<()> {
     if let Some((key, arch)) = exact_key.zip(arch) {
         let target = TargetId::parse_typed(&arch)?;
-        let report = ops::plan_extract_one(&path, &key, &target, &output)?.run()?;
+        let plan =
+            if strip.strip_debug { ops::plan_extract_one_stripped } else { ops::plan_extract_one };
+        let report = plan(&path, &key, &target, &output)?.run()?;
         return format.print(&report, |report| {
             terminal::notes(&report.notes);
             terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))
@@ -39,6 +44,7 @@ pub(super) fn run(
     }
     let mut options = ExtractOptions::default();
     options.filter = filter.filter()?;
+    options.strip_debug = strip.strip_debug;
     options.progress = terminal::progress();
     format.print(&ops::extract(&path, &output, &options)?, |report| {
         terminal::notes(&report.notes);

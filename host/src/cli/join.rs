@@ -6,6 +6,7 @@ use kpack_base::Result;
 use kpack_pack::ops::{self, JoinOptions, Reach, Selection};
 
 use super::arguments::{CompressFlag, Format};
+use super::stripping::StripFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -24,6 +25,8 @@ pub(super) struct Arguments {
     #[arg(long)]
     drop_signature: bool,
     #[command(flatten)]
+    strip: StripFlag,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -32,6 +35,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.targets = Selection::parse(&arguments.target, Reach::Loadable)?;
     options.compress = arguments.compress.compress;
     options.drop_signature = arguments.drop_signature;
+    options.strip_debug = arguments.strip.strip_debug;
     options.progress = terminal::progress();
     arguments.format.print(&ops::join(&arguments.path, &arguments.output, &options)?, |report| {
         terminal::notes(&report.notes);

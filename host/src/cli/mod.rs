@@ -22,6 +22,7 @@ mod scan;
 mod size;
 mod slim;
 mod split;
+mod stripping;
 mod terminal;
 mod trace;
 mod unbundle;

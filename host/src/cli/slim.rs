@@ -6,6 +6,7 @@ use kpack_base::Result;
 use kpack_pack::ops::{self, Reach, Selection, SlimOptions, SlimReport};
 
 use super::arguments::{CompressFlag, Format, Jobs};
+use super::stripping::StripFlags;
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
@@ -32,6 +33,8 @@ pub(super) struct Arguments {
     /// Change a signed Windows binary, and drop its signature
     #[arg(long)]
     drop_signature: bool,
+    #[command(flatten)]
+    stripping: StripFlags,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -97,6 +100,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.pack = arguments.pack;
     options.shim = arguments.shim;
     options.drop_signature = arguments.drop_signature;
+    options.strip_debug = arguments.stripping.strip.strip_debug;
+    options.debug_dir = arguments.stripping.debug_dir;
     options.threads = arguments.jobs.jobs;
     options.progress = terminal::progress();
     let is_wheel = arguments.path.extension().is_some_and(|extension| extension == "whl");

@@ -6,6 +6,7 @@ use kpack_base::Result;
 use kpack_pack::{SplitOptions, SplitReport};
 
 use super::arguments::{AnyHip, Compression, Format, Jobs};
+use super::stripping::StripFlags;
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
@@ -36,6 +37,8 @@ pub(super) struct SplitFlags {
     #[command(flatten)]
     compression: Compression,
     #[command(flatten)]
+    stripping: StripFlags,
+    #[command(flatten)]
     jobs: Jobs,
     /// Split a signed Windows binary, and drop its signature
     #[arg(long)]
@@ -51,6 +54,8 @@ impl SplitFlags {
     pub fn options(&self) -> SplitOptions {
         let mut options = SplitOptions::default();
         options.write = self.compression.options();
+        options.strip_debug = self.stripping.strip.strip_debug;
+        options.debug_dir = self.stripping.debug_dir.clone();
         options.threads = self.jobs.jobs;
         options.drop_signature = self.drop_signature;
         options.keep_going = self.keep_going;

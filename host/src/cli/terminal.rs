@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kpack_base::text::printable;
+pub(super) use kpack_base::text::size;
 use kpack_base::{InFile, Progress, Result};
 use kpack_pack::ops::Notes;
 use serde::Serialize;
@@ -66,16 +67,6 @@ pub(super) fn progress() -> Progress {
         }
     });
     progress.cancelled_by(interrupt::catch())
-}
-
-/// Such as `13.9 MB`.
-pub(super) fn size(bytes: u64) -> String {
-    // A unit starts where the one below it would round to 1000.0.
-    let units = [(999_950_000, 1e9, 2, "GB"), (999_950, 1e6, 1, "MB"), (1000, 1e3, 1, "KB")];
-    match units.into_iter().find(|&(least, ..)| bytes >= least) {
-        Some((_, unit, digits, name)) => format!("{:.digits$} {name}", bytes as f64 / unit),
-        None => format!("{bytes} B"),
-    }
 }
 
 /// The width of the terminal, if standard output is one.

@@ -8,6 +8,7 @@ use kpack_pack::ops::{self, Reach, Selection, UpdateOptions};
 
 use super::arguments::{Codec, Compression, Format, Jobs, ManifestFlags, new_objects};
 use super::create::show;
+use super::stripping::StripFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -34,6 +35,8 @@ pub(super) struct Arguments {
     #[command(flatten)]
     compression: Compression,
     #[command(flatten)]
+    strip: StripFlag,
+    #[command(flatten)]
     format: Format,
     #[command(flatten)]
     jobs: Jobs,
@@ -52,6 +55,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.plain = arguments.compression.plain;
     options.manifest = arguments.manifest.options();
     options.threads = arguments.jobs.jobs;
+    options.strip_debug = arguments.strip.strip_debug;
     options.progress = terminal::progress();
     arguments.format.print(&ops::update(&arguments.archive, &options)?, show)
 }

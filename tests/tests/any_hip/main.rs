@@ -40,4 +40,5 @@ mod other_builds;
 mod packaging;
 mod real_libraries;
 mod slimming;
+mod stripping;
 mod variables;

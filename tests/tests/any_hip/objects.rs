@@ -35,6 +35,12 @@ pub static FIRST: Object = Object::new(|| build(compile_module("first", TARGETS)
 pub static SECOND: Object = Object::new(|| build(compile_module("second", TARGETS).flags(DEBUG)));
 const DEBUG: [&str; 2] = ["-Xarch_host", "-gdwarf-4"];
 
+// These two have debug sections in their GPU code.
+pub static FIRST_DEBUG: Object =
+    Object::new(|| build(compile_module("first", GFX900).flags(["-g"])));
+pub static SECOND_DEBUG: Object =
+    Object::new(|| build(compile_module("second", GFX900).flags(["-g"])));
+
 pub static FIRST_REBUILT: Object =
     Object::new(|| build(compile_module("first", GFX900).flags(["-DBUILD=2"])));
 pub static FIRST_EXPORTED: Object =

@@ -13,6 +13,7 @@ mod sizes;
 mod slimming;
 mod splitting;
 mod stamps;
+mod stripping;
 mod wheel;
 mod wheel_real;
 mod wheel_refusals;

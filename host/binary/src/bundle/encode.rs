@@ -1,6 +1,7 @@
 //! Making a bundle: of some entries of another, or of objects from archives.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use kpack_base::input::{Input, check_object_size};
@@ -9,6 +10,7 @@ use kpack_core::bundle::{HIP_ID_PREFIX, Method, encode_table};
 use md5::{Digest, Md5};
 
 use super::read::{Bundle, Payload};
+use crate::elf::debug_sections::{Stripping, strip_debug};
 use crate::rewrite::{Fetch, Piece, Rewrite};
 
 /// Where clang starts each bundle, and each object in one.
@@ -27,6 +29,9 @@ pub struct NewBundle {
     /// For sections that each hold one entry: whether each entry of the old bundle stays.
     pub(crate) kept: Vec<bool>,
 }
+
+/// Calls [`strip_debug`] and keeps count. It gives `None` for an object that stays as it is.
+type Strip<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<u8>>;
 
 struct NewEntry {
     id: String,
@@ -104,6 +109,18 @@ fn compress(pieces: Vec<Piece>, input: &Input, version: u16, method: Method) -> 
     Ok(vec![Piece::Bytes(header), Piece::Bytes(stream)])
 }
 
+/// An object that is stripped again when it is written, so that a file's code is never all in memory.
+fn stripped_later(input: &Arc<Input>, range: Range<u64>, len: usize) -> Piece {
+    let input = input.clone();
+    let fetch = move || match strip_debug(&input.read(range.clone())?) {
+        Stripping::Done(object) if object.len() == len => Ok(object),
+        _ => Err(Refusal::Busy
+            .because("it changed while it was read; run again")
+            .in_file(input.path())),
+    };
+    Piece::Fetched(Fetch(Arc::new(fetch)), 0..len as u64)
+}
+
 impl NewBundle {
     /// A bundle with only the entries that pass. One that is compressed keeps its version and
     /// method; a plain one is compressed if `version` is given.
@@ -113,22 +130,44 @@ impl NewBundle {
         keep: impl Fn(&Payload) -> bool,
         version: Option<u16>,
     ) -> Result<Self> {
+        Self::of_stripped_entries(input, bundle, keep, version, None)
+    }
+
+    /// The same, and with `strip` without debug sections.
+    pub fn of_stripped_entries(
+        input: &Arc<Input>,
+        bundle: &Bundle,
+        keep: impl Fn(&Payload) -> bool,
+        version: Option<u16>,
+        strip: Option<Strip<'_>>,
+    ) -> Result<Self> {
         let kept: Vec<_> = bundle.payloads.iter().map(&keep).collect();
         let form = bundle.compressed.map(|header| (header.version, header.method));
         let new_form = form.or(version.map(|version| (version, Method::Zstd)));
-        if bundle.is_in_sections || (!kept.contains(&false) && new_form == form) {
-            return Ok(Self {
-                pieces: vec![Piece::Copy(bundle.range.clone())],
-                alignment: ALIGNMENT,
-                kept,
-            });
+        let copy = |kept| Self {
+            pieces: vec![Piece::Copy(bundle.range.clone())],
+            alignment: ALIGNMENT,
+            kept,
+        };
+        let mut is_same = !kept.contains(&false) && new_form == form;
+        if bundle.is_in_sections || (is_same && strip.is_none()) {
+            return Ok(copy(kept));
         }
         let mut reader = bundle.reader(input);
         let mut entries = Vec::new();
         for payload in bundle.payloads.iter().filter(|payload| keep(payload)) {
-            let piece = match bundle.file_range(payload) {
-                Some(range) => Piece::Copy(range),
-                None => Piece::Bytes(reader.read(payload)?),
+            let piece = match (bundle.file_range(payload), strip) {
+                (Some(range), None) => Piece::Copy(range),
+                (range, _) => {
+                    let object = reader.read(payload)?;
+                    let stripped = strip.and_then(|strip| strip(&object));
+                    is_same &= stripped.is_none();
+                    match (range, stripped) {
+                        (Some(range), Some(new)) => stripped_later(input, range, new.len()),
+                        (Some(range), None) => Piece::Copy(range),
+                        (None, stripped) => Piece::Bytes(stripped.unwrap_or(object)),
+                    }
+                }
             };
             entries.push(NewEntry {
                 id: payload.id.clone(),
@@ -137,6 +176,9 @@ impl NewBundle {
             });
         }
         reader.finish()?;
+        if is_same {
+            return Ok(copy(kept));
+        }
         let mut pieces = plain(entries);
         if let Some((version, method)) = new_form {
             pieces = compress(pieces, input, version, method)?;

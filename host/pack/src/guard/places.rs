@@ -33,6 +33,8 @@ pub(crate) struct Guard {
     links_to_inputs: HashMap<PathBuf, PathBuf>,
     /// The real folder that every output must stay in.
     root: Option<PathBuf>,
+    /// The outputs that the user has sent to another folder.
+    elsewhere: HashSet<PathBuf>,
     /// Folders that an earlier run of this operation is known to have filled, and when.
     earlier_outputs: Vec<(PathBuf, SystemTime)>,
     outputs: Vec<(PathBuf, Content)>,
@@ -76,6 +78,12 @@ impl Guard {
 
     pub fn writes(&mut self, path: PathBuf, content: Content) {
         self.outputs.push((path, content));
+    }
+
+    /// For an output in a second folder that the user has named.
+    pub fn writes_elsewhere(&mut self, path: PathBuf, content: Content) {
+        self.elsewhere.insert(path.clone());
+        self.writes(path, content);
     }
 
     /// For an input that has been read, and that the user asked to change or delete.
@@ -145,7 +153,9 @@ impl Guard {
         if let Some(input) = holder.or(self.links_to_inputs.get(place).filter(|_| is_file)) {
             return Err(inside(input, path));
         }
-        if self.root.as_ref().is_some_and(|root| !place.starts_with(root)) {
+        if self.root.as_ref().is_some_and(|root| !place.starts_with(root))
+            && !self.elsewhere.contains(path)
+        {
             return Err(Refusal::UnsafePath
                 .because("a symbolic link leads outside the output folder")
                 .in_file(path));

@@ -8,6 +8,7 @@ use kpack_load::Archive;
 
 use crate::guard::{Content, Guard};
 use crate::plan::Plan;
+use crate::stripping::Stripper;
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ArchiveWriter, ManifestOptions, NewObject, WriteOptions};
 
@@ -23,6 +24,8 @@ pub struct CreateOptions {
     pub manifest: Option<ManifestOptions>,
     /// How objects are stored.
     pub write: WriteOptions,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
     /// How many threads compress, or 0 for every core.
     pub threads: usize,
     /// Hears of the bytes that are done, and can cancel.
@@ -74,7 +77,8 @@ pub fn plan_create(
         let family =
             options.family.or_else(|| Some(entries.first()?.target.clone())).unwrap_or_default();
         let mut writer = ArchiveWriter::create(&path, &group, &family, &options.write)?;
-        let draft = Draft { entries, options: options.write };
+        let draft =
+            Draft { entries, options: options.write, stripper: Stripper::new(options.strip_debug) };
         let report = draft.fill(&mut writer, &path, options.threads, &options.progress)?;
         writer.commit()?;
         if let Some(manifest) = &options.manifest {

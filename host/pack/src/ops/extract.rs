@@ -12,6 +12,7 @@ use crate::json;
 use crate::note::Notes;
 use crate::plan::Plan;
 use crate::scan::contents::{Filter, Object};
+use crate::stripping::{Stripped, Stripper};
 use crate::targets::{Reach, Selection, TargetId};
 
 /// How to [`extract`].
@@ -20,6 +21,8 @@ use crate::targets::{Reach, Selection, TargetId};
 pub struct ExtractOptions {
     /// Which objects. Selecting none is an error.
     pub filter: Filter,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
     /// Hears of the bytes that are written, and can cancel.
     pub progress: Progress,
 }
@@ -31,6 +34,8 @@ pub struct ExtractReport {
     /// The files that were written.
     #[serde(serialize_with = "json::paths")]
     pub files: Vec<PathBuf>,
+    /// What stripping saved, if it was asked for.
+    pub stripped: Option<Stripped>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
@@ -83,9 +88,10 @@ pub fn plan_extract(
         let mut files = Vec::new();
         let mut written = HashSet::new();
         let mut done = 0;
-        let notes = options.filter.visit(&path, |object| {
+        let stripper = Stripper::new(options.strip_debug);
+        let mut notes = options.filter.visit(&path, |object| {
             let to = destination(&folder, &object)?;
-            let bytes = (object.read)()?;
+            let bytes = stripper.apply((object.read)()?);
             if written.insert(to.clone()) {
                 write_file(&to, &bytes)?;
                 files.push(to);
@@ -97,7 +103,7 @@ pub fn plan_extract(
             done += object.size;
             options.progress.report(done, total)
         })?;
-        Ok(ExtractReport { files, notes })
+        Ok(ExtractReport { files, stripped: stripper.report(&path, &mut notes), notes })
     })
 }
 
@@ -108,6 +114,26 @@ pub fn plan_extract_one(
     target: &TargetId,
     file: &Path,
 ) -> Result<Plan<ExtractReport>> {
+    plan_one(path, key, target, file, &Stripper::default())
+}
+
+/// Like [`plan_extract_one`], but the object loses its debug sections.
+pub fn plan_extract_one_stripped(
+    path: &Path,
+    key: &str,
+    target: &TargetId,
+    file: &Path,
+) -> Result<Plan<ExtractReport>> {
+    plan_one(path, key, target, file, &Stripper::new(true))
+}
+
+fn plan_one(
+    path: &Path,
+    key: &str,
+    target: &TargetId,
+    file: &Path,
+    stripper: &Stripper,
+) -> Result<Plan<ExtractReport>> {
     check_apart(path, file)?;
     let mut guard = Guard::default();
     guard.reads(path);
@@ -116,7 +142,7 @@ pub fn plan_extract_one(
         key: Some(key.to_owned()),
         targets: Selection::new([target.clone()], Reach::WithVariants),
     };
-    let notes = filter.visit(path, |object| {
+    let mut notes = filter.visit(path, |object| {
         if bytes.is_none() && TargetId::of_label(object.target) == *target {
             bytes = Some((object.read)()?);
         }
@@ -125,10 +151,11 @@ pub fn plan_extract_one(
     let missing = || {
         Refusal::Ambiguous.because(format!("{key} is there only for feature variants of {target}"))
     };
-    let bytes = bytes.ok_or_else(missing).in_file(path)?;
+    let bytes = stripper.apply(bytes.ok_or_else(missing).in_file(path)?);
+    let stripped = stripper.report(path, &mut notes);
     let file = named_by_user(file)?;
     guard.writes(file.clone(), Content::Named);
     guard.approve(move || {
-        write_file(&file, &bytes).map(|()| ExtractReport { files: vec![file], notes })
+        write_file(&file, &bytes).map(|()| ExtractReport { files: vec![file], stripped, notes })
     })
 }

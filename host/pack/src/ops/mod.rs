@@ -67,5 +67,6 @@ pub use crate::note::{Note, NoteKind, Notes};
 pub use crate::plan::{Action, Change, Plan};
 pub use crate::pruning::Removal;
 pub use crate::scan::contents::Filter;
+pub use crate::stripping::Stripped;
 pub use crate::targets::{Reach, Selection, TargetId, TargetKind};
 pub use crate::writer::{ArchiveReport, ManifestOptions, NewObject};

@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use crate::names::kernel_name;
 use crate::note::Notes;
+use crate::scan::debug_sample::DebugSampler;
 use crate::scan::{Form, Kind, inventory};
 use crate::wheel_file::unpacked::Unpacked;
 
@@ -120,6 +121,7 @@ pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
         return Ok(report);
     }
     let mut files = Vec::new();
+    let mut sampler = DebugSampler::default();
     let mut notes = Notes::default();
     inventory::visit(
         tree,
@@ -142,6 +144,9 @@ pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
                 (.., Form::Unexamined(_)) => FileKind::NotExamined,
                 (.., Form::NoCode) => FileKind::Other,
             };
+            if stock.database.is_none() {
+                sampler.look_at(stock.found);
+            }
             files.push(ScannedFile {
                 path: kernel_name(&stock.found.relative),
                 kind,
@@ -150,5 +155,6 @@ pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
             Ok(())
         },
     )?;
+    notes.append(sampler.notes);
     Ok(ScanReport { files, notes })
 }

@@ -8,6 +8,7 @@ use kpack_load::Archive;
 
 use crate::guard::Guard;
 use crate::plan::{Action, Plan};
+use crate::stripping::Stripper;
 use crate::targets::{Selection, TargetId};
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ManifestOptions, NewObject, WriteOptions};
@@ -32,6 +33,8 @@ pub struct UpdateOptions {
     pub level: Option<i32>,
     /// Write AMD's plain layout.
     pub plain: bool,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
     /// Also write a manifest. Alone, it leaves the archive as it is.
     pub manifest: Option<ManifestOptions>,
     /// How many threads compress, or 0 for every core.
@@ -70,7 +73,7 @@ pub fn plan_update(path: &Path, options: &UpdateOptions) -> Result<Plan<ArchiveR
         && options.remove.is_empty()
         && options.remove_targets.is_empty());
     let options = options.clone();
-    if has_edits || recompression.is_some() {
+    if has_edits || options.strip_debug || recompression.is_some() {
         let draft = options.draft(&archive, recompression, &mut guard).in_file(path)?;
         guard.changes(path, Action::Replace);
         return guard.approve(move || {
@@ -140,6 +143,7 @@ impl UpdateOptions {
                 && !self.remove_targets.iter().any(|target| has_target(entry, target))
         };
         let mut draft = Draft::of_archive(archive, stays, recompression)?;
+        draft.stripper = Stripper::new(self.strip_debug);
         for object in &self.replace {
             let new = NewEntry::of_file(object, guard)?;
             let missing =

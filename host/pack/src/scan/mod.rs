@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod contents;
 mod database;
+pub(crate) mod debug_sample;
 mod found;
 pub(crate) mod handlers;
 pub(crate) mod inventory;

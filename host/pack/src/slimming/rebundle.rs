@@ -9,11 +9,13 @@ use kpack_binary::Rewrite;
 use kpack_binary::bundle::{Bundle, NewBundle, Payload};
 
 use crate::pruning::Pruning;
+use crate::stripping::{Stripper, has_debug_sections};
 
 pub(crate) struct Rebundler<'a> {
     pub pruning: &'a Pruning,
     /// The version that plain bundles are compressed to.
     pub compress: Option<u16>,
+    pub stripper: Stripper,
     pub drop_signature: bool,
     pub threads: usize,
     pub progress: &'a Progress,
@@ -31,16 +33,30 @@ impl Rebundler<'_> {
         labels.into_iter().filter(|label| !self.pruning.keeps(label)).map(str::to_owned).collect()
     }
 
-    /// Whether it would differ from what it is. This reads no code.
+    /// Whether it loses targets or gets compressed. This reads no code.
     pub fn changes(&self, bundles: &[Bundle]) -> bool {
         !self.dropped(bundles).is_empty()
             || (self.compress.is_some() && bundles.iter().any(Bundle::can_be_compressed))
     }
 
+    /// Whether it is to be stripped, and some of the code that stays has debug sections.
+    pub fn strips(&self, input: &Arc<Input>, bundles: &[Bundle]) -> Result<bool> {
+        for bundle in bundles.iter().filter(|_| self.stripper.is_on()) {
+            self.progress.check()?;
+            let mut reader = bundle.reader(input);
+            for (_, payload) in bundle.code().filter(|(_, payload)| self.keeps(payload)) {
+                if has_debug_sections(&reader.read(payload)?) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     pub fn plan(&self, input: &Arc<Input>, bundles: &[Bundle]) -> Result<Rewrite> {
-        // Plain bundles are copied later. Only compressing takes memory and threads.
+        // Plain bundles are copied later. Only compressing and stripping take memory and threads.
         let weight = |bundle: &Bundle| match (self.compress, bundle.compression_version()) {
-            (None, None) => 0,
+            (None, None) if !self.stripper.is_on() => 0,
             _ => bundle
                 .payloads
                 .iter()
@@ -54,7 +70,15 @@ impl Rebundler<'_> {
             self.threads,
             bundles.iter().map(|bundle| Ok((bundle, weight(bundle)))),
             |(), bundle| {
-                NewBundle::of_entries(input, bundle, |payload| self.keeps(payload), self.compress)
+                let strip: &dyn Fn(&[u8]) -> _ = &|object| self.stripper.strip(object);
+                let strip = self.stripper.is_on().then_some(strip);
+                NewBundle::of_stripped_entries(
+                    input,
+                    bundle,
+                    |payload| self.keeps(payload),
+                    self.compress,
+                    strip,
+                )
             },
             |bundle: Result<_>| {
                 new.push(bundle?);

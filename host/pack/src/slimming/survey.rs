@@ -22,6 +22,8 @@ pub(crate) struct Candidate {
 pub(crate) struct Survey {
     pub pruning: Pruning,
     pub candidates: Vec<Candidate>,
+    /// Every archive, also those that go.
+    pub archives: Vec<PathBuf>,
     /// The real path of every file with GPU code.
     pub holders: HashSet<PathBuf>,
 }
@@ -37,6 +39,7 @@ impl Survey {
         let mut survey = Self {
             pruning: Pruning::new(tree, keep),
             candidates: Vec::new(),
+            archives: Vec::new(),
             holders: HashSet::new(),
         };
         let mut positions = HashMap::new();
@@ -50,6 +53,9 @@ impl Survey {
             }
             if matches!(stock.found.kind, Kind::Symlink(_)) {
                 links.entry(real_path(&path)).or_default().push(path.clone());
+            }
+            if stock.found.kind == Kind::Archive && stock.database.is_none() {
+                survey.archives.push(path.clone());
             }
             if survey.pruning.add(&stock) || stock.targets.is_empty() {
                 return Ok(());

@@ -2,6 +2,7 @@
 
 pub(crate) mod binary;
 mod options;
+mod originals;
 pub(crate) mod packing;
 mod report;
 pub(crate) mod stale;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kpack_base::{Progress, Result};
+use kpack_base::{Error, ErrorKind, Progress, Result};
 use kpack_binary::shim::Shim;
 
 use crate::any_hip;
@@ -23,6 +23,10 @@ pub struct SplitOptions {
     pub targets: Vec<String>,
     /// How objects are stored.
     pub write: WriteOptions,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
+    /// With `strip_debug`: a folder for archives of the unstripped code.
+    pub debug_dir: Option<PathBuf>,
     /// How many threads compress, or 0 for every core. The output does not depend on it.
     pub threads: usize,
     /// Split a signed Windows binary, whose signature then no longer holds, and drop that.
@@ -43,11 +47,17 @@ pub(crate) struct Settings {
     pub options: SplitOptions,
     pub selection: Selection,
     pub shim: Option<Arc<Shim>>,
+    /// Whether the binaries' readers are let into the archives' folders. Not if the user named those.
+    pub opens_folders: bool,
 }
 
 impl Settings {
     pub fn new(options: &SplitOptions) -> Result<Self> {
+        if options.debug_dir.is_some() && !options.strip_debug {
+            return Err(Error::new(ErrorKind::InvalidArgument, "--debug-dir needs --strip-debug"));
+        }
         Ok(Self {
+            opens_folders: true,
             options: options.clone(),
             selection: Selection::parse(&options.targets, Reach::Loadable)?,
             shim: any_hip::choose_shim(options.any_hip, options.shim.as_deref())?.map(Arc::new),

@@ -13,8 +13,10 @@ use super::binary::{Code, PlannedBinary, Stamps};
 use super::options::Settings;
 use super::report::{SplitReport, WrittenArchive};
 use crate::any_hip;
+use crate::bundle_stamp;
 use crate::guard::{Content, Entries, Guard};
 use crate::note::{NoteKind, Notes, comma_separated};
+use crate::stripping::Stripper;
 use crate::targets::TargetId;
 use crate::writer::{ArchiveWriter, Encoder, compatibility_note};
 use kpack_core::archive::checksum;
@@ -47,6 +49,8 @@ pub(crate) struct Packing {
     /// By label. Only the targets that are kept.
     pub destinations: BTreeMap<String, Destination>,
     dropped: Vec<String>,
+    /// What the names of its debug archives have before those of its archives.
+    pub debug_prefix: String,
 }
 
 /// A plain payload is read by the thread that compresses it. A compressed bundle is one stream,
@@ -117,7 +121,14 @@ impl Packing {
         });
         let destinations = destinations.collect();
         let dropped = dropped.into_iter().map(str::to_owned).collect();
-        Ok(Self { settings, group: group.to_owned(), binaries, destinations, dropped })
+        Ok(Self {
+            settings,
+            group: group.to_owned(),
+            binaries,
+            destinations,
+            dropped,
+            debug_prefix: String::new(),
+        })
     }
 
     /// Each archive, with the keys and targets that it will hold.
@@ -134,6 +145,7 @@ impl Packing {
         if let Some(shim) = &self.settings.options.shim {
             guard.reads(shim);
         }
+        self.declare_originals(guard);
         let archives = self.archives();
         for folder in BTreeSet::from_iter(archives.keys().filter_map(|path| path.parent())) {
             guard.writes(folder.to_owned(), Content::Folder);
@@ -150,14 +162,16 @@ impl Packing {
     /// Writes every archive, and names them only when all are whole.
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
     pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
+        let stripper = Stripper::new(self.settings.options.strip_debug);
+        self.write_originals(&metadata, &stripper)?;
         let mut open = self.start_archives()?;
-        let summaries = self.fill(&mut open, metadata)?;
+        let summaries = self.fill(&mut open, metadata, &stripper)?;
         for (binary, summaries) in
             self.binaries.iter_mut().zip(summaries).filter(|(_, summaries)| !summaries.is_empty())
         {
             let stamps: Stamps = summaries
-                .into_iter()
-                .map(|(target, objects)| (target, Stamp::of(objects)))
+                .iter()
+                .map(|(target, objects)| (target.clone(), Stamp::of(objects.iter().copied())))
                 .collect();
             for (target, &stamp) in &stamps {
                 if let Some(archive) = self
@@ -166,17 +180,24 @@ impl Packing {
                     .and_then(|destination| open.get_mut(&destination.path))
                 {
                     archive.writer.stamp(&binary.placement.kernel_name, target, stamp);
+                    if stripper.is_on() {
+                        let name = bundle_stamp::name(&binary.placement.kernel_name);
+                        let bundles = bundle_stamp::of(summaries[target].iter().map(|it| it.0));
+                        archive.writer.stamp(&name, target, bundles);
+                    }
                 }
             }
             binary.stamp(&stamps, &self.settings)?;
         }
         for archive in open.values_mut() {
             archive.written.bytes = archive.writer.seal()?;
-            archive.writer.admit_readers(archive.readers)?;
+            if self.settings.opens_folders {
+                archive.writer.admit_readers(archive.readers)?;
+            }
         }
         let committed =
             open.into_values().map(|archive| archive.writer.commit().map(|()| archive.written));
-        self.report(committed.collect::<Result<_>>()?)
+        self.report(committed.collect::<Result<_>>()?, &stripper)
     }
 
     fn start_archives(&self) -> Result<BTreeMap<PathBuf, OpenArchive>> {
@@ -203,6 +224,7 @@ impl Packing {
         &self,
         open: &mut BTreeMap<PathBuf, OpenArchive>,
         metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>,
+        stripper: &Stripper,
     ) -> Result<Vec<Summaries>> {
         let mut summaries = vec![Summaries::new(); self.binaries.len()];
         let options = &self.settings.options;
@@ -229,11 +251,14 @@ impl Packing {
                     Bytes::Decoded(object) => worker.object = object,
                 }
                 let is_kept = self.destinations.contains_key(code.target);
-                let encoded = is_kept
-                    .then(|| worker.encoder.encode(&worker.object, &options.write))
-                    .transpose()?;
+                let stripped = is_kept.then(|| stripper.strip(&worker.object)).flatten();
+                let object = stripped.as_ref().unwrap_or(&worker.object);
+                let encoded =
+                    is_kept.then(|| worker.encoder.encode(object, &options.write)).transpose()?;
+                // A stamp is that of the original code, so stripped and debug archives both load.
                 let checksum = encoded
                     .as_ref()
+                    .filter(|_| stripped.is_none())
                     .map_or_else(|| Some(checksum(&worker.object)), |encoded| encoded.checksum);
                 if worker.object.capacity() > idle_bytes {
                     worker.object = Vec::new();
@@ -262,7 +287,7 @@ impl Packing {
                     )?;
                     archive.readers |= self.binaries[binary].readers;
                     archive.written.objects += 1;
-                    archive.written.code_bytes += size;
+                    archive.written.code_bytes += encoded.size;
                 }
                 done += size;
                 options.progress.report(done, total)
@@ -302,7 +327,7 @@ impl Packing {
         })
     }
 
-    fn report(&self, archives: Vec<WrittenArchive>) -> Result<SplitReport> {
+    fn report(&self, archives: Vec<WrittenArchive>, stripper: &Stripper) -> Result<SplitReport> {
         let mut notes = Notes::default();
         for binary in &self.binaries {
             for note in &binary.rewrite.notes {
@@ -336,7 +361,9 @@ impl Packing {
                 &mut notes,
             )?;
         }
+        let first = self.binaries.first().map_or(Path::new(""), |binary| &binary.path);
         let mut report = SplitReport {
+            stripped: stripper.report(first, &mut notes),
             binaries: self.binaries.len(),
             bytes_before: self.binaries.iter().map(|binary| binary.len).sum(),
             bytes_after: self.binaries.iter().map(|binary| binary.rewrite.size()).sum(),

@@ -2,6 +2,7 @@
 
 use crate::json;
 use crate::note::Notes;
+use crate::stripping::Stripped;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,8 @@ pub struct SplitReport {
     pub archives: Vec<WrittenArchive>,
     /// Targets whose code was left out, as asked.
     pub dropped_targets: Vec<String>,
+    /// What stripping saved, if it was asked for.
+    pub stripped: Option<Stripped>,
     /// Anything else that the user should hear.
     #[serde(skip)]
     pub notes: Vec<String>,

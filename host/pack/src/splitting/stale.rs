@@ -9,6 +9,7 @@ use kpack_load::Archive;
 
 use super::packing::Packing;
 use crate::key::Key;
+use crate::stripping::stripped;
 
 /// Whose code an archive may hold beside that of the binaries being split.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,7 +70,8 @@ impl Packing {
             if own.is_none() && others == Others::Shards {
                 continue;
             }
-            if own.transpose()? != Some(archive.fetch(entry.key, entry.target)?) {
+            let (own, held) = (own.transpose()?, archive.fetch(entry.key, entry.target)?);
+            if own.is_none_or(|own| own != held && stripped(own) != held) {
                 let cause =
                     format!("its {} is from another build of {}; delete it", entry.key, key.name);
                 return Err(Refusal::OtherBuild.because(cause).in_file(path));

@@ -17,10 +17,12 @@ use super::archive::ArchiveWriter;
 use super::encoder::{Encoded, Encoder};
 use super::manifest::write_manifest;
 use super::options::{WriteOptions, compatibility_note};
+use crate::bundle_stamp;
 use crate::guard::{Content, Guard};
 use crate::json;
 use crate::key::Key;
 use crate::note::{NoteKind, Notes};
+use crate::stripping::{Stripped, Stripper};
 use crate::targets::TargetId;
 
 /// A file to put into an archive.
@@ -89,6 +91,8 @@ pub struct ArchiveReport {
     pub objects: usize,
     /// Its size.
     pub bytes: u64,
+    /// What stripping saved, if it was asked for.
+    pub stripped: Option<Stripped>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
@@ -127,15 +131,23 @@ impl NewEntry {
         })
     }
 
-    fn encode(&self, encoder: &mut Encoder, options: &WriteOptions) -> Result<Encoded> {
+    fn encode(&self, encoder: &mut Encoder, draft: &Draft) -> Result<Encoded> {
+        let Draft { options, stripper, .. } = draft;
         match &self.origin {
             Origin::File(file) => {
                 let input = Input::open(file)?;
-                encoder.encode(&input.read(0..input.len())?, options)
+                encoder.encode(&stripper.apply(input.read(0..input.len())?), options)
             }
-            Origin::Copied(archive) => Encoded::copied(archive, &self.key, &self.target, options),
+            Origin::Copied(archive) => {
+                if stripper.is_on()
+                    && let Some(stripped) = stripper.strip(&archive.fetch(&self.key, &self.target)?)
+                {
+                    return encoder.encode(&stripped, options);
+                }
+                Encoded::copied(archive, &self.key, &self.target, options)
+            }
             Origin::Recompressed(archive) => {
-                encoder.encode(&archive.fetch(&self.key, &self.target)?, options)
+                encoder.encode(&stripper.apply(archive.fetch(&self.key, &self.target)?), options)
             }
         }
     }
@@ -145,6 +157,7 @@ impl NewEntry {
 pub(crate) struct Draft {
     pub entries: Vec<NewEntry>,
     pub options: WriteOptions,
+    pub stripper: Stripper,
 }
 
 impl Draft {
@@ -172,7 +185,11 @@ impl Draft {
             plain: !index.header().has_checksum(),
             ..Default::default()
         };
-        Ok(Self { entries: entries.collect(), options: recompressed.unwrap_or(as_it_is) })
+        Ok(Self {
+            entries: entries.collect(),
+            options: recompressed.unwrap_or(as_it_is),
+            stripper: Stripper::default(),
+        })
     }
 
     /// Replaces an archive. A target whose entries are all gone is no longer declared. Stamps
@@ -202,6 +219,11 @@ impl Draft {
                 writer.stamp(key.name, &entry.target, stamp);
             }
         }
+        for (name, target, stamp) in bundle_stamp::after_revision(index, self.stripper.is_on()) {
+            if after.contains(target) {
+                writer.stamp(&name, target, stamp);
+            }
+        }
         let report = self.fill(&mut writer, archive.path(), threads, progress)?;
         // The archive changes last: an edit that has taken effect cannot be run again.
         if let Some(manifest) = manifest {
@@ -223,7 +245,7 @@ impl Draft {
         parallel::map_in_order(
             threads,
             self.entries.iter().map(|entry| Ok((entry, entry.size))),
-            |encoder: &mut Encoder, entry| Ok((entry, entry.encode(encoder, &self.options)?)),
+            |encoder: &mut Encoder, entry| Ok((entry, entry.encode(encoder, self)?)),
             |encoded: Result<_>| {
                 let (entry, object) = encoded?;
                 done += entry.size;
@@ -241,6 +263,7 @@ impl Draft {
             written: true,
             objects: self.entries.len(),
             bytes,
+            stripped: self.stripper.report(path, &mut notes),
             notes,
         })
     }

@@ -14,6 +14,7 @@ pub(super) fn create(arguments: &Arguments<'_>) -> PyResult<String> {
     options.group = arguments.get("group")?;
     options.family = arguments.get("family")?;
     options.manifest = arguments.manifest()?;
+    options.strip_debug = arguments.get("strip_debug")?;
     options.write = arguments.write_options()?;
     options.threads = arguments.get("jobs")?;
     arguments.run(|progress| {
@@ -33,6 +34,7 @@ pub(super) fn update(arguments: &Arguments<'_>) -> PyResult<String> {
         arguments.selection("remove_targets", Reach::Exactly)?.targets().to_vec();
     options.scheme = arguments.scheme()?;
     options.level = arguments.level()?;
+    options.strip_debug = arguments.get("strip_debug")?;
     options.plain = arguments.get("plain")?;
     options.manifest = arguments.manifest()?;
     options.threads = arguments.get("jobs")?;
@@ -70,6 +72,7 @@ pub(super) fn join(arguments: &Arguments<'_>) -> PyResult<String> {
     let output = arguments.path("output")?;
     let mut options = JoinOptions::default();
     options.targets = arguments.selection("targets", Reach::Loadable)?;
+    options.strip_debug = arguments.get("strip_debug")?;
     options.compress = arguments.compress()?;
     options.drop_signature = arguments.get("drop_signature")?;
     arguments.run(|progress| {

@@ -109,6 +109,7 @@ pub(super) fn extract(arguments: &Arguments<'_>) -> PyResult<String> {
     let path = arguments.path("path")?;
     let output = arguments.path("output")?;
     let mut options = ExtractOptions::default();
+    options.strip_debug = arguments.get("strip_debug")?;
     options.filter = arguments.filter()?;
     arguments.run(|progress| {
         options.progress = progress;

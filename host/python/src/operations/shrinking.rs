@@ -41,6 +41,8 @@ pub(super) fn slim(arguments: &Arguments<'_>) -> PyResult<String> {
     options.output = arguments.optional_path("output")?;
     options.dry_run = !arguments.get::<bool>("yes")? && options.output.is_none();
     options.compress = arguments.compress()?;
+    options.strip_debug = arguments.get("strip_debug")?;
+    options.debug_dir = arguments.optional_path("debug_dir")?;
     options.pack = arguments.get("pack")?;
     options.shim = arguments.optional_path("shim")?;
     options.drop_signature = arguments.get("drop_signature")?;

@@ -124,9 +124,10 @@ fn plan_all(
         let host_target = options.host_target.as_deref().unwrap_or(GENERIC);
         let job = ArtifactJob { input, output, name, host_target, settings: &settings };
         let splitting = job.plan(&options.databases)?;
-        if let Some(path) =
-            splitting.packing.archives().into_keys().find(|path| !taken.insert(path.to_path_buf()))
-        {
+        let archives = splitting.packing.archives().into_keys().map(Path::to_owned);
+        let archives =
+            Vec::from_iter(archives.chain(splitting.packing.debug_archives().into_keys()));
+        if let Some(path) = archives.into_iter().find(|path| !taken.insert(path.clone())) {
             let cause =
                 format!("{} has code for it too; split them into two shards", input.display());
             return Err(Refusal::WouldLoseCode.because(cause).in_file(path));

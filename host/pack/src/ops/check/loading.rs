@@ -15,6 +15,7 @@ use kpack_load::loader::paths::SearchPaths;
 use kpack_load::{Loader, LoaderOptions};
 
 use super::archives::{Archives, EntryId, Flaw};
+use crate::bundle_stamp;
 use crate::key::Key;
 use crate::splitting::binary::Stamps;
 use crate::targets::TargetId;
@@ -148,9 +149,19 @@ impl Installed {
             let as_built = stamped.peek().is_some()
                 && stamped.all(|ResolvedStep { target, catalog, .. }| {
                     self.stamp_in(&catalog.index, target) == self.stamps[target]
+                        || self.has_all_stripped(&catalog.index, target)
                 });
             Outcome::MissingKeys { keys: missing, as_built, tried }
         }
+    }
+
+    /// Whether an archive has every object that it had when this build's code was stripped.
+    fn has_all_stripped(&self, archive: &kpack_core::archive::Index, target: &str) -> bool {
+        let name = &self.kernel_name;
+        let mut indices = BTreeSet::from_iter(self.binary.indices.iter().copied());
+        indices.retain(|&index| archive.find(&Key { name, index }.to_string(), target).is_some());
+        archive.stamp(name, target) == Some(self.stamps[target])
+            && archive.stamp(&bundle_stamp::name(name), target) == Some(bundle_stamp::of(indices))
     }
 
     /// The stamp of the code that an archive really has for this binary.

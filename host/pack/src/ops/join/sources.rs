@@ -16,6 +16,7 @@ use crate::any_hip;
 use crate::key::Key;
 use crate::note::{NoteKind, Notes, comma_separated};
 use crate::scan::{Found, Kind};
+use crate::stripping::{Stripper, stripped};
 use crate::targets::{Selection, TargetId, TargetKind};
 
 /// More bundles than any binary has. It bounds what a damaged wrapper can ask for.
@@ -26,6 +27,7 @@ struct Source {
     archive: Archive,
     key: String,
     size: u64,
+    is_stripped: bool,
 }
 
 /// The objects of one binary: for each bundle, by target.
@@ -46,6 +48,18 @@ impl Joining {
         self.bundles.iter().flat_map(BTreeMap::values).map(|source| source.size).sum()
     }
 
+    /// Finds the size of each object once it is stripped, since the layout comes before the code.
+    pub fn strip(&mut self, stripper: &Stripper, progress: &Progress) -> Result<()> {
+        for (target, source) in self.bundles.iter_mut().flatten() {
+            progress.check()?;
+            if let Some(object) = stripper.strip(&source.archive.fetch(&source.key, target)?) {
+                source.size = object.len() as u64;
+                source.is_stripped = true;
+            }
+        }
+        Ok(())
+    }
+
     pub fn plan(
         &self,
         input: &Arc<Input>,
@@ -53,7 +67,8 @@ impl Joining {
         drop_signature: bool,
         progress: &Progress,
     ) -> Result<kpack_binary::Rewrite> {
-        let object = |(target, Source { archive, key, size }): (&String, &Source)| {
+        let object = |(target, Source { archive, key, size, is_stripped }): (&String, &Source)| {
+            let is_stripped = *is_stripped;
             let archive = archive.clone();
             let key = key.clone();
             let label = target.clone();
@@ -62,7 +77,9 @@ impl Joining {
                 target.clone(),
                 *size,
                 Fetch(Arc::new(move || {
-                    progress.check().and_then(|()| archive.fetch(&key, &label))
+                    progress.check()?;
+                    let object = archive.fetch(&key, &label)?;
+                    Ok(if is_stripped { stripped(object) } else { object })
                 })),
             )
         };
@@ -133,7 +150,7 @@ impl Sources {
                             entry.size.map_or_else(|| archive.object_size(&key, target), Ok)?;
                         objects.insert(
                             target.to_owned(),
-                            Source { archive: archive.clone(), key, size },
+                            Source { archive: archive.clone(), key, size, is_stripped: false },
                         );
                     }
                 }

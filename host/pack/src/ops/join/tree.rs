@@ -17,6 +17,7 @@ use crate::note::{NoteKind, Notes};
 use crate::plan::Plan;
 use crate::records::Records;
 use crate::scan::{Found, Kind, Scanner};
+use crate::stripping::{Stripped, Stripper};
 use crate::targets::Selection;
 
 /// How to [`join`].
@@ -27,6 +28,8 @@ pub struct JoinOptions {
     pub targets: Selection,
     /// Compress the bundles, with a header of this version: 2 or 3.
     pub compress: Option<u16>,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
     /// Change a signed Windows binary, and drop its signature.
     pub drop_signature: bool,
     /// Hears of the bytes that are done, and can cancel.
@@ -54,6 +57,8 @@ pub struct JoinedBinary {
 pub struct JoinReport {
     /// Each binary.
     pub binaries: Vec<JoinedBinary>,
+    /// What stripping saved, if it was asked for.
+    pub stripped: Option<Stripped>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
@@ -84,9 +89,13 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     let mut sources = Sources::default();
     let mut notes = Notes::default();
     let mut joinings = HashMap::new();
+    let stripper = Stripper::new(options.strip_debug);
     for found in tree.iter().filter(|found| found.kind == Kind::Split) {
         options.progress.check()?;
-        let joining = sources.gather(&found.path(), &options.targets, &mut notes)?;
+        let mut joining = sources.gather(&found.path(), &options.targets, &mut notes)?;
+        if stripper.is_on() {
+            joining.strip(&stripper, &options.progress)?;
+        }
         // Refusals come before the first byte. The bundles that are compressed only get smaller.
         if options.compress.is_none() {
             joining.plan(
@@ -124,7 +133,7 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     guard.approve(move || {
         mirror::make_root(&input, &output)?;
         let binaries = write(&tree, &joinings, &output, &options, &mut notes)?;
-        Ok(JoinReport { binaries, notes })
+        Ok(JoinReport { binaries, stripped: stripper.report(&input, &mut notes), notes })
     })
 }
 

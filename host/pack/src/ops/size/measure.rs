@@ -10,10 +10,11 @@ use kpack_core::code_object::CodeObject;
 
 use super::report::{FileSize, Share, SizeReport};
 use crate::kernel_names::template_of;
-use crate::note::comma_separated;
+use crate::note::{NoteKind, comma_separated};
 use crate::scan::contents::{self, Object};
 use crate::scan::handlers::database_of;
 use crate::scan::walk::walk;
+use crate::stripping::notable_share;
 use crate::targets::{Selection, TargetId};
 use crate::wheel_file::unpacked::Unpacked;
 
@@ -69,7 +70,21 @@ pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
         );
         return Err(Refusal::NothingToDo.because(cause).in_file(path));
     }
-    Ok(SizeReport { notes, ..tally.into_report(path)? })
+    let mut report = SizeReport { notes, ..tally.into_report(path)? };
+    note_debug_sections(path, &mut report);
+    Ok(report)
+}
+
+fn note_debug_sections(path: &Path, report: &mut SizeReport) {
+    let debug = report.sections.iter().filter(|it| kpack_binary::is_debug_section(&it.name));
+    let bytes = debug.fold(0, |sum, section| section.bytes.saturating_add(sum));
+    if let Some(share) = notable_share(bytes, report.code_bytes) {
+        let note = format_args!(
+            "debug sections are {}, or {share}% of the GPU code; --strip-debug removes them",
+            kpack_base::text::size(bytes)
+        );
+        report.notes.add(path, NoteKind::Hint, note);
+    }
 }
 
 #[derive(Clone, Copy, Default)]

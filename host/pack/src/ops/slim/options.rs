@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::json;
 use crate::note::Notes;
 use crate::pruning::Removal;
+use crate::stripping::Stripped;
 
 /// How to [`slim`](super::slim).
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,10 @@ pub struct SlimOptions {
     pub pack: bool,
     /// A `libkpack_hip.so` to attach in place of the built-in one.
     pub shim: Option<PathBuf>,
+    /// Remove the debug sections of the code objects.
+    pub strip_debug: bool,
+    /// With `pack` and `strip_debug`: a folder for archives of the unstripped code.
+    pub debug_dir: Option<PathBuf>,
     /// Change a signed Windows binary, and drop its signature.
     pub drop_signature: bool,
     /// How many threads to use, or 0 for every core.
@@ -57,7 +62,7 @@ pub struct SlimReport {
     /// The new wheel, if one was written.
     #[serde(serialize_with = "json::optional_path")]
     pub wheel: Option<PathBuf>,
-    /// Each file with bundles that changes.
+    /// Each file with bundles that changes, and each archive that is stripped.
     pub files: Vec<SlimmedFile>,
     /// Each archive and database file that loses some or all of its code.
     pub removals: Vec<Removal>,
@@ -65,6 +70,8 @@ pub struct SlimReport {
     pub bytes_before: u64,
     /// Their new size.
     pub bytes_after: u64,
+    /// What stripping saved, if it was asked for.
+    pub stripped: Option<Stripped>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,

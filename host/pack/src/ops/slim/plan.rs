@@ -7,19 +7,23 @@ use std::sync::Arc;
 use kpack_base::input::Input;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
+use kpack_core::archive::checksum;
 
 use super::options::{SlimOptions, SlimReport};
 use super::work::{Task, Work, can_pass_over};
 use crate::guard::{Content, Guard, check_apart};
 use crate::hip_runtime::HipRuntime;
 use crate::mirror;
+use crate::names::kernel_name;
 use crate::note::{NoteKind, Notes};
 use crate::plan::{Action, Plan};
 use crate::records::Records;
 use crate::scan::{Kind, Scanner};
+use crate::slimming::archives::needs_stripping;
 use crate::slimming::pack::PackedBinary;
 use crate::slimming::survey::{Candidate, Survey};
 use crate::splitting::{Settings, SplitOptions, tree};
+use crate::stripping::Stripper;
 use crate::targets::Selection;
 use crate::wheel_file::unpacked::Unpacked;
 
@@ -51,6 +55,13 @@ pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result
             ErrorKind::InvalidArgument,
             "name the GPUs to keep, and 2 or 3 as the version to compress to",
         ));
+    }
+    if let Some(folder) = &options.debug_dir {
+        if !(options.pack && options.strip_debug) {
+            let cause = "--debug-dir needs --pack and --strip-debug";
+            return Err(Error::new(ErrorKind::InvalidArgument, cause));
+        }
+        check_apart(path, folder)?;
     }
     match Unpacked::of(path, &options.progress)? {
         Some(wheel) => plan_wheel(path, wheel, keep, options),
@@ -85,6 +96,11 @@ fn plan_wheel(
     let in_place = SlimOptions { output: None, ..options.clone() };
     let plan =
         plan_tree(wheel.root(), keep, &in_place).map_err(|error| wheel.rename_in_error(error))?;
+    // The debug archives are all that it writes outside the unpacked wheel.
+    let is_debug_archive = |path: &Path| path.parent() == options.debug_dir.as_deref();
+    for change in plan.changes().iter().filter(|change| is_debug_archive(&change.path)) {
+        guard.changes(&change.path, change.action);
+    }
     guard.approve(move || {
         let mut report = plan.run().map_err(|error| wheel.rename_in_error(error))?;
         if let Some(output) = &output {
@@ -120,9 +136,14 @@ fn plan_tree(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Pla
         records,
         tasks: Vec::new(),
         copies: Vec::new(),
+        archives: Vec::new(),
+        stripper: Stripper::new(options.strip_debug),
         notes,
     };
     add_tasks(&mut work, candidates)?;
+    if options.strip_debug {
+        add_archives(&mut work)?;
+    }
     note_needed_hip(&mut work);
 
     let mut guard = options.output.as_deref().map_or_else(Guard::default, Guard::inside);
@@ -141,7 +162,8 @@ fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
     for candidate in candidates {
         work.options.progress.check()?;
         let path = candidate.names[0].path();
-        let bundles = kpack_binary::read_bundles(&Arc::new(Input::open(&path)?))?;
+        let input = Arc::new(Input::open(&path)?);
+        let bundles = kpack_binary::read_bundles(&input)?;
         let mut packed = None;
         if let Some(settings) =
             settings.as_ref().filter(|_| candidate.names[0].kind == Kind::Bundled)
@@ -170,8 +192,11 @@ fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
                 Err(error) => return Err(error),
             }
         }
+        if let Some(packed) = &mut packed {
+            packed.packing.debug_prefix = debug_prefix(&candidate.names[0].relative);
+        }
         let rebundler = work.rebundler();
-        if packed.is_some() || rebundler.changes(&bundles) {
+        if packed.is_some() || rebundler.changes(&bundles) || rebundler.strips(&input, &bundles)? {
             let dropped_targets = rebundler.dropped(&bundles);
             work.tasks.push(Task { names: candidate.names, dropped_targets, packed });
         }
@@ -179,11 +204,35 @@ fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
     Ok(())
 }
 
+/// Binaries in several folders may have one name, but their debug archives share a folder.
+fn debug_prefix(binary: &Path) -> String {
+    let folder = kernel_name(binary.parent().unwrap_or(binary));
+    if folder.is_empty() { folder } else { format!("{:08x}-", checksum(folder.as_bytes())) }
+}
+
+fn add_archives(work: &mut Work) -> Result<()> {
+    let Survey { archives, pruning, .. } = &work.survey;
+    // A stopped run may have left archives that packing now writes anew.
+    let packed = work.tasks.iter().filter_map(|task| task.packed.as_ref());
+    let new: HashSet<_> =
+        packed.flat_map(|packed| packed.packing.archives().into_keys()).map(real_path).collect();
+    for path in archives {
+        if !new.contains(&real_path(&work.destination(path)))
+            && needs_stripping(path, pruning, &work.options.progress)?
+        {
+            work.archives.push(path.clone());
+        }
+    }
+    Ok(())
+}
+
 fn pack_settings(work: &Work) -> Result<Settings> {
-    let SlimOptions { shim, threads, progress, .. } = &work.options;
+    let SlimOptions { shim, strip_debug, debug_dir, threads, progress, .. } = &work.options;
     let split = SplitOptions {
         any_hip: true,
         shim: shim.clone(),
+        strip_debug: *strip_debug,
+        debug_dir: debug_dir.clone(),
         threads: *threads,
         progress: progress.only_cancelling(),
         ..SplitOptions::default()
@@ -218,6 +267,9 @@ fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {
     if work.options.output.is_none() {
         rewritten.iter().for_each(|path| guard.changes(path, Action::Replace));
         work.survey.pruning.declare(guard);
+        for path in work.archives.iter().filter(|path| work.removal(path).is_none()) {
+            guard.changes(path, Action::Replace);
+        }
         return Ok(());
     }
     guard.reads(&work.input);

@@ -9,18 +9,21 @@ use std::sync::Arc;
 use kpack_base::input::Input;
 use kpack_base::output::write_link;
 use kpack_base::paths::real_path;
-use kpack_base::{Error, ErrorKind, Refusal, Result};
+use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 
 use super::options::{SlimOptions, SlimReport, SlimmedFile};
 use crate::mirror::{self, Mirror};
 use crate::note::{NoteKind, Notes};
 use crate::plan::Action;
+use crate::pruning::Removal;
 use crate::records::Records;
 use crate::rewriting;
 use crate::scan::Found;
+use crate::slimming::archives::ArchiveStripper;
 use crate::slimming::pack::PackedBinary;
 use crate::slimming::rebundle::Rebundler;
 use crate::slimming::survey::Survey;
+use crate::stripping::{Stripped, Stripper};
 
 /// One file to rewrite.
 pub(super) struct Task {
@@ -38,6 +41,10 @@ pub(super) struct Work {
     pub tasks: Vec<Task>,
     /// For a copy of the tree: what goes there as it is.
     pub copies: Vec<Found>,
+    /// The archives to strip.
+    pub archives: Vec<PathBuf>,
+    /// Counts what is stripped in all files.
+    pub stripper: Stripper,
     pub notes: Notes,
 }
 
@@ -62,11 +69,26 @@ impl Work {
 
     pub fn rebundler(&self) -> Rebundler<'_> {
         let SlimOptions { compress, drop_signature, threads, ref progress, .. } = self.options;
-        Rebundler { pruning: &self.survey.pruning, compress, drop_signature, threads, progress }
+        // It counts apart, since its file may yet be left whole.
+        let stripper = Stripper::new(self.options.strip_debug);
+        Rebundler {
+            pruning: &self.survey.pruning,
+            compress,
+            stripper,
+            drop_signature,
+            threads,
+            progress,
+        }
+    }
+
+    pub fn removal(&self, path: &Path) -> Option<&Removal> {
+        self.survey.pruning.removals.iter().find(|removal| removal.path == path)
     }
 
     pub fn run(mut self) -> Result<SlimReport> {
         let mut mirror = Mirror::default();
+        let unpruned = self.archives.iter().map(|path| Ok(path.metadata().in_file(path)?.len()));
+        let archive_sizes = unpruned.collect::<Result<Vec<_>>>()?;
         if !self.options.dry_run {
             self.prune_or_copy(&mut mirror)?;
         }
@@ -104,6 +126,10 @@ impl Work {
             done += bytes_before;
             self.options.progress.report(done, total)?;
         }
+        for (path, bytes) in self.archives.iter().zip(archive_sizes) {
+            files.push(self.strip_archive(path, bytes)?);
+            rewritten.insert(real_path(&self.destination(path)));
+        }
         if !self.options.dry_run {
             self.update_records(&rewritten)?;
             mirror.finish()?;
@@ -135,6 +161,7 @@ impl Work {
             removals,
             bytes_before,
             bytes_after,
+            stripped: self.stripper.report(&self.input, &mut self.notes),
             notes: self.notes,
         })
     }
@@ -161,27 +188,56 @@ impl Work {
         Ok(())
     }
 
+    /// `bytes` is its size before it was pruned. What that frees counts as a removal.
+    fn strip_archive(&self, path: &Path, bytes: u64) -> Result<SlimmedFile> {
+        let stripper = ArchiveStripper {
+            pruning: &self.survey.pruning,
+            stripper: &self.stripper,
+            threads: self.options.threads,
+            progress: self.options.progress.only_cancelling(),
+        };
+        let bytes_after = if self.options.dry_run {
+            stripper.measure(path)?
+        } else {
+            stripper.strip(&self.destination(path))?
+        };
+        Ok(SlimmedFile {
+            path: path.to_owned(),
+            packed: false,
+            dropped_targets: Vec::new(),
+            bytes_before: bytes.saturating_sub(self.removal(path).map_or(0, |it| it.bytes)),
+            bytes_after,
+        })
+    }
+
     /// Returns its new size, or `None` if it stays whole.
     fn rebundle(&mut self, task: &Task, mirror: &mut Mirror) -> Result<Option<u64>> {
         let path = task.names[0].path();
         let input = Arc::new(Input::open(&path)?);
-        let reason = match self.rebundler().plan(&input, &kpack_binary::read_bundles(&input)?) {
+        let rebundler = self.rebundler();
+        let planned = rebundler.plan(&input, &kpack_binary::read_bundles(&input)?);
+        let stripped = rebundler.stripper.total().unwrap_or_default();
+        let loses_bytes = !task.dropped_targets.is_empty() || stripped.objects > 0;
+        let reason = match planned {
             // Zeros in place of code still make an image or a wheel smaller.
             Ok(rewrite)
                 if rewrite.size() < input.len()
-                    || (rewrite.size() == input.len() && !task.dropped_targets.is_empty()) =>
+                    || (rewrite.size() == input.len() && loses_bytes) =>
             {
                 rewrite
                     .notes
                     .iter()
                     .for_each(|note| self.notes.about(&path, NoteKind::Layout, note));
                 self.write(task, &input, mirror, &|file| rewrite.write_to(&input, file))?;
+                self.stripper.add(stripped);
                 return Ok(Some(rewrite.size()));
             }
             Ok(_) => "it would get no smaller".to_owned(),
             Err(error) if can_pass_over(&error) => error.cause().to_owned(),
             Err(error) => return Err(error),
         };
+        let left_whole = stripped.objects + stripped.left_whole;
+        self.stripper.add(Stripped { left_whole, ..Stripped::default() });
         self.notes.about(&path, NoteKind::Unchanged, format_args!("left whole, because {reason}"));
         if self.options.output.is_some() && !self.options.dry_run {
             task.names
@@ -209,6 +265,7 @@ impl Work {
         }) {
             self.notes.add(&note.path, note.kind, note);
         }
+        self.stripper.add(report.stripped.unwrap_or_default());
         let new_shims = packed.shims().filter(|shim| shims.insert((*shim).clone())).count() as u64;
         Ok(report.bytes_after
             + report.archives.iter().map(|archive| archive.bytes).sum::<u64>()

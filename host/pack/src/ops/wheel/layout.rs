@@ -106,6 +106,7 @@ impl WheelLayout {
         if let Some(shim) = &self.options.split.shim {
             guard.reads(shim);
         }
+        self.packing.declare_originals(guard);
         for NewWheel { path, dist_info, .. } in self.wheels() {
             if check_apart(&path, &self.source.path).is_err() {
                 let cause = "writing it would replace the input; choose another --output-dir";

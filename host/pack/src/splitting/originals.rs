@@ -1,0 +1,66 @@
+//! Keeping the unstripped code of a split, in archives for a debugging run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::mem::replace;
+use std::path::{Path, PathBuf};
+
+use kpack_base::{InFile, Result, sys};
+
+use super::binary::Code;
+use super::packing::Packing;
+use crate::guard::{Content, Entries, Guard};
+use crate::stripping::{Stripped, Stripper};
+
+impl Packing {
+    /// All lie in one folder, since the loader does not search a folder's folders.
+    fn debug_path(&self, archive: &Path) -> Option<PathBuf> {
+        let name = archive.file_name()?.to_string_lossy();
+        Some(self.settings.options.debug_dir.as_ref()?.join(format!("{}{name}", self.debug_prefix)))
+    }
+
+    /// Each debug archive, with the keys and targets that it will hold.
+    pub fn debug_archives(&self) -> BTreeMap<PathBuf, Entries> {
+        let archives = self.archives().into_iter();
+        archives.filter_map(|(path, entries)| Some((self.debug_path(path)?, entries))).collect()
+    }
+
+    pub fn declare_originals(&self, guard: &mut Guard) {
+        for (path, entries) in self.debug_archives() {
+            guard.writes_elsewhere(path, Content::Archive(entries));
+        }
+    }
+
+    /// Writes the debug archives, if any are wanted. They are what the split would write without
+    /// stripping, so they have the same keys and stamps.
+    pub(super) fn write_originals(
+        &mut self,
+        metadata: &dyn Fn(usize, &Code<'_>) -> Vec<u8>,
+        stripper: &Stripper,
+    ) -> Result<()> {
+        let mut destinations = self.destinations.clone();
+        for destination in destinations.values_mut() {
+            let Some(path) = self.debug_path(&destination.path) else { return Ok(()) };
+            destination.path = path;
+        }
+        let mut settings = self.settings.clone();
+        settings.options.strip_debug = false;
+        settings.options.debug_dir = None;
+        settings.options.progress = settings.options.progress.only_cancelling();
+        settings.opens_folders = false;
+        let destinations = replace(&mut self.destinations, destinations);
+        let settings = replace(&mut self.settings, settings);
+        let written = self.write(metadata);
+        self.destinations = destinations;
+        self.settings = settings;
+
+        let debug_archives = Vec::from_iter(written?.archives.into_iter().map(|it| it.path));
+        // Debug sections tell no less than the binaries do, so they get no more readers.
+        let readers = self.binaries.iter().fold(0, |all, binary| all | binary.readers);
+        for path in &debug_archives {
+            sys::set_mode(&File::open(path).in_file(path)?, 0o600 | readers).in_file(path)?;
+        }
+        stripper.add(Stripped { debug_archives, ..Stripped::default() });
+        Ok(())
+    }
+}
