@@ -93,6 +93,7 @@ fn decode(stored: &Stored, archive: &[u8]) -> Result<()> {
     match stored.scheme() {
         Scheme::Zstd => stored.check_zstd_frame(bytes).map(drop),
         Scheme::Lz4 => stored.decode(bytes, &mut vec![0; stored.size() as usize]).map(drop),
+        Scheme::Dense => stored.dense_records(&mut { archive }).map(drop),
         _ => stored.verify(bytes),
     }
 }

@@ -1,32 +1,17 @@
 //! What the writer takes, the host's reader and the firmware's give back.
 #![no_main]
 
-use std::{env, fs, process};
+mod writing;
 
-use kpack_core::archive::{Archive as InFlash, Scheme};
-use kpack_host::{Archive, ArchiveWriter, WriteOptions};
-
-/// A key, a target and an object.
-type Entry<'a> = (&'a str, &'a str, &'a [u8]);
+use kpack_core::archive::Scheme;
+use kpack_host::WriteOptions;
+use writing::Entry;
 
 libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Entry<'_>>)| {
-    let (settings, mut entries) = input;
+    let (settings, entries) = input;
     let mut options = WriteOptions::default();
-    options.scheme = [Scheme::None, Scheme::Zstd, Scheme::Lz4][usize::from(settings % 3)];
-    options.plain = settings & 4 != 0;
-    let path = env::temp_dir().join(format!("kpack-fuzz-{}.kpack", process::id()));
-    let mut writer = ArchiveWriter::create(&path, "group", "family", &options).unwrap();
-    // A repeated or unaskable name is refused, and must leave the others whole.
-    entries.retain(|(key, target, object)| writer.add(key, target, object).is_ok());
-    writer.finish().unwrap();
-
-    let (on_host, bytes) = (Archive::open(&path).unwrap(), fs::read(&path).unwrap());
-    fs::remove_file(path).unwrap();
-    let mut in_flash = InFlash::from_slice(&bytes).unwrap();
-    assert_eq!(on_host.index().entries().len(), entries.len());
-    for (key, target, object) in entries {
-        assert_eq!(on_host.fetch(key, target).unwrap(), object);
-        let entry = in_flash.toc().find(key, target).unwrap();
-        assert_eq!(in_flash.load(&entry, &mut vec![0; object.len()]).unwrap(), object);
-    }
+    options.scheme =
+        [Scheme::None, Scheme::Zstd, Scheme::Lz4, Scheme::Dense][usize::from(settings % 4)];
+    options.plain = settings & 4 != 0 && options.scheme != Scheme::Dense;
+    writing::assert_comes_back(&options, entries);
 });

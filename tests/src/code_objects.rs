@@ -114,3 +114,11 @@ impl Embedded {
         Ok(bytes)
     }
 }
+
+/// The size of a binary's `.hip_fatbin`, or 0.
+pub fn bundle_section_len(binary: &Path) -> Result<u64> {
+    let cache = ReadCache::new(File::open(binary)?);
+    Ok(object::File::parse(&cache)?
+        .section_by_name(".hip_fatbin")
+        .map_or(0, |section| section.size()))
+}

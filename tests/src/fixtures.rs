@@ -43,3 +43,19 @@ pub fn marker(kernel_name: &str, search_path: &str) -> Vec<u8> {
     let paths = [text("kpack_search_paths"), vec![0x91], text(search_path)].concat();
     [vec![0x82], name, paths].concat()
 }
+
+/// Bytes that do not compress, which differ for each seed.
+pub fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let step = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1));
+    std::iter::successors(Some(seed), step)
+        .skip(2)
+        .map(|state| (state >> 56) as u8)
+        .take(len)
+        .collect()
+}
+
+/// An object whose first 100,000 bytes do not compress, and come again 40 MB later.
+pub fn far_repeat() -> Vec<u8> {
+    let repeated = noise(1, 100_000);
+    [&repeated[..], &vec![0; 40_000_000], &repeated].concat()
+}

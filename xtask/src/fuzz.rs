@@ -47,6 +47,8 @@ enum Target {
     Id,
     RoundTrip,
     Zstd,
+    Dense,
+    DenseRoundTrip,
     Lz4,
     /// The LZ4 decoder without `safe-decode`, under AddressSanitizer
     Lz4Unsafe,
@@ -55,13 +57,25 @@ enum Target {
 impl Target {
     fn seeds(self) -> Result<Vec<Vec<u8>>> {
         match self {
-            Self::Archive => standard_fixtures("kpack"),
+            Self::Archive => {
+                Ok([standard_fixtures("kpack")?, whole(&["released/dense/small.kpack"])?].concat())
+            }
             Self::Manifest => standard_fixtures("kpm"),
             Self::Marker => Ok(vec![marker("lib/libfat.so", "../.kpack/fat_@GFXARCH@.kpack")]),
             Self::Bundle => {
                 ["hip/libfat.so", "hip/libfat_compressed.so"].into_iter().map(bundle).collect()
             }
-            Self::CodeObject => code_objects(),
+            Self::CodeObject | Self::DenseRoundTrip => code_objects(),
+            Self::Dense => Ok(code_objects()?
+                .iter()
+                .map(|object| {
+                    [
+                        &(object.len() as u16).to_le_bytes()[..],
+                        &kpack_core::dense::filter(object).bytes,
+                    ]
+                    .concat()
+                })
+                .collect()),
             Self::Elf => Ok([
                 whole(&["hip/libfat.so", "hip/libfat_compressed.so", "hip/fat_app"])?,
                 compiled(&["plain.o", "rdc.o"])?,
@@ -86,7 +100,7 @@ impl Target {
     /// A code object or a binary is useless unless whole, and the smallest have several pages.
     fn max_input(self) -> usize {
         match self {
-            Self::CodeObject => 4 * MAX_INPUT,
+            Self::CodeObject | Self::Dense | Self::DenseRoundTrip => 4 * MAX_INPUT,
             Self::Elf | Self::Pe | Self::StaticLibrary => 64 * MAX_INPUT,
             _ => MAX_INPUT,
         }

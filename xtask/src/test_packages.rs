@@ -16,7 +16,7 @@ use crate::dist::{self, VERSION};
 use crate::shell::{files_in, read, run};
 use crate::{install, lint, wheels};
 
-const LARGEST_LIBRARY: u64 = 600_000;
+const LARGEST_LIBRARY: u64 = 700_000;
 const C_RUNTIME: [&str; 5] = ["libc.", "libm.", "libdl.", "libpthread.", "ld-linux"];
 
 #[derive(clap::Args)]

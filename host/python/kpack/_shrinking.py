@@ -82,6 +82,8 @@ def slim(
     compress: bool | int = False,
     pack: bool = False,
     shim: AnyPath | None = None,
+    compression: str = "zstd",
+    level: int | None = None,
     drop_signature: bool = False,
     strip_debug: bool = False,
     debug_dir: AnyPath | None = None,
@@ -97,7 +99,7 @@ def slim(
     It changes the files only with `yes`, or writes a copy to `output`. With neither, the report
     is a plan. `compress` compresses the bundles: ``True`` or 2 needs HIP 6.2, and 3 needs HIP 7.
     `pack` splits each binary instead, and attaches the shim. `strip_debug` is as for `split`, and
-    so is `debug_dir`, which needs `pack`.
+    so are `compression`, `level` and `debug_dir`, which need `pack`.
     """
     return operate("slim", SlimReport, locals())
 

@@ -150,9 +150,15 @@ impl<'py> Arguments<'py> {
         }
     }
 
-    pub fn write_options(&self) -> PyResult<WriteOptions> {
+    /// From `compression` and `level`.
+    pub fn storage(&self) -> PyResult<WriteOptions> {
         let mut options = WriteOptions::of(self.scheme()?.unwrap_or_default());
         options.level = self.level()?.unwrap_or(options.level);
+        Ok(options)
+    }
+
+    pub fn write_options(&self) -> PyResult<WriteOptions> {
+        let mut options = self.storage()?;
         options.plain = self.get("plain")?;
         Ok(options)
     }

@@ -35,7 +35,7 @@ impl Codec {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Compression {
+pub(super) struct Storage {
     /// How to store objects [default: zstd]
     #[arg(long, value_enum, ignore_case = true)]
     pub compression: Option<Codec>,
@@ -43,6 +43,20 @@ pub(super) struct Compression {
     #[arg(long, visible_alias = "compression-level", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
     pub level: Option<i32>,
+}
+
+impl Storage {
+    pub fn options(&self) -> WriteOptions {
+        let mut options = WriteOptions::of(self.compression.map(Codec::scheme).unwrap_or_default());
+        options.level = self.level.unwrap_or(options.level);
+        options
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Compression {
+    #[command(flatten)]
+    pub storage: Storage,
     /// Write AMD's plain layout, without checksums, stamps, frame offsets, sharing or alignment
     #[arg(long)]
     pub plain: bool,
@@ -50,8 +64,7 @@ pub(super) struct Compression {
 
 impl Compression {
     pub fn options(&self) -> WriteOptions {
-        let mut options = WriteOptions::of(self.compression.map(Codec::scheme).unwrap_or_default());
-        options.level = self.level.unwrap_or(options.level);
+        let mut options = self.storage.options();
         options.plain = self.plain;
         options
     }

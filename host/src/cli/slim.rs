@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, Reach, Selection, SlimOptions, SlimReport};
 
-use super::arguments::{CompressFlag, Format, Jobs};
+use super::arguments::{CompressFlag, Format, Jobs, Storage};
 use super::stripping::StripFlags;
 use super::terminal::{self, count, size};
 
@@ -30,6 +30,8 @@ pub(super) struct Arguments {
     /// With --pack: attach this libkpack_hip.so in place of the built-in one
     #[arg(long, value_name = "FILE", requires = "pack")]
     shim: Option<PathBuf>,
+    #[command(flatten)]
+    storage: Storage,
     /// Change a signed Windows binary, and drop its signature
     #[arg(long)]
     drop_signature: bool,
@@ -98,6 +100,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.output = arguments.output;
     options.compress = arguments.compress.compress;
     options.pack = arguments.pack;
+    options.write = arguments.storage.options();
     options.shim = arguments.shim;
     options.drop_signature = arguments.drop_signature;
     options.strip_debug = arguments.stripping.strip.strip_debug;

@@ -50,8 +50,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     options.remove_from = Selection::parse(&arguments.target, Reach::Exactly)?;
     options.remove_targets =
         Selection::parse(&arguments.remove_target, Reach::Exactly)?.targets().to_vec();
-    options.scheme = arguments.compression.compression.map(Codec::scheme);
-    options.level = arguments.compression.level;
+    options.scheme = arguments.compression.storage.compression.map(Codec::scheme);
+    options.level = arguments.compression.storage.level;
     options.plain = arguments.compression.plain;
     options.manifest = arguments.manifest.options();
     options.threads = arguments.jobs.jobs;

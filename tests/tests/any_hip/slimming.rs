@@ -15,6 +15,7 @@ fn ways(hip: Hip) -> Vec<&'static str> {
     let mut ways = vec![
         "slim fat --keep gfx900",
         "slim fat --keep gfx900 --pack",
+        "slim fat --keep gfx900 --pack --compression dense",
         "join split",
         "join split --target gfx900",
     ];

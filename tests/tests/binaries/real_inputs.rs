@@ -1,5 +1,8 @@
 //! Real libraries, split, loaded back, joined and slimmed, by Python that shares no code with ours.
 
+use kpack_core::archive::Entry;
+use kpack_host::Archive;
+use kpack_tests::files::names;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -37,7 +40,23 @@ fn split_and_load(fat: &Path, counts: [usize; 3]) -> TempDir {
         &["gfx90a", "gfx90a:xnack+", "gfx90a:xnack-"],
     );
     assert!(0 < kept && kept < counts[2], "{kept} objects");
+    make_one_archive_dense(out.path());
     out
+}
+
+/// The dense form of an archive is smaller, and has the same objects.
+fn make_one_archive_dense(split: &Path) {
+    let folder = split.join(".kpack");
+    let original = folder.join(&names(&folder)[0]);
+    let dir = scratch();
+    let dense = dir.path().join("dense.kpack");
+    let before = fs::copy(&original, &dense).unwrap();
+    kpack().arg("update").arg(&dense).args(["--compression", "dense", "--level", "3"]).succeeds();
+    assert!(fs::metadata(&dense).unwrap().len() < before);
+    let [original, dense] = [original, dense].map(|path| Archive::open(path).unwrap());
+    for Entry { key, target, .. } in original.index().entries() {
+        assert!(dense.fetch(key, target).unwrap() == original.fetch(key, target).unwrap(), "{key}");
+    }
 }
 
 /// Runs a command that writes fat binaries, and has the oracle compare their objects for these

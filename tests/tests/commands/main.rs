@@ -3,6 +3,7 @@
 mod artifacts;
 mod basics;
 mod check_gpus;
+mod dense;
 mod guard;
 mod kernel_commands;
 mod library;

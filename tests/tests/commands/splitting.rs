@@ -42,7 +42,7 @@ fn assert_loads(binary: &Path) {
 
 #[test]
 fn one_file_becomes_a_smaller_one_and_an_archive_for_each_target() {
-    for scheme in ["zstd", "lz4", "none"] {
+    for scheme in ["zstd", "dense", "lz4", "none"] {
         let out = scratch();
         let table =
             command("split", &libfat(), out.path()).args(["--compression", scheme]).succeeds();

@@ -57,7 +57,9 @@ fn another_builds_archives_neither_load_nor_pass() {
 fn the_same_input_gives_the_same_stamps_however_it_is_split() {
     let dir = two_builds("");
     let dir = dir.path();
-    for flags in ["--targets gfx900", "--compression lz4 -j 1", "--compression none"] {
+    for flags in
+        ["--targets gfx900", "--compression lz4 -j 1", "--compression none", "--compression dense"]
+    {
         let out = scratch();
         kpack_in(dir, &format!("split in0 --name k {flags} -o")).arg(out.path()).succeeds();
         assert!(

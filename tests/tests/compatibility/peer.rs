@@ -64,13 +64,31 @@ fn amds_loader_reads_our_archives() {
 }
 
 #[test]
-fn amds_loader_finds_nothing_in_an_lz4_archive() {
+fn amds_loader_finds_nothing_in_our_own_schemes() {
     let Some(peer) = peer() else { return };
     let (dir, amd) = (scratch(), Library::load(&peer.library()).unwrap());
-    let path = create(dir.path(), "lz4");
-    for object in objects() {
-        let opened = amd.open(&path);
-        assert!(opened.and_then(|archive| archive.get_kernel(object.key, object.target)).is_err());
+    for path in ["lz4", "dense"].map(|compression| create(dir.path(), compression)) {
+        for object in objects() {
+            let opened = amd.open(&path);
+            assert!(
+                opened.and_then(|archive| archive.get_kernel(object.key, object.target)).is_err()
+            );
+        }
+    }
+}
+
+#[test]
+fn amds_readers_take_a_window_as_large_as_the_object() {
+    let Some(peer) = peer() else { return };
+    let dir = scratch();
+    let object = fixtures::far_repeat();
+    fs::write(dir.path().join("object"), &object).unwrap();
+    kpack_in(dir.path(), "create -o ours.kpack key gfx1100 object").succeeds();
+    let [ours, theirs] = ["ours.kpack", "theirs.kpack"].map(|name| dir.path().join(name));
+    peer.repack(&ours, &theirs, "none").succeeds();
+    let amd = Library::load(&peer.library()).unwrap();
+    for archive in [ours, theirs] {
+        assert!(amd.open(&archive).unwrap().get_kernel("key", "gfx1100").unwrap() == object);
     }
 }
 

@@ -9,7 +9,7 @@ use kpack_tests::fixtures::{self, marker};
 use kpack_tests::product::{kpack, scratch};
 use kpack_tests::run::Run;
 
-const SCHEMES: [&str; 3] = ["none", "zstd", "lz4"];
+const SCHEMES: [&str; 4] = ["none", "zstd", "lz4", "dense"];
 
 /// Keys and targets one bit apart, and objects of one size, so that a mix-up is one flip away.
 fn objects() -> [fixtures::Object; 3] {

@@ -20,14 +20,23 @@ const GFX1030: u32 = 100300;
 const BUNDLES: usize = 1253;
 const TARGETS: [&str; 4] = ["gfx900", "gfx90a", "gfx1030", "gfx1100"];
 
-/// The program of `run.c`, on a machine with a gfx1030.
-struct Runner {
+/// The program of `run.c`, on a machine with one GPU.
+pub struct Runner {
     program: PathBuf,
     machine: Machine,
 }
 
 impl Runner {
-    fn command(&self, libraries: &[&Path]) -> Command {
+    pub fn new(bench: &Bench, gpu: u32) -> Result<Self> {
+        fs::create_dir_all(bench.path("hip"))?;
+        let object = compile_host("run.c").build(bench.path("hip/run.o"))?;
+        Ok(Self {
+            program: Clang::link([object]).build(bench.path("hip/run"))?,
+            machine: Machine::new(&[Gpu::discrete(gpu)]),
+        })
+    }
+
+    pub fn command(&self, libraries: &[&Path]) -> Command {
         let mut command = self.machine.command_preloading(&self.program, []);
         for library in libraries {
             command.arg(format!("open={}", library.display()));
@@ -36,7 +45,7 @@ impl Runner {
     }
 
     /// The time from opening `libraries` to the end of `step`, and the anonymous memory then.
-    fn start(&self, libraries: &[&Path], step: &str) -> Result<Sample> {
+    pub fn start(&self, libraries: &[&Path], step: &str) -> Result<Sample> {
         let printed = shell::read(self.command(libraries).args([step, "usage"]))?;
         ensure!(result(&printed, step)? == 0.0, "{printed}");
         Ok(Sample {
@@ -68,12 +77,7 @@ fn split(bench: &Bench, fat: &Path, out: &Path) -> Result<PathBuf> {
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     install::ensure_present(&[LLVM, HIP_5, HIP_6, ROCSPARSE])?;
-    fs::create_dir_all(bench.path("hip"))?;
-    let object = compile_host("run.c").build(bench.path("hip/run.o"))?;
-    let runner = Runner {
-        program: Clang::link([object]).build(bench.path("hip/run"))?,
-        machine: Machine::new(&[Gpu::discrete(GFX1030)]),
-    };
+    let runner = Runner::new(bench, GFX1030)?;
     rocsparse(bench, report, &runner)?;
     many_bundles(bench, report, &runner)
 }

@@ -1,7 +1,9 @@
 //! `cargo xtask bench`. A group is one file with a `run`, named in [`Group`].
 
 mod binaries;
+mod choices;
 mod decoder;
+mod dense;
 mod device;
 mod embedded;
 mod harness;
@@ -87,6 +89,10 @@ enum Group {
     Binaries,
     /// Slimming rocSPARSE, `size` on ONNX Runtime, and how small each real input gets
     Slim,
+    /// The large window, stripping and the dense scheme, on each real input
+    Dense,
+    /// Each way to shrink llama.cpp: its size, and its time to a first kernel
+    Choices,
     /// Size against time, for each way of compressing
     Schemes,
 }
@@ -167,6 +173,8 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Split => split::run(&bench, &mut report),
         Group::Load => load::run(&bench, &mut report),
         Group::Schemes => schemes::run(&bench),
+        Group::Dense => dense::run(&bench, &mut report),
+        Group::Choices => choices::run(&bench),
         Group::Warm => warm::run(&bench, &mut report),
         Group::Hip => hip::run(&bench, &mut report),
         Group::Scan => packaging::scan(&bench, &mut report),

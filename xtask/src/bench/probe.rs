@@ -14,6 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kpack_tests::capi::{Archive, Library, Request};
 use kpack_tests::fixtures::marker;
 
+use super::dense;
 use super::harness::Sample;
 use crate::shell::{Queue, files_in, share, show};
 
@@ -32,6 +33,12 @@ pub enum Probe {
     FetchAll { library: PathBuf, archive: PathBuf, threads: usize },
     /// Decode and free every object with nothing but pread, malloc and libzstd
     BareLoop { archive: PathBuf },
+    /// Write an archive's objects again
+    Write { archive: PathBuf, output: PathBuf },
+    /// Write them as libzstd's level 3 would
+    WriteStock { archive: PathBuf, output: PathBuf },
+    /// The bare loop on that output
+    LoadStock { archive: PathBuf, frames: PathBuf },
     /// Compress each object into one level-3 frame; the bytes are their sum
     FrameSizes { archive: PathBuf },
 }
@@ -60,7 +67,10 @@ impl Probe {
             Self::FetchAll { library, archive, threads } => {
                 (fetch_all(&Library::load(library)?, archive, *threads)?, 0)
             }
-            Self::BareLoop { archive } => (bare_loop(archive)?, 0),
+            Self::BareLoop { archive } => (bare_loop(archive, &objects(archive)?)?, 0),
+            Self::Write { archive, output } => (dense::write(archive, output)?, 0),
+            Self::WriteStock { archive, output } => (dense::write_stock(archive, output)?, 0),
+            Self::LoadStock { archive, frames } => (dense::load_stock(archive, frames)?, 0),
             Self::FrameSizes { archive } => (0.0, frame_sizes(archive)?),
         };
         println!("{seconds} {bytes}");
@@ -83,9 +93,9 @@ pub fn failed(code: i32) -> anyhow::Error {
 pub struct Object {
     key: String,
     target: String,
-    size: usize,
+    pub size: usize,
     /// Offset and length. AMD's archives do not state them.
-    frame: Option<(u64, usize)>,
+    pub frame: Option<(u64, usize)>,
 }
 
 /// The entries, in file order. Only the table of contents is read.
@@ -211,9 +221,8 @@ fn compress_alone(folder: &Path) -> Result<f64> {
     Ok(timed(|| share(2, &all, work))?.0)
 }
 
-fn bare_loop(path: &Path) -> Result<f64> {
-    let objects = objects(path)?;
-    let mut bare = Bare::new(path, &objects)?;
+pub fn bare_loop(path: &Path, objects: &[Object]) -> Result<f64> {
+    let mut bare = Bare::new(path, objects)?;
     Ok(timed(|| objects.iter().try_for_each(|object| bare.decode(object).map(drop)))?.0)
 }
 

@@ -33,6 +33,12 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let open = compare(&|case| probe::sample("open", &[&library, &archive(case)]))?;
     let fetch = compare(&|case| probe::sample("fetch-all", &[&library, &archive(case), &"1"]))?;
 
+    let dense = compare(&|case| {
+        measure(bench.split(&case.fat, &case.out).arg("--compression=dense"), &case.out)
+    })?;
+    let fetch_dense =
+        compare(&|case| probe::sample("fetch-all", &[&library, &archive(case), &"1"]))?;
+
     let mut row = |work, [small, large]: [Figure; 2]| {
         report.row(work, large, ("1,253 entries", Some(small)), Goal::AtMostTimes(10.0));
     };
@@ -41,5 +47,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     row("Open 12,530 entries", open.map(Sample::time));
     row("Open 12,530 entries, resident", open.map(Sample::memory));
     row("Fetch 12,530 entries", fetch.map(Sample::time));
+    row("Dense split of 12,530 entries", dense.map(Sample::time));
+    row("Dense split of 12,530 entries, peak resident", dense.map(Sample::memory));
+    row("Dense fetch of 12,530 entries", fetch_dense.map(Sample::time));
     Ok(())
 }

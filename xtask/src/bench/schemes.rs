@@ -11,13 +11,14 @@ use super::{Bench, archive_in, probe};
 use crate::install;
 
 const TARGET: &str = "gfx1030";
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("none", "--compression=none"),
     ("LZ4", "--compression=lz4"),
     ("zstd 1", "--level=1"),
     ("zstd 3", "--level=3"),
     ("zstd 9", "--level=9"),
     ("zstd 19", "--level=19"),
+    ("dense", "--compression=dense"),
 ];
 
 /// Prints a table of its own, as there is no goal to meet.

@@ -1,7 +1,8 @@
 //! Slimming, `size`, and how small each real input gets.
 
+use kpack_tests::tools::Tool;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -19,7 +20,14 @@ fn slim(input: &Path, gpu: &str, out: &Path) -> Command {
     kpack
 }
 
-fn bytes_in(path: &Path) -> Result<Figure> {
+/// All of an input. A wheel's libraries may lie beside its package.
+pub fn files_of(input: &Tool) -> PathBuf {
+    let tree = input.dir().join("tree");
+    if tree.exists() { tree } else { input.path() }
+}
+
+/// The sum of all files.
+pub fn bytes_in(path: &Path) -> Result<Figure> {
     let mut bytes = 0;
     Scanner::with_handlers([]).scan(path, |found| {
         if !matches!(found.kind, Kind::Directory | Kind::Symlink(_)) {
@@ -62,14 +70,16 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     );
 
     for input in inputs {
-        // A wheel's libraries may lie beside its package.
-        let tree = input.dir().join("tree");
-        let path = if tree.exists() { tree } else { input.path() };
+        let path = files_of(&input);
         let gpu = if input.name == CYLLAMA.name { "gfx1100" } else { "gfx1030" };
         let original = ("as it was", Some(bytes_in(&path)?));
-        for (how, flags) in
-            [("slimmed", &[][..]), ("compressed", &["--compress"]), ("packed", &["--pack"])]
-        {
+        for (how, flags) in [
+            ("slimmed", &[][..]),
+            ("compressed", &["--compress"]),
+            ("packed", &["--pack"]),
+            ("stripped", &["--pack", "--strip-debug"]),
+            ("dense", &["--pack", "--strip-debug", "--compression=dense"]),
+        ] {
             measure(slim(&path, gpu, &out).args(flags), &out)?;
             report.row(
                 &format!("{} for {gpu}, {how}", input.name),

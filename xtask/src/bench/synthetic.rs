@@ -1,5 +1,6 @@
 //! Fat libraries of any number of bundles, made with the C compiler's assembler.
 
+use kpack_tests::fixtures::noise;
 use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write as _};
@@ -14,10 +15,11 @@ use super::harness::measure;
 pub const TARGET: &str = "gfx90a:xnack-";
 const ALIGNMENT: usize = 4096;
 
-/// Distinct for each `seed`, and about half as large once compressed.
+/// Distinct for each `seed`, and about half as large once compressed. All share their first
+/// quarter and seven kinds their second, so that dense has bases to choose.
 fn object(seed: u64, size: usize) -> impl Iterator<Item = u8> {
-    let step = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1));
-    std::iter::successors(Some(seed), step).skip(1).map(|state| (state >> 60) as u8).take(size)
+    let parts = [noise(0, size / 4), noise(1 + seed % 7, size / 4), noise(8 + seed, size / 2)];
+    parts.concat().into_iter().map(|byte| byte >> 4)
 }
 
 fn bundle(seed: u64, object_size: usize) -> Vec<u8> {

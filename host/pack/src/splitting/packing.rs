@@ -352,7 +352,9 @@ impl Packing {
                 notes.add(path, NoteKind::NoCode, format_args!("there is no code for {wanted}"));
             }
         }
-        if let Some(largest) = archives.iter().max_by_key(|archive| archive.bytes)
+        // The shim reads every archive.
+        if self.settings.shim.is_none()
+            && let Some(largest) = archives.iter().max_by_key(|archive| archive.bytes)
             && let Some(note) = compatibility_note(&self.settings.options.write, largest.bytes)
         {
             notes.add(&largest.path, NoteKind::Compatibility, note);

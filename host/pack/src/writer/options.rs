@@ -4,7 +4,7 @@ use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::Scheme;
 
 /// How objects are stored.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WriteOptions {
     /// zstd, unless changed.

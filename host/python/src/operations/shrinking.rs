@@ -44,6 +44,7 @@ pub(super) fn slim(arguments: &Arguments<'_>) -> PyResult<String> {
     options.strip_debug = arguments.get("strip_debug")?;
     options.debug_dir = arguments.optional_path("debug_dir")?;
     options.pack = arguments.get("pack")?;
+    options.write = arguments.storage()?;
     options.shim = arguments.optional_path("shim")?;
     options.drop_signature = arguments.get("drop_signature")?;
     options.threads = arguments.get("jobs")?;

@@ -7,7 +7,7 @@ import kpack
 import pytest
 
 
-@pytest.mark.parametrize("compression", ["zstd", "lz4", "none"])
+@pytest.mark.parametrize("compression", ["zstd", "dense", "lz4", "none"])
 def test_any_buffer_comes_back_as_its_bytes(compression):
     buffers = [
         b"",

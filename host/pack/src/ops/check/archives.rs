@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use kpack_base::{Error, Progress, Result, parallel};
-use kpack_core::archive::Entry;
+use kpack_core::archive::{Entry, Scheme};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
 use kpack_load::Archive;
@@ -37,6 +37,7 @@ pub(super) enum Flaw {
 /// Which code an archive has. A target that is only declared is left out.
 #[derive(Default)]
 pub(super) struct Contents {
+    pub scheme: Scheme,
     pub targets: BTreeSet<String>,
     /// The targets for each kernel name.
     pub by_binary: HashMap<String, BTreeSet<String>>,
@@ -44,7 +45,7 @@ pub(super) struct Contents {
 
 impl Contents {
     pub fn of(archive: &Archive) -> Self {
-        let mut contents = Self::default();
+        let mut contents = Self { scheme: archive.index().scheme(), ..Self::default() };
         for entry in archive.index().entries() {
             contents.targets.insert(entry.target.to_owned());
             if let Some(key) = Key::parse(entry.key) {

@@ -115,7 +115,7 @@ fn check_tree(
     if survey.split.is_empty() && !survey.archives.is_empty() {
         check_lone_archives(path, gpus, &archives, &mut report);
     }
-    runtime::check(path, &survey, &fat, &mut report);
+    runtime::check(path, &survey, &fat, &archives, &mut report);
     Ok((report, survey))
 }
 

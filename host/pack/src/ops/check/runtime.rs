@@ -1,5 +1,7 @@
 //! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
 
+use super::archives::Archives;
+use kpack_core::archive::Scheme;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,15 +21,23 @@ use crate::hip_runtime::HipRuntime;
 use crate::note::NoteKind;
 
 /// A file that cannot be read is in the report already.
-pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut CheckReport) {
+pub(super) fn check(
+    named: &Path,
+    survey: &Survey,
+    fat: &[FatFile],
+    archives: &Archives,
+    report: &mut CheckReport,
+) {
     let mut shims = Shims::default();
     let mut never_start = HashSet::new();
     let mut without_shim = Vec::new();
+    let mut with_shim = 0;
     for binary in &survey.split {
         let Ok(Some(linkage)) = Input::open(binary).and_then(|input| Linkage::read(&input)) else {
             continue;
         };
         if linkage.imports().any(is_from_shim) {
+            with_shim += 1;
             // The dynamic linker starts from the folder of the name that it was given, even a link's.
             let links = survey.links.get(&real_path(binary)).into_iter().flatten();
             if let Some(problem) =
@@ -42,6 +52,9 @@ pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut
     }
     for binary in report.binaries.iter_mut().filter(|binary| never_start.contains(&binary.path)) {
         binary.loads_on.clear();
+    }
+    if with_shim == 0 || with_shim < survey.split.len() {
+        note_own_schemes(archives, report);
     }
     let beside = || HipRuntime::in_folder(named.parent().filter(|_| !named.is_dir())?);
     let Some(runtime) = survey.own_runtime.clone().or_else(beside).or_else(HipRuntime::installed)
@@ -68,6 +81,25 @@ pub(super) fn check(named: &Path, survey: &Survey, fat: &[FatFile], report: &mut
             report.notes.about(&binary.path, NoteKind::Compatibility, note);
         }
     }
+}
+
+/// Without the shim, an archive is read by whichever loader HIP was linked with.
+fn note_own_schemes(archives: &Archives, report: &mut CheckReport) {
+    let mut unread = archives
+        .contents
+        .iter()
+        .filter(|(_, it)| !matches!(it.scheme, Scheme::None | Scheme::Zstd));
+    let Some((first, contents)) = unread.next() else { return };
+    let others = match unread.count() {
+        0 => String::new(),
+        1 => ", or one more archive".into(),
+        count => format!(", or {count} more archives"),
+    };
+    let note = format_args!(
+        "AMD's loader cannot read this {} archive{others}; attach the shim with --any-hip, give HIP kpack's library, or run `kpack update --compression zstd`",
+        contents.scheme.name()
+    );
+    report.notes.about(first, NoteKind::Compatibility, note);
 }
 
 /// Each shim that has been read, by its real path.

@@ -1,5 +1,6 @@
 //! How to slim, and what comes of it.
 
+use crate::writer::options::WriteOptions;
 use std::path::PathBuf;
 
 use kpack_base::Progress;
@@ -24,6 +25,8 @@ pub struct SlimOptions {
     pub pack: bool,
     /// A `libkpack_hip.so` to attach in place of the built-in one.
     pub shim: Option<PathBuf>,
+    /// With `pack`: how the archives store their objects.
+    pub write: WriteOptions,
     /// Remove the debug sections of the code objects.
     pub strip_debug: bool,
     /// With `pack` and `strip_debug`: a folder for archives of the unstripped code.

@@ -1,5 +1,6 @@
 //! Deciding what becomes of each file.
 
+use crate::writer::options::WriteOptions;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -54,6 +55,12 @@ pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result
         return Err(Error::new(
             ErrorKind::InvalidArgument,
             "name the GPUs to keep, and 2 or 3 as the version to compress to",
+        ));
+    }
+    if !options.pack && options.write != WriteOptions::default() {
+        return Err(Error::new(
+            ErrorKind::InvalidArgument,
+            "--compression and --level need --pack",
         ));
     }
     if let Some(folder) = &options.debug_dir {
@@ -227,10 +234,11 @@ fn add_archives(work: &mut Work) -> Result<()> {
 }
 
 fn pack_settings(work: &Work) -> Result<Settings> {
-    let SlimOptions { shim, strip_debug, debug_dir, threads, progress, .. } = &work.options;
+    let SlimOptions { shim, write, strip_debug, debug_dir, threads, progress, .. } = &work.options;
     let split = SplitOptions {
         any_hip: true,
         shim: shim.clone(),
+        write: write.clone(),
         strip_debug: *strip_debug,
         debug_dir: debug_dir.clone(),
         threads: *threads,
