@@ -5,6 +5,7 @@
 pub mod bundle;
 mod code_object;
 mod contents;
+mod debug_sections;
 mod elf;
 mod file_type;
 mod findings;
@@ -21,8 +22,8 @@ mod static_library;
 mod wrapper;
 
 pub use code_object::code_object_sections;
+pub use debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
 pub use elf::Linkage;
-pub use elf::debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
 pub use file_type::{FileType, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{

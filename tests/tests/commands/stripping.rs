@@ -11,7 +11,7 @@ use kpack_host::Archive;
 use kpack_tests::catalog::LLVM;
 use kpack_tests::cli::{causes, extracted, kpack_in};
 use kpack_tests::code_objects::{link, resolve};
-use kpack_tests::files::{Files, assert_same, chmod, files, names, put};
+use kpack_tests::files::{assert_same, chmod, files, names, put};
 use kpack_tests::hip::Clang;
 use kpack_tests::product::{asset, scratch};
 use kpack_tests::run::{Run, assert_mentions};
@@ -242,6 +242,8 @@ fn debug_archives_are_those_of_a_split_that_does_not_strip() {
     assert_same(&files(&dir.join("debug")), &files(&dir.join("whole/.kpack")));
     assert_same(&files(&dir.join("out/lib")), &files(&dir.join("whole/lib")));
     assert_eq!(dir.join("debug").metadata().unwrap().mode() & 0o777, 0o700);
+    kpack_in(dir, "split out -o again --strip-debug --debug-dir none").succeeds();
+    assert!(!dir.join("none").exists());
     fs::remove_dir_all(dir.join("out/.kpack")).unwrap();
     kpack_in(dir, "check out").fails_with(1);
     kpack_in(dir, "check out").env("ROCM_KPACK_PATH_PREFIX", dir.join("debug")).succeeds();
@@ -285,7 +287,7 @@ fn the_guard_sees_debug_archives() {
     let dir = tree();
     let dir = dir.path();
     put(dir.join("taken/t_gfx900.kpack"), "somebody's file");
-    let before: Files = files(dir);
+    let before = files(dir);
     for (line, status, words) in [
         ("split t -o out --strip-debug --debug-dir t/debug", 1, "inside the input"),
         ("split t -o out --strip-debug --debug-dir out/.kpack", 1, "two outputs"),
@@ -307,7 +309,10 @@ fn scan_and_size_say_when_stripping_would_help() {
     kpack_in(dir, "split t -o whole").succeeds();
     kpack_in(dir, "split t -o small --strip-debug").succeeds();
     assert_mentions(&kpack_in(dir, "scan t").notes(), &["libg.so", "sample of 2 of its 3 objects"]);
+    // A joined library has only plain bundles, of which just the headers are read.
+    kpack_in(dir, "join whole -o plain").succeeds();
     for command in ["scan", "size"] {
+        assert_mentions(&kpack_in(dir, &format!("{command} plain")).notes(), &["--strip-debug"]);
         assert_mentions(&kpack_in(dir, &format!("{command} whole")).notes(), &["--strip-debug"]);
         assert_eq!(kpack_in(dir, &format!("{command} small")).notes(), "");
     }

@@ -10,7 +10,7 @@ use kpack_core::bundle::{HIP_ID_PREFIX, Method, encode_table};
 use md5::{Digest, Md5};
 
 use super::read::{Bundle, Payload};
-use crate::elf::debug_sections::{Stripping, strip_debug};
+use crate::debug_sections::{Stripping, strip_debug};
 use crate::rewrite::{Fetch, Piece, Rewrite};
 
 /// Where clang starts each bundle, and each object in one.

@@ -5,7 +5,6 @@
 //! decide what is cut and moved, and `split` turns it all into edits.
 
 mod attach;
-pub(crate) mod debug_sections;
 mod detach;
 mod free_space;
 mod headers;

@@ -9,14 +9,14 @@ use kpack_base::input::Input;
 use object::elf::{FileHeader64, ProgramHeader64, Rela64, SectionHeader64, Sym64};
 use object::{LittleEndian as LE, Pod, elf, pod};
 
-use super::headers::Elf;
-
 /// Section numbers from here on have special meanings.
 const RESERVED_INDICES: usize = 0xff00;
 const ALLOC: u64 = 0x2;
 const INFO_LINK: u64 = 0x40;
 /// No linker aligns more what is not loaded.
 const ALIGNMENT_LIMIT: u64 = 4096;
+/// Room for the most section headers that there can be.
+const TABLE_LIMIT: u64 = 4 << 20;
 
 type Header = SectionHeader64<LE>;
 
@@ -36,12 +36,21 @@ pub fn is_debug_section(name: &str) -> bool {
     name.starts_with(".debug_") || name.starts_with(".zdebug_")
 }
 
-/// The size of the debug sections of an ELF file. It reads only the headers and their names.
+/// The size of the debug sections of a code object. It reads only the headers and their names.
 pub fn debug_bytes(object: &Input) -> Result<u64> {
-    let Some(elf) = Elf::read_any(object)? else { return Ok(0) };
-    let stored = elf.sections.iter().filter(|section| section.is_stored());
-    let debug = stored.filter(|section| is_debug_section(&elf.name(section)));
-    Ok(debug.fold(0, |sum, section| section.size.saturating_add(sum)).min(object.len()))
+    let start = object.read_start(size_of::<FileHeader64<LE>>() as u64)?;
+    let Some(header) = file_header(&start) else { return Ok(0) };
+    let read = |offset: u64, size: u64| match offset.checked_add(size) {
+        Some(end) if end <= object.len() && size <= TABLE_LIMIT => object.read(offset..end),
+        _ => Ok(Vec::new()),
+    };
+    let count = u64::from(header.e_shnum.get(LE));
+    let table = read(header.e_shoff.get(LE), count * size_of::<Header>() as u64)?;
+    let sections: &[Header] = pod::slice_from_all_bytes(&table).unwrap_or_default();
+    let Some(names) = sections.get(usize::from(header.e_shstrndx.get(LE).0)) else { return Ok(0) };
+    let names = read(names.sh_offset.get(LE), names.sh_size.get(LE))?;
+    let debug = sections.iter().filter(|it| has_debug_name(it, &names)).filter_map(stored_range);
+    Ok(debug.fold(0_u64, |sum, range| sum.saturating_add(range.len() as u64)).min(object.len()))
 }
 
 /// Removes the debug sections of a linked code object, with their relocations and symbols.
@@ -52,6 +61,22 @@ pub fn strip_debug(bytes: &[u8]) -> Stripping {
         return Stripping::NotNeeded;
     }
     file.without(&goes).map_or(Stripping::Unsafe, Stripping::Done)
+}
+
+/// `None` for anything but a linked code object.
+fn file_header(bytes: &[u8]) -> Option<&FileHeader64<LE>> {
+    let (header, _) = pod::from_bytes::<FileHeader64<LE>>(bytes).ok()?;
+    let is_code_object = bytes.starts_with(b"\x7fELF\x02\x01")
+        && header.e_machine.get(LE) == elf::EM_AMDGPU
+        && header.e_type.get(LE) == elf::ET_DYN
+        && usize::from(header.e_shentsize.get(LE)) == size_of::<Header>();
+    is_code_object.then_some(header)
+}
+
+fn has_debug_name(section: &Header, names: &[u8]) -> bool {
+    let name = names.get(section.sh_name.get(LE) as usize..).unwrap_or_default();
+    // The start of the name decides, and a damaged one may have no end.
+    is_debug_section(&String::from_utf8_lossy(&name[..name.len().min(8)]))
 }
 
 fn range(offset: u64, size: u64) -> Option<Range<usize>> {
@@ -98,15 +123,11 @@ struct File<'a> {
 
 impl<'a> File<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (header, _) = pod::from_bytes::<FileHeader64<LE>>(bytes).ok()?;
-        let is_code_object = bytes.starts_with(b"\x7fELF\x02\x01")
-            && header.e_machine.get(LE) == elf::EM_AMDGPU
-            && header.e_type.get(LE) == elf::ET_DYN
-            && usize::from(header.e_shentsize.get(LE)) == size_of::<Header>();
+        let header = file_header(bytes)?;
         let sections: &[Header] = table(bytes, header.e_shoff.get(LE), header.e_shnum.get(LE))?;
         let names = sections.get(usize::from(header.e_shstrndx.get(LE).0))?;
         let names = bytes.get(stored_range(names)?)?;
-        is_code_object.then_some(Self { bytes, header, sections, names })
+        Some(Self { bytes, header, sections, names })
     }
 
     fn data(&self, section: &Header) -> Option<&'a [u8]> {
@@ -119,11 +140,7 @@ impl<'a> File<'a> {
 
     /// Whether each section is one, or relocates one.
     fn debug_sections(&self) -> Vec<bool> {
-        let is_debug = |section: &Header| {
-            let name = self.names.get(section.sh_name.get(LE) as usize..).unwrap_or_default();
-            // The start of the name decides, and a damaged one may have no end.
-            is_debug_section(&String::from_utf8_lossy(&name[..name.len().min(8)]))
-        };
+        let is_debug = |section: &Header| has_debug_name(section, self.names);
         let relocated = |section: &Header| {
             self.sections.get(section.sh_info.get(LE) as usize).filter(|_| is_relocations(section))
         };
