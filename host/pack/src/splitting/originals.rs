@@ -38,10 +38,12 @@ impl Packing {
         metadata: &dyn Fn(usize, &Code<'_>) -> Vec<u8>,
         stripper: &Stripper,
     ) -> Result<()> {
+        if self.settings.options.debug_dir.is_none() {
+            return Ok(());
+        }
         let mut destinations = self.destinations.clone();
         for destination in destinations.values_mut() {
-            let Some(path) = self.debug_path(&destination.path) else { return Ok(()) };
-            destination.path = path;
+            destination.path = self.debug_path(&destination.path).expect("an archive has a name");
         }
         let mut settings = self.settings.clone();
         settings.options.strip_debug = false;
