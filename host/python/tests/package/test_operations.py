@@ -24,6 +24,26 @@ def contents(folder):
     }
 
 
+def test_stripping_is_asked_for_and_reported():
+    assert kpack.split("libfat.so", "whole").stripped is None
+    split = kpack.split("libfat.so", "out", targets="gfx1100", strip_debug=True, debug_dir="debug")
+    assert split.stripped.debug_archives == [Path("debug/libfat.so_gfx1100.kpack")]
+    wheel = "demo-1.0-py3-none-linux_x86_64.whl"
+    for report in [
+        kpack.pack_tree("libfat.so", "tree", group="g", family="f", strip_debug=True),
+        kpack.wheel.split(wheel, "wheels", strip_debug=True),
+        kpack.artifacts.split("blas_lib_gfx110X", "a", name="a", strip_debug=True).artifacts[0],
+        kpack.slim("libfat.so", "gfx1100", strip_debug=True),
+        kpack.join("out", "fat", strip_debug=True),
+        kpack.extract("out", "objects", strip_debug=True),
+        kpack.create("a.kpack", [("a", "gfx1100", "scale.hsaco")], strip_debug=True),
+        kpack.update("a.kpack", strip_debug=True),
+    ]:
+        assert report.stripped == kpack.reports.Stripped(0, 0, 0, [])
+    with pytest.raises(kpack.UsageError, match="strip-debug"):
+        kpack.split("libfat.so", "other", debug_dir="debug")
+
+
 def test_every_command_has_a_function():
     names = set(re.findall(r"^  ([a-z-]+) ", command("--help").stdout, re.M)) - {"completions"}
     names = {name.replace("-", "_") for name in names if not name.startswith("-")}
