@@ -1,6 +1,6 @@
 //! How to slim, and what comes of it.
 
-use crate::writer::options::WriteOptions;
+use crate::writer::WriteOptions;
 use std::path::PathBuf;
 
 use kpack_base::Progress;

@@ -1,6 +1,6 @@
 //! Deciding what becomes of each file.
 
-use crate::writer::options::WriteOptions;
+use crate::writer::WriteOptions;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
