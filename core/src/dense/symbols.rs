@@ -1,7 +1,6 @@
 //! `.symtab` as four columns, and the kernel descriptors that it points at.
 
 use alloc::vec::Vec;
-use core::ffi::CStr;
 use core::ops::Range;
 
 use super::streams::{number_at, put_near, put_number, take, take_near, take_number};
@@ -72,8 +71,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn get(&mut self, offset: u32) -> Option<&'a [u8]> {
-        let name =
-            CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?).ok()?.to_bytes();
+        let rest = self.strings.get(offset as usize..)?;
+        let name = rest.get(..memchr::memchr(0, rest)?)?;
         self.budget = self.budget.checked_sub(name.len())?;
         Some(name)
     }

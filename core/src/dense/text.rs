@@ -36,7 +36,7 @@ macro_rules! put_fields {
     ($stream:expr, $bits:expr, [$($low:literal $width:literal),+]) => {{
         let mut packed = 0_u64;
         $(packed = packed << $width | $bits >> $low & ((1 << $width) - 1);)+
-        $stream.extend(packed.to_be_bytes().into_iter().skip(8 - (0 $(+ $width)+) / 8));
+        $stream.extend_from_slice(packed.to_be_bytes().split_at(8 - (0 $(+ $width)+) / 8).1);
     }};
 }
 
@@ -66,18 +66,22 @@ macro_rules! classes {
         }
 
         impl Class {
-            fn len(self) -> usize {
-                match self {
-                    $(Self::$class => $len),*
-                }
-            }
-
-            fn put(self, bits: u64, streams: &mut [Vec<u8>; STREAMS]) {
+            /// Moves one instruction from the front of `text` to the streams, and returns the rest.
+            #[inline(always)]
+            fn put<'t>(self, generation: Generation, streams: &mut [Vec<u8>; STREAMS], text: &'t [u8]) -> Option<&'t [u8]> {
                 match self {
                     $(Self::$class => {
+                        let bits = number_at::<$len>(text, 0)?;
+                        let mut rest = text.get($len..)?;
+                        let has_extra_word = Self::$class.has_extra_word(generation, bits);
+                        let extra = if has_extra_word { Some(take::<4>(&mut rest)?) } else { None };
                         put_fields!(streams[OPCODES], bits, $opcode);
                         put_fields!(streams[IMMEDIATES], bits, $immediate);
                         put_fields!(streams[$stream], bits, $registers);
+                        if let Some(word) = extra {
+                            streams[IMMEDIATES].extend_from_slice(&word);
+                        }
+                        Some(rest)
                     })*
                 }
             }
@@ -125,33 +129,47 @@ classes! {
 impl Class {
     /// `first` and `second` are an instruction's two highest bytes, and equally its first two in the
     /// stream of opcodes: they agree in each bit that matters here.
+    ///
+    /// Each branch calls `then` itself. A table or a second jump on the class is a fifth slower.
     #[inline(always)]
-    fn of(generation: Generation, first: u8, second: u8) -> Self {
+    fn with<R>(generation: Generation, first: u8, second: u8, then: impl FnOnce(Self) -> R) -> R {
         let is_gfx9 = generation == Generation::Gfx9;
-        match first {
-            0x00..=0x7b => Self::Vop2,
-            0x7c..=0x7d => Self::Vopc,
-            0x7e..=0x7f => Self::Vop1,
-            0x80..=0xaf => Self::Sop2,
-            0xb0..=0xbd => Self::Sopk,
-            0xbe => Self::Sop1,
-            0xbf => match (second, generation >= Generation::Gfx11) {
-                (..0x80, _) => Self::Sopc,
-                (0x82 | 0x84..=0x89, false) | (0xa0..=0xa6, true) => Self::Branch,
-                _ => Self::Sopp,
-            },
-            0xc0..=0xc3 if is_gfx9 => Self::Smem,
-            0xc8..=0xcb if generation >= Generation::Gfx11 => Self::Vopd,
-            0xd0..=0xd3 if is_gfx9 => Self::Vop3,
-            0xcc..=0xcf | 0xd4..=0xd7 if !is_gfx9 => Self::Vop3,
-            0xc4..=0xc7 | 0xd0..=0xd3 | 0xe4..=0xe7 | 0xec..=0xef
-                if generation == Generation::Gfx12 =>
-            {
-                Self::WideMemory
+        let within = |low: u8, high: u8| (low..=high).contains(&first);
+        let is_vop3 =
+            || if is_gfx9 { within(0xd0, 0xd3) } else { within(0xcc, 0xcf) || within(0xd4, 0xd7) };
+        let is_wide =
+            || within(0xc4, 0xc7) || within(0xd0, 0xd3) || within(0xe4, 0xe7) || within(0xec, 0xef);
+        let is_smem = || if is_gfx9 { within(0xc0, 0xc3) } else { within(0xf4, 0xf7) };
+        if first < 0x80 {
+            match first {
+                ..0x7c => then(Self::Vop2),
+                0x7c..0x7e => then(Self::Vopc),
+                _ => then(Self::Vop1),
             }
-            0xd8..=0xf3 => Self::Memory,
-            0xf4..=0xf7 if !is_gfx9 => Self::Smem,
-            _ => Self::Sop2,
+        } else if first == 0xbf {
+            match (second, generation >= Generation::Gfx11) {
+                (..0x80, _) => then(Self::Sopc),
+                (0x82 | 0x84..=0x89, false) | (0xa0..=0xa6, true) => then(Self::Branch),
+                _ => then(Self::Sopp),
+            }
+        } else if first < 0xbf {
+            match first {
+                ..0xb0 => then(Self::Sop2),
+                0xb0..0xbe => then(Self::Sopk),
+                _ => then(Self::Sop1),
+            }
+        } else if is_vop3() {
+            then(Self::Vop3)
+        } else if generation == Generation::Gfx12 && is_wide() {
+            then(Self::WideMemory)
+        } else if within(0xd8, 0xf3) {
+            then(Self::Memory)
+        } else if generation >= Generation::Gfx11 && within(0xc8, 0xcb) {
+            then(Self::Vopd)
+        } else if is_smem() {
+            then(Self::Smem)
+        } else {
+            then(Self::Sop2)
         }
     }
 
@@ -193,14 +211,15 @@ impl Class {
 pub(super) fn split(generation: Generation, text: &[u8]) -> ([Vec<u8>; STREAMS], usize) {
     let mut streams = [const { Vec::new() }; STREAMS];
     let mut rest = text;
-    while let [_, _, second, first, ..] = *rest {
-        let class = Class::of(generation, first, second);
-        let bits = if class.len() == 4 { number_at::<4>(rest, 0) } else { number_at::<8>(rest, 0) };
-        let Some(bits) = bits else { break };
-        let len = class.len() + if class.has_extra_word(generation, bits) { 4 } else { 0 };
-        let Some((instruction, later)) = rest.split_at_checked(len) else { break };
-        class.put(bits, &mut streams);
-        streams[IMMEDIATES].extend_from_slice(instruction.get(class.len()..).unwrap_or_default());
+    while let [_, _, second, first, ..] = *rest
+        && let Some(later) = Class::with(
+            generation,
+            first,
+            second,
+            #[inline(always)]
+            |class| class.put(generation, &mut streams, rest),
+        )
+    {
         rest = later;
     }
     (streams, text.len() - rest.len())
@@ -212,8 +231,13 @@ pub(super) fn join(
     mut text: &mut [u8],
 ) -> Option<()> {
     while let [first, ref later @ ..] = *streams[OPCODES] {
-        let class = Class::of(generation, first, later.first().copied().unwrap_or(0));
-        text = class.restore(generation, &mut streams, text)?;
+        text = Class::with(
+            generation,
+            first,
+            later.first().copied().unwrap_or(0),
+            #[inline(always)]
+            |class| class.restore(generation, &mut streams, text),
+        )?;
     }
     (text.is_empty() && streams.iter().all(|stream| stream.is_empty())).then_some(())
 }

@@ -63,49 +63,40 @@ impl Zstd {
         Ok(room)
     }
 
-    /// Makes `frame` one frame of `bytes` behind `prefix`, with a new block after each of `ends`.
+    /// Sets the level and the prefix of the calls of [`Self::compress_streams`] that follow. The
+    /// prefix is indexed once for all of them.
+    pub fn start_streams(&mut self, level: i32, prefix: &[u8]) -> Result<()> {
+        let context = self.context()?;
+        configure(context, &[CParameter::CompressionLevel(level)])?;
+        // No filtered form starts with the magic number of a trained dictionary.
+        context.load_dictionary(prefix).map_err(failure).map(drop)
+    }
+
+    /// Makes `frame` one frame of `bytes`, with a new block after each of `ends`.
     pub fn compress_streams(
         &mut self,
         bytes: &[u8],
         ends: &[usize],
-        prefix: &[u8],
-        level: i32,
         frame: &mut Vec<u8>,
     ) -> Result<()> {
-        if prefix.is_empty() {
-            return write_streams(self.context()?, bytes, ends, &[], level, frame);
+        let context = self.context()?;
+        context.reset(ResetDirective::SessionOnly).map_err(failure)?;
+        context.set_pledged_src_size(Some(bytes.len() as u64)).map_err(failure)?;
+        frame.clear();
+        // A block's header has three bytes.
+        reserve(frame, (zstd_safe::compress_bound(bytes.len()) + 3 * ends.len()) as u64)?;
+        let mut output = OutBuffer::around(frame);
+        let flushes = ends.iter().map(|&end| (end, ZSTD_EndDirective::ZSTD_e_flush));
+        let mut start = 0;
+        for (end, directive) in flushes.chain([(bytes.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
+            let mut input = InBuffer::around(&bytes[start..end]);
+            if context.compress_stream2(&mut output, &mut input, directive).map_err(failure)? != 0 {
+                return Err(Error::new(ErrorKind::Io, "zstd wrote more than its own bound"));
+            }
+            start = end;
         }
-        // A context borrows its prefix, so the thread's own cannot have one.
-        let mut context = CCtx::try_create().ok_or(kpack_core::Error::OutOfMemory)?;
-        write_streams(&mut context, bytes, ends, prefix, level, frame)
+        Ok(())
     }
-}
-
-fn write_streams<'a>(
-    context: &mut CCtx<'a>,
-    bytes: &[u8],
-    ends: &[usize],
-    prefix: &'a [u8],
-    level: i32,
-    frame: &mut Vec<u8>,
-) -> Result<()> {
-    configure(context, &[CParameter::CompressionLevel(level)])?;
-    context.set_pledged_src_size(Some(bytes.len() as u64)).map_err(failure)?;
-    context.ref_prefix(prefix).map_err(failure)?;
-    frame.clear();
-    // A block's header has three bytes.
-    reserve(frame, (zstd_safe::compress_bound(bytes.len()) + 3 * ends.len()) as u64)?;
-    let mut output = OutBuffer::around(frame);
-    let flushes = ends.iter().map(|&end| (end, ZSTD_EndDirective::ZSTD_e_flush));
-    let mut start = 0;
-    for (end, directive) in flushes.chain([(bytes.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
-        let mut input = InBuffer::around(&bytes[start..end]);
-        if context.compress_stream2(&mut output, &mut input, directive).map_err(failure)? != 0 {
-            return Err(Error::new(ErrorKind::Io, "zstd wrote more than its own bound"));
-        }
-        start = end;
-    }
-    Ok(())
 }
 
 /// Decodes a frame of [`Zstd::compress_streams`].

@@ -30,7 +30,8 @@ pub(crate) struct Prepared {
 /// The first pass over an object, on any thread. It leaves what is to wait in `room`.
 pub(super) fn prepare(zstd: &mut Zstd, object: &[u8], room: &mut Vec<u8>) -> Result<Prepared> {
     let dense::Filtered { bytes, mut stream_ends } = dense::filter(object);
-    zstd.compress_streams(&bytes, &[], &[], QUICK_LEVEL, room)?;
+    zstd.start_streams(QUICK_LEVEL, &[])?;
+    zstd.compress_streams(&bytes, &[], room)?;
     let mut start = 0;
     stream_ends.retain(|&end| {
         end - std::mem::replace(&mut start, end) > SHORTEST_STREAM && end < bytes.len()
@@ -41,6 +42,14 @@ pub(super) fn prepare(zstd: &mut Zstd, object: &[u8], room: &mut Vec<u8>) -> Res
 struct Waiting {
     place: Range<u64>,
     stream_ends: Vec<usize>,
+}
+
+/// One thread of the second pass. Objects come to it sorted by their base.
+#[derive(Default)]
+struct Worker {
+    zstd: Zstd,
+    /// The base that `zstd` has been started with, and its filtered form.
+    started: Option<(Option<usize>, Vec<u8>)>,
 }
 
 /// The objects of an archive, numbered as they came.
@@ -103,20 +112,22 @@ impl Spool {
         order.sort_by_key(|&object| (bases[object].unwrap_or(object), bases[object].is_some()));
         let jobs =
             order.into_iter().map(|object| Ok((object, self.sketches[object].filtered_size)));
-        let compress = |zstd: &mut Zstd, object: usize| {
+        let compress = |Worker { zstd, started }: &mut Worker, object: usize| {
             let base = bases[object];
-            let prefix = base.map(|base| self.filtered(base)).transpose()?.unwrap_or_default();
+            let (_, prefix) = match started.take_if(|(earlier, _)| *earlier == base) {
+                Some(same) => started.insert(same),
+                None => {
+                    let prefix =
+                        base.map(|base| self.filtered(base)).transpose()?.unwrap_or_default();
+                    zstd.start_streams(level, &prefix)?;
+                    started.insert((base, prefix))
+                }
+            };
             let filtered = self.filtered(object)?;
             let mut bytes = Vec::new();
-            zstd.compress_streams(
-                &filtered,
-                &self.waiting[object].stream_ends,
-                &prefix,
-                level,
-                &mut bytes,
-            )?;
+            zstd.compress_streams(&filtered, &self.waiting[object].stream_ends, &mut bytes)?;
             // Filtering has been undone already, so with this the whole object has been decoded.
-            if decompress(&bytes, &prefix, filtered.len() as u64)? != filtered {
+            if decompress(&bytes, prefix, filtered.len() as u64)? != filtered {
                 return Err(Error::new(
                     ErrorKind::DecompressionFailed,
                     "an object did not decode to itself",
