@@ -12,6 +12,7 @@ use crate::writer::options::WriteOptions;
 const WINDOW_LOG: u32 = 27;
 /// Up to this size, level 3 finds as much with half its usual tables.
 const SMALL_OBJECT: usize = 4 << 20;
+const SMALL_PREFIX: usize = 1 << 20;
 
 /// One thread's compression context, made on first use.
 #[derive(Default)]
@@ -66,8 +67,19 @@ impl Zstd {
     /// Sets the level and the prefix of the calls of [`Self::compress_streams`] that follow. The
     /// prefix is indexed once for all of them.
     pub fn start_streams(&mut self, level: i32, prefix: &[u8]) -> Result<()> {
+        // At dense's usual level this is half as fast again, and 1 or 2% larger. A long prefix
+        // would not fit the smaller table.
+        let (hash_log, search_log) =
+            if level == 9 && prefix.len() <= SMALL_PREFIX { (19, 3) } else { (0, 0) };
         let context = self.context()?;
-        configure(context, &[CParameter::CompressionLevel(level)])?;
+        configure(
+            context,
+            &[
+                CParameter::CompressionLevel(level),
+                CParameter::HashLog(hash_log),
+                CParameter::SearchLog(search_log),
+            ],
+        )?;
         // No filtered form starts with the magic number of a trained dictionary.
         context.load_dictionary(prefix).map_err(failure).map(drop)
     }
