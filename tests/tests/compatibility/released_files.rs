@@ -77,13 +77,22 @@ fn created_objects() -> Vec<Object> {
     objects
 }
 
+/// An object of each generation, with every class of instruction that dense tells apart.
+fn encodings() -> Vec<Object> {
+    let object = |target| {
+        let bytes = fs::read(released(&format!("dense/{target}.hsaco"))).unwrap();
+        Object { binary: "encodings", index: 0, key: "encodings".into(), target, bytes }
+    };
+    ["gfx900", "gfx1030", "gfx1100", "gfx1200"].map(object).into()
+}
+
 struct ReleasedArchive {
     path: PathBuf,
     scheme: Scheme,
     objects: Vec<Object>,
 }
 
-fn archives() -> [ReleasedArchive; 7] {
+fn archives() -> [ReleasedArchive; 10] {
     let archive = |path, scheme, objects| ReleasedArchive { path: released(path), scheme, objects };
     [
         archive("archives/none.kpack", Scheme::None, created_objects()),
@@ -91,6 +100,15 @@ fn archives() -> [ReleasedArchive; 7] {
         archive("archives/zstd.kpack", Scheme::Zstd, created_objects()),
         archive("archives/plain_none.kpack", Scheme::None, created_objects()),
         archive("archives/plain_zstd.kpack", Scheme::Zstd, created_objects()),
+        archive("dense/all.kpack", Scheme::Dense, created_objects()),
+        archive(
+            "dense/small.kpack",
+            Scheme::Dense,
+            Vec::from_iter(
+                TARGETS[1..].iter().map(|target| Object::new("lib/libfat.so", 0, target)),
+            ),
+        ),
+        archive("dense/encodings.kpack", Scheme::Dense, encodings()),
         archive("tree/.kpack/demo_gfx1100.kpack", Scheme::Zstd, objects(&BINARIES, &TARGETS[..1])),
         archive("tree/.kpack/demo_gfx90a.kpack", Scheme::Zstd, objects(&BINARIES, &TARGETS[1..])),
     ]
@@ -116,7 +134,7 @@ impl ReleasedArchive {
         assert_eq!(reader.toc().group(), "demo");
         assert_eq!(reader.toc().scheme(), self.scheme);
         assert_eq!(reader.toc().entries().count(), self.objects.len());
-        let mut buffer = [0; 16 << 10];
+        let mut buffer = [0; 32 << 10];
         for object in &self.objects {
             let entry = reader.toc().find(&object.key, object.target).unwrap();
             object.assert_is(reader.load(&entry, &mut buffer).unwrap(), &self.path);

@@ -25,7 +25,8 @@ fn packed(objects: &[(&str, Vec<u8>)]) -> Vec<u8> {
 fn load(bytes: &[u8], key: &str) -> Result<Vec<u8>, Error> {
     let mut archive = Archive::from_slice(bytes)?;
     let entry = archive.toc().find(key, GPU).unwrap();
-    Ok(archive.load(&entry, &mut vec![0; archive.buffer_size(&entry)?])?.to_vec())
+    let mut buffer = vec![0; archive.buffer_size(&entry)?];
+    Ok(archive.load(&entry, &mut buffer)?.to_vec())
 }
 
 #[test]
