@@ -14,7 +14,7 @@ jobs:
     runs-on: ubuntu-latest
     # The tests take their tools and real inputs from Debian 12.
     container: rust:1.95-bookworm
-    timeout-minutes: 25
+    timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
@@ -30,8 +30,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
-      - if: matrix.task == 'test --all'
-        uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
           micromamba-binary-path: /usr/local/bin/micromamba

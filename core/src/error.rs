@@ -62,6 +62,9 @@ pub enum Error {
     /// The compressed bytes do not decode.
     #[error("the compressed object is damaged")]
     BadFrame,
+    /// A dense object's bytes were given without the archive around them.
+    #[error("a dense object can be decoded only through its archive")]
+    NeedsArchive,
     /// A dense object's base does not lie before it in the payload.
     #[error("the object's base is not in front of it in the archive")]
     BaseOutOfBounds,

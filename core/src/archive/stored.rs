@@ -164,7 +164,7 @@ impl Stored {
                 self.decode_zstd(&mut { stored }, all, buffer, Workspace::in_heap(&mut heap)?)
             }
             #[cfg(feature = "alloc")]
-            Scheme::Dense => Err(Error::BaseOutOfBounds),
+            Scheme::Dense => Err(Error::NeedsArchive),
             #[cfg(not(feature = "zstd"))]
             Scheme::Zstd => Err(Error::ZstdDisabled),
         }

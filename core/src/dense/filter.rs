@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::dynamic::Tables;
+use super::record::{GROWTH, may_be_base};
 use super::sections::{self, Parts};
 use super::streams::{put_number, take_number};
 use super::symbols::{self, Names, SYMBOL_LEN};
@@ -12,8 +13,6 @@ use crate::{Error, Result};
 
 /// The first byte of a form that holds the object as it is. Otherwise that is a [`Generation`].
 const UNFILTERED: u8 = 0;
-/// An object is at most this many times as large as its filtered form.
-pub(super) const GROWTH: u64 = 4;
 /// The rest of the object, the columns of `.symtab`, and the streams of `.text`.
 const STREAMS: usize = 1 + symbols::COLUMNS + text::STREAMS;
 
@@ -32,7 +31,7 @@ pub fn filter(object: &[u8]) -> Filtered {
         let mut restored = alloc::vec![0; object.len()];
         let (len, size) = (filtered.bytes.len() as u64, object.len() as u64);
         size <= len * GROWTH
-            && super::record::may_be_base(0, len, size)
+            && may_be_base(0, len, size)
             && unfilter(&filtered.bytes, &mut restored).is_ok()
             && restored == object
     };

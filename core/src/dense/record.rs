@@ -5,7 +5,6 @@ use core::ops::Range;
 use nom::number::complete::{le_u8, le_u32, le_u64};
 use nom::{IResult, Parser};
 
-use super::filter::GROWTH;
 use crate::archive::Header;
 use crate::error::addressable;
 use crate::source::Source;
@@ -16,6 +15,8 @@ use crate::{Error, Result};
 const HEADERS_LEN: usize = Record::HEADER_LEN + 18;
 /// What both filtered forms together may take, beyond twice the object.
 const ALLOWANCE: u64 = 64 << 10;
+/// An object is at most this many times as large as its filtered form.
+pub(super) const GROWTH: u64 = 4;
 /// Four bytes of zstd make a run of 128 KiB.
 const ZSTD_GROWTH: u64 = 32 << 10;
 

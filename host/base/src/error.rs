@@ -258,7 +258,9 @@ impl From<kpack_core::Error> for Error {
             | Core::BaseHasBase
             | Core::BaseTooLarge
             | Core::Checksum => ErrorKind::DecompressionFailed,
-            Core::BufferTooSmall { .. } | Core::TooManyFeatures => ErrorKind::InvalidArgument,
+            Core::BufferTooSmall { .. } | Core::TooManyFeatures | Core::NeedsArchive => {
+                ErrorKind::InvalidArgument
+            }
             Core::OutOfMemory | Core::Unaddressable(_) => ErrorKind::OutOfMemory,
             Core::Read => ErrorKind::Io,
             Core::Marker(_) | Core::MarkerTooLarge => ErrorKind::InvalidMarker,
