@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import dense
 import lz4.block
 import msgpack
 import xxhash
@@ -52,6 +53,8 @@ def decode(data: bytes, scheme: str, entry: Map, offset: int, size: int) -> byte
         require(offset % 256 == 0, "alignment")
         return stored
     require((entry["frame_offset"], entry["frame_size"]) == (offset, size), "frame range")
+    if scheme == "dense-v1":
+        return dense.decode(data, offset, size, entry["original_size"])
     if scheme == "lz4-per-kernel":
         return bytes(lz4.block.decompress(stored, entry["original_size"]))
     frame = zstandard.get_frame_parameters(stored)
