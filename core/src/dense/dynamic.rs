@@ -23,14 +23,28 @@ pub(super) struct Tables<'a> {
     strings_len: usize,
 }
 
-/// One pass makes both, as neither keeps the processor busy.
-fn hashes(name: &[u8]) -> (u32, u32) {
-    let step = |(gnu, elf): (u32, u32), &byte: &u8| {
-        let shifted = (elf << 4).wrapping_add(byte.into());
-        (gnu.wrapping_mul(33).wrapping_add(byte.into()), shifted ^ (shifted >> 24 & 0xf0))
-    };
-    let (gnu, elf) = name.iter().fold((5381, 0), step);
-    (gnu, elf & 0x0fff_ffff)
+/// The GNU and System V hashes of a name, before the second is cut to 28 bits.
+#[derive(Clone, Copy)]
+struct Hashes<'a> {
+    name: &'a [u8],
+    gnu: u32,
+    elf: u32,
+}
+
+impl<'a> Hashes<'a> {
+    const EMPTY: Self = Self { name: &[], gnu: 5381, elf: 0 };
+
+    /// A descriptor's name is its kernel's and `.kd`, so half of all names go on from the last.
+    fn next(self, name: &'a [u8]) -> Self {
+        let (Self { mut gnu, mut elf, .. }, rest) =
+            name.strip_prefix(self.name).map_or((Self::EMPTY, name), |rest| (self, rest));
+        for &byte in rest {
+            gnu = gnu.wrapping_mul(33).wrapping_add(byte.into());
+            elf = (elf << 4).wrapping_add(byte.into());
+            elf ^= elf >> 24 & 0xf0;
+        }
+        Self { name, gnu, elf }
+    }
 }
 
 fn put(words: &mut [[u8; 4]], index: usize, value: u32) -> Option<()> {
@@ -43,15 +57,16 @@ impl<'a> Tables<'a> {
         let mut symbols = Vec::new();
         symbols.try_reserve_exact(exported().count()).map_err(|_| Error::OutOfMemory)?;
         let mut strings_len = 1;
+        let mut hashes = Hashes::EMPTY;
         for symbol in exported() {
             let name = names.get(symbol.name).ok_or(Error::BadFrame)?;
             let offset = u32::try_from(strings_len).map_err(|_| Error::BadFrame)?;
-            let (gnu_hash, elf_hash) = hashes(name);
+            hashes = hashes.next(name);
             symbols.push(Exported {
                 symbol: Symbol { name: offset, ..symbol },
                 name,
-                gnu_hash,
-                elf_hash,
+                gnu_hash: hashes.gnu,
+                elf_hash: hashes.elf & 0x0fff_ffff,
             });
             strings_len += name.len() + 1;
         }

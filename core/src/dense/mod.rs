@@ -22,24 +22,27 @@ use crate::zstd::{self, Workspace};
 use crate::{Error, Result};
 
 impl Records {
+    /// The room that decoding needs besides the object.
+    pub fn scratch_len(&self) -> usize {
+        self.base_len().saturating_add(self.own.filtered_size)
+    }
+
+    fn base_len(&self) -> usize {
+        self.base.as_ref().map_or(0, |base| base.filtered_size)
+    }
+
     /// Decodes into `object`, which has the entry's size. The caller verifies the result.
     ///
     /// `inflate` decodes the zstd frame in a range of the archive. It gets a buffer, and the length
-    /// of the prefix at its start, and fills the rest. `scratch` may be kept for the next call.
+    /// of the prefix at its start, and fills the rest.
     pub fn decode_with<E: From<Error>>(
         &self,
         object: &mut [u8],
-        scratch: &mut Vec<u8>,
+        scratch: &mut [u8],
         mut inflate: impl FnMut(Range<u64>, &mut [u8], usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        let base_len = self.base.as_ref().map_or(0, |base| base.filtered_size);
-        let len = base_len.checked_add(self.own.filtered_size).ok_or(Error::OutOfMemory)?;
-        if scratch.len() < len {
-            scratch.clear();
-            scratch.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-            scratch.resize(len, 0);
-        }
-        let both = scratch.get_mut(..len).unwrap_or_default();
+        let (base_len, needed) = (self.base_len(), self.scratch_len());
+        let both = scratch.get_mut(..needed).ok_or(Error::BufferTooSmall { needed })?;
         if let Some(base) = &self.base {
             inflate(base.frame.clone(), both.get_mut(..base_len).unwrap_or_default(), 0)?;
         }
@@ -54,7 +57,10 @@ impl Records {
         object: &mut [u8],
         workspace: &mut Workspace,
     ) -> Result<()> {
-        self.decode_with(object, &mut Vec::new(), |frame, buffer, prefix| {
+        let mut scratch = Vec::new();
+        scratch.try_reserve_exact(self.scratch_len()).map_err(|_| Error::OutOfMemory)?;
+        scratch.resize(self.scratch_len(), 0);
+        self.decode_with(object, &mut scratch, |frame, buffer, prefix| {
             zstd::decode(source, frame, buffer, prefix, workspace).map(drop)
         })
     }

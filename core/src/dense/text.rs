@@ -227,6 +227,21 @@ pub(super) fn split(generation: Generation, text: &[u8]) -> ([Vec<u8>; STREAMS],
 
 pub(super) fn join(
     generation: Generation,
+    streams: [&[u8]; STREAMS],
+    text: &mut [u8],
+) -> Option<()> {
+    // A copy of the loop for each generation has fewer tests to make.
+    match generation {
+        Generation::Gfx9 => join_as(Generation::Gfx9, streams, text),
+        Generation::Gfx10 => join_as(Generation::Gfx10, streams, text),
+        Generation::Gfx11 => join_as(Generation::Gfx11, streams, text),
+        Generation::Gfx12 => join_as(Generation::Gfx12, streams, text),
+    }
+}
+
+#[inline(always)]
+fn join_as(
+    generation: Generation,
     mut streams: [&[u8]; STREAMS],
     mut text: &mut [u8],
 ) -> Option<()> {

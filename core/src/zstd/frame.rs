@@ -50,9 +50,11 @@ impl FrameHeader {
 pub(super) fn decode_all(
     input: &mut Input<'_>,
     output: &mut [u8],
-    mut prefix: usize,
+    prefix: usize,
     tables: &mut Tables,
 ) -> Result<Option<u32>> {
+    // Only the dense scheme has one, so firmware without it need not pay for the code.
+    let mut prefix = if cfg!(feature = "alloc") { prefix } else { 0 };
     let whole = output.len().saturating_sub(prefix);
     let mismatch = Error::SizeMismatch(whole as u64);
     let mut unread = input.all();

@@ -1,6 +1,7 @@
 //! The dense scheme, decoded by the core, with libzstd for its frames.
 
-use kpack_base::Result;
+use kpack_base::input::reserve;
+use kpack_base::{Result, sys};
 
 use super::zstd::ZstdDecoder;
 use crate::archive::destination::Destination;
@@ -15,6 +16,13 @@ pub(in crate::archive) fn decode(
     object: &mut (impl Destination + ?Sized),
 ) -> Result<()> {
     let records = fetch.stored.dense_records(&mut { fetch.input })?;
+    if scratch.len() < records.scratch_len() {
+        // A new buffer spares a copy of the old one.
+        *scratch = Vec::new();
+        reserve(scratch, records.scratch_len() as u64)?;
+        sys::prefault(scratch);
+        scratch.resize(records.scratch_len(), 0);
+    }
     object.make_room(fetch.stored)?;
     let object = object.initialized(fetch.stored);
     fetch.timed("decode", || {
