@@ -225,29 +225,47 @@ impl Pruning {
         self.removals.iter().for_each(|removal| guard.changes(&removal.path, removal.action));
     }
 
-    pub fn run(&self, threads: usize, progress: &Progress) -> Result<Vec<ArchiveReport>> {
+    /// A dry run only finds out what shrinking would free.
+    pub fn run(
+        &mut self,
+        dry_run: bool,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<Vec<ArchiveReport>> {
         let mut rewritten = Vec::new();
-        for Removal { path, action, .. } in &self.removals {
+        for at in 0..self.removals.len() {
             progress.check()?;
-            if *action == Action::Delete {
-                self.delete(path)?;
-            } else {
-                rewritten.push(self.shrink(path, threads, progress)?);
+            let path = self.removals[at].path.clone();
+            match (self.removals[at].action, dry_run) {
+                (Action::Delete, true) => {}
+                (Action::Delete, false) => self.delete(&path)?,
+                (_, true) => {
+                    let scratch = tempfile::tempdir()?;
+                    let copy = scratch.path().join("copy.kpack");
+                    fs::copy(&path, &copy).in_file(&path)?;
+                    self.shrink(at, &copy, threads, progress)
+                        .map_err(|error| error.with_path(path))?;
+                }
+                (_, false) => rewritten.push(self.shrink(at, &path, threads, progress)?),
             }
         }
         Ok(rewritten)
     }
 
-    /// Takes the code for other GPUs out of an archive.
+    /// Takes the code for other GPUs out of the archive of a removal, or its copy, at `path`.
     pub fn shrink(
-        &self,
+        &mut self,
+        removal: usize,
         path: &Path,
         threads: usize,
         progress: &Progress,
     ) -> Result<ArchiveReport> {
         let archive = Archive::open(path)?;
-        Draft::of_archive(&archive, |entry| self.keeps(entry.target), None)?
-            .replace(&archive, None, threads, progress)
+        let report = Draft::of_archive(&archive, |entry| self.keeps(entry.target), None)?
+            .replace(&archive, None, threads, progress)?;
+        // Objects may share bytes, so what they take does not tell what goes with them.
+        self.removals[removal].bytes = archive.input.len().saturating_sub(report.bytes);
+        Ok(report)
     }
 
     fn delete(&self, file: &Path) -> Result<()> {

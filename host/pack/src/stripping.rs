@@ -1,5 +1,6 @@
 //! Stripping objects on their way out, and telling what that saved.
 
+use kpack_base::paths::real_path;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -83,7 +84,7 @@ impl Stripper {
             let note = format_args!("stripping the debug sections of {count} saves {bytes}");
             notes.add(path, NoteKind::LeftOut, format_args!("{note} before compression"));
         } else if total.left_whole == 0 {
-            notes.add(path, NoteKind::Unchanged, "there are no debug sections to strip");
+            notes.add(path, NoteKind::Unchanged, "no debug sections were found to strip");
         }
         if total.left_whole > 0 {
             let count = objects(total.left_whole);
@@ -118,4 +119,13 @@ pub(crate) fn has_debug_sections(object: &[u8]) -> bool {
 pub(crate) fn notable_share(debug_bytes: u64, code_bytes: u64) -> Option<u128> {
     let share = (u128::from(debug_bytes) * 100).checked_div(code_bytes.into())?;
     (share >= 10).then_some(share)
+}
+
+/// Debug archives inside the output would ship with it.
+pub(crate) fn note_if_inside(debug_dir: Option<&Path>, output: &Path, notes: &mut Notes) {
+    if let Some(folder) = debug_dir.filter(|it| real_path(it).starts_with(real_path(output))) {
+        let note =
+            "the folder for the original code is inside the output; leave it out of what you ship";
+        notes.about(folder, NoteKind::Hint, note);
+    }
 }

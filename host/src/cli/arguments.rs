@@ -36,7 +36,7 @@ impl Codec {
 
 #[derive(clap::Args)]
 pub(super) struct Storage {
-    /// How to store objects [default: zstd]
+    /// How to store objects [default: zstd for a new archive]
     #[arg(long, value_enum, ignore_case = true)]
     pub compression: Option<Codec>,
     /// The zstd level, 1 to 22 [default: 3, or 9 for dense]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Reach, Selection, SlimOptions, SlimReport};
+use kpack_pack::ops::{self, Action, Reach, Selection, SlimOptions, SlimReport};
 
 use super::arguments::{CompressFlag, Format, Jobs, Storage};
 use super::stripping::StripFlags;
@@ -63,7 +63,8 @@ fn show(report: &SlimReport, flag: &str) -> Result<()> {
         })
         .collect();
     // A database has thousands of files, so each folder gets one row.
-    for removals in report.removals.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+    let deleted = Vec::from_iter(report.removals.iter().filter(|it| it.action == Action::Delete));
+    for removals in deleted.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
         let what = match removals {
             [only] => only.path.display().to_string(),
             _ => format!(

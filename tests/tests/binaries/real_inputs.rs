@@ -121,6 +121,23 @@ fn bitsandbytes() {
     split_and_load(&BITSANDBYTES.dir().join("tree"), [6, 12, 218]);
 }
 
+/// That reader was written from `docs/archive-format.md` alone.
+#[test]
+fn python_reads_every_dense_filter() {
+    require!(PYTHON_ORACLE);
+    for (name, count) in [("all", 7), ("encodings", 4)] {
+        let (dir, path) = (scratch(), asset(&format!("released/dense/{name}.kpack")));
+        let listed = python("read_archive.py").arg(&path).arg(dir.path()).succeeds();
+        assert_eq!(listed.lines().count(), count);
+        let archive = Archive::open(path).unwrap();
+        for (number, line) in listed.lines().enumerate() {
+            let words = Vec::from_iter(line.split(' '));
+            let read = fs::read(dir.path().join(number.to_string())).unwrap();
+            assert!(read == archive.fetch(words[0], words[1]).unwrap(), "{line}");
+        }
+    }
+}
+
 #[test]
 fn python_reads_each_scheme() {
     require!(PYTHON_ORACLE);
@@ -131,7 +148,7 @@ fn python_reads_each_scheme() {
         ("b#0", "gfx1100", b""),
         ("c#0", "gfx1100", &large),
     ];
-    for scheme in ["none", "zstd", "lz4"] {
+    for scheme in ["none", "zstd", "lz4", "dense"] {
         let dir = scratch();
         let mut create = kpack();
         create.current_dir(&dir).args(["create", "-o", "a.kpack", "--compression", scheme]);

@@ -160,7 +160,19 @@ fn prune_and_slim_keep_each_target_whole() {
     {
         let copy = dir.path().join("tree/a.kpack");
         put(&copy, &bytes);
-        kpack_in(dir.path(), &format!("{verb} tree --keep {target} --yes")).succeeds();
+        let [planned, done] = ["", "--yes"].map(|yes| {
+            let json = kpack_in(dir.path(), &format!("{verb} tree --keep {target} --json {yes}"))
+                .succeeds();
+            serde_json::from_str::<serde_json::Value>(&json).unwrap()
+        });
+        let after = fs::read(&copy).unwrap().len();
+        for report in [planned, done] {
+            assert_eq!(report["removals"][0]["bytes"], bytes.len() - after);
+            assert!(
+                verb == "prune"
+                    || report["bytes_before"] == bytes.len() && report["bytes_after"] == after
+            );
+        }
         assert_eq!(Archive::open(&copy).unwrap().index().scheme(), Scheme::Dense);
         assert_same(&extracted(&copy, &[]), &extracted(&all, &["--target", target]));
     }

@@ -317,3 +317,58 @@ fn scan_and_size_say_when_stripping_would_help() {
         assert_eq!(kpack_in(dir, &format!("{command} small")).notes(), "");
     }
 }
+
+#[test]
+fn code_without_debug_sections_never_replaces_the_originals() {
+    require!(LLVM);
+    let dir = tree();
+    let run = |line| kpack_in(dir.path(), line).notes();
+    run("split t -o first --strip-debug --debug-dir debug");
+    let originals = files(&dir.path().join("debug"));
+    run("join first -o again/t");
+    let notes = run("split again/t -o second --strip-debug --debug-dir debug");
+    assert!(!notes.contains("original"), "{notes}");
+    assert_same(&files(&dir.path().join("debug")), &originals);
+}
+
+#[test]
+fn what_debug_dir_cannot_keep_is_not_stripped_in_place() {
+    require!(LLVM);
+    let dir = tree();
+    kpack_in(dir.path(), "split t -o out --any-hip").succeeds();
+    let before = files(&dir.path().join("out"));
+    let slim = "slim out --keep gfx1100 --pack --strip-debug --debug-dir debug";
+    let refusal = kpack_in(dir.path(), &format!("{slim} --yes")).exits_with(1).stderr;
+    assert_mentions(&String::from_utf8(refusal).unwrap(), &["cannot keep", "-o"]);
+    assert_same(&files(&dir.path().join("out")), &before);
+    for (line, word) in [
+        (&*format!("{slim} -o copy"), "cannot keep"),
+        ("split out -o resplit --strip-debug", "copied as they are"),
+        ("split t -o both --strip-debug --debug-dir both/debug", "inside the output"),
+        ("slim out --keep gfx1100 --pack --compression dense", "keep their compression"),
+    ] {
+        assert_mentions(&kpack_in(dir.path(), line).notes(), &[word]);
+    }
+}
+
+#[test]
+fn commands_see_each_object_once_during_a_debugging_run() {
+    require!(LLVM);
+    let dir = tree();
+    // A second binary of the same name, whose debug archives are another build to the first.
+    let unit =
+        Clang::kernel("matmul", &["gfx1100"]).flags(["-g"]).build(dir.path().join("c.o")).unwrap();
+    fs::create_dir(dir.path().join("t/other")).unwrap();
+    Clang::link([unit]).flags(["-shared"]).build(dir.path().join("t/other/libg.so")).unwrap();
+    let originals = code(&dir.path().join("t"), &["--target", "gfx1100"]);
+    kpack_in(dir.path(), "slim t --keep gfx1100 --pack --strip-debug --debug-dir debug --yes")
+        .succeeds();
+    let debugging =
+        |line| kpack_in(dir.path(), line).env("ROCM_KPACK_PATH_PREFIX", "debug").succeeds();
+    for (line, count) in [("list t/lib/libg.so --json", 2), ("list t --json", 3)] {
+        let rows: Vec<Value> = serde_json::from_str(&debugging(line)).unwrap();
+        assert_eq!(rows.len(), count, "{line}");
+    }
+    debugging("join t -o joined");
+    assert!(code(&dir.path().join("joined"), &[]) == originals);
+}

@@ -90,11 +90,7 @@ pub fn plan_prune(
     pruning.declare(&mut guard);
     let options = options.clone();
     guard.approve(move || {
-        let rewritten = if options.dry_run {
-            Vec::new()
-        } else {
-            pruning.run(options.threads, &options.progress)?
-        };
+        let rewritten = pruning.run(options.dry_run, options.threads, &options.progress)?;
         let bytes_freed = pruning.removals.iter().map(|removal| removal.bytes).sum();
         Ok(PruneReport {
             dry_run: options.dry_run,

@@ -1,5 +1,7 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
+use crate::scan::Kind;
+use crate::stripping::note_if_inside;
 use std::path::{Path, PathBuf};
 
 use kpack_base::output::confined;
@@ -78,6 +80,15 @@ fn plan_tree(
     let settings = Settings::new(options)?;
     let mut hosts = HostTree::default();
     let found = tree::scan(Scanner::with_handlers([]), input, &settings, &mut hosts.notes)?;
+
+    note_if_inside(options.debug_dir.as_deref(), output, &mut hosts.notes);
+    if let Some(archive) =
+        found.iter().find(|found| options.strip_debug && found.kind == Kind::Archive)
+    {
+        let note =
+            "archives such as this are copied as they are; `kpack slim --strip-debug` strips them";
+        hosts.notes.about(&archive.path(), NoteKind::Unchanged, note);
+    }
 
     let path_for = |target: &str| match single {
         Some(single) => format!("{folder}/{group}-{}.kpack", single.family),

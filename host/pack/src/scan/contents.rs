@@ -136,13 +136,20 @@ fn visit_files(path: &Path, visit: Visit<'_>) -> Result<Notes> {
     Ok(contents.notes)
 }
 
+/// One binary's code for one target.
+#[derive(Default)]
+struct Held {
+    stamp: Option<Stamp>,
+    bundles: BTreeSet<u32>,
+}
+
 /// An archive that a marker leads to. Many binaries may share it, so it is read once, at the end.
 struct Followed {
     path: PathBuf,
     /// Whether the scan comes to it anyway.
     is_in_tree: bool,
-    /// The targets that it has for each binary, with their stamps.
-    held: HashMap<String, BTreeMap<String, Option<Stamp>>>,
+    /// The targets that it has for each binary.
+    held: HashMap<String, BTreeMap<String, Held>>,
     /// The binaries and targets to visit.
     wanted: HashSet<(String, String)>,
 }
@@ -239,24 +246,26 @@ impl Visitor<'_> {
         Ok(())
     }
 
-    fn followed(&mut self, path: PathBuf) -> Result<&mut Followed> {
+    /// Its position in `self.followed`.
+    fn followed(&mut self, path: PathBuf) -> Result<usize> {
         let real = real_path(&path);
         if let Some(&position) = self.positions.get(&real) {
-            return Ok(&mut self.followed[position]);
+            return Ok(position);
         }
         let archive = Archive::open(&path)?;
         let mut held = HashMap::<_, BTreeMap<_, _>>::new();
         for entry in archive.index().entries() {
             if let Some(key) = Key::parse(entry.key) {
-                held.entry(key.name.to_owned())
-                    .or_default()
-                    .insert(entry.target.to_owned(), archive.index().stamp(key.name, entry.target));
+                let targets = held.entry(key.name.to_owned()).or_default();
+                let held: &mut Held = targets.entry(entry.target.to_owned()).or_default();
+                held.stamp = archive.index().stamp(key.name, entry.target);
+                held.bundles.insert(key.index);
             }
         }
         let is_in_tree = self.tree.as_ref().is_some_and(|tree| real.starts_with(tree));
         self.positions.insert(real, self.followed.len());
         self.followed.push(Followed { path, is_in_tree, held, wanted: HashSet::new() });
-        Ok(self.followed.last_mut().expect("one was just added"))
+        Ok(self.followed.len() - 1)
     }
 
     fn follow(&mut self, binary: &SplitBinary) -> Result<()> {
@@ -265,13 +274,20 @@ impl Visitor<'_> {
         let mut has_code = false;
         let mut other_builds = BTreeSet::new();
         let options = LoaderOptions::from_env();
+        let mut positions = Vec::new();
         for path in SearchPaths::new(&options, &marker, &binary.path).installed_archives() {
-            let followed = match path.and_then(|path| self.followed(path)) {
-                Ok(followed) => followed,
-                Err(error) if error.kind() == ErrorKind::FileNotFound => continue,
+            match path.and_then(|path| self.followed(path)) {
+                Ok(position) => positions.push(position),
+                Err(error) if error.kind() == ErrorKind::FileNotFound => {}
                 Err(error) => return Err(error),
-            };
-            for (target, stamp) in followed.held.get(name).into_iter().flatten() {
+            }
+        }
+        // Each object counts once: from the tree if that has it, or else from the first archive.
+        positions.sort_by_key(|&position| !self.followed[position].is_in_tree);
+        let mut seen = HashMap::<String, BTreeSet<u32>>::new();
+        for position in positions {
+            let followed = &mut self.followed[position];
+            for (target, Held { stamp, bundles }) in followed.held.get(name).into_iter().flatten() {
                 if options.path.is_empty()
                     && stamp.zip(marker.stamp(target)).is_some_and(|(held, own)| held != own)
                 {
@@ -279,9 +295,11 @@ impl Visitor<'_> {
                     continue;
                 }
                 has_code = true;
-                if !followed.is_in_tree {
+                let seen = seen.entry(target.clone()).or_default();
+                if !followed.is_in_tree && !bundles.is_subset(seen) {
                     followed.wanted.insert((name.to_owned(), target.clone()));
                 }
+                seen.extend(bundles);
             }
         }
         let paths = marker.search_paths().collect::<Vec<_>>().join(" or ");

@@ -38,7 +38,9 @@ impl Packing {
         metadata: &dyn Fn(usize, &Code<'_>) -> Vec<u8>,
         stripper: &Stripper,
     ) -> Result<()> {
-        if self.settings.options.debug_dir.is_none() {
+        // Code without debug sections must not replace an earlier run's, which had them.
+        let is_stripped = stripper.total().is_some_and(|total| total.objects > 0);
+        if self.settings.options.debug_dir.is_none() || !is_stripped {
             return Ok(());
         }
         let mut destinations = self.destinations.clone();

@@ -163,7 +163,6 @@ impl Packing {
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
     pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
         let stripper = Stripper::new(self.settings.options.strip_debug);
-        self.write_originals(&metadata, &stripper)?;
         let mut open = self.start_archives()?;
         let options = self.settings.options.clone();
         let size = |code: Code<'_>| code.payload.size();
@@ -175,7 +174,8 @@ impl Packing {
             done += size;
             options.progress.report(done, total)
         };
-        let summaries = self.fill(&mut open, metadata, &stripper, &mut advance)?;
+        let summaries = self.fill(&mut open, &metadata, &stripper, &mut advance)?;
+        self.write_originals(&metadata, &stripper)?;
         for (binary, summaries) in
             self.binaries.iter_mut().zip(summaries).filter(|(_, summaries)| !summaries.is_empty())
         {

@@ -178,7 +178,7 @@ impl Draft {
             let options = recompressed.insert(WriteOptions::of(Scheme::Dense));
             if let Some(entry) = index.entries().find(&keep) {
                 let records = archive.locate(&entry)?.dense_records(&mut &*archive.input);
-                options.level = records.in_file(archive.path())?.own.level.into();
+                options.level = records.in_file(archive.path())?.own.level.clamp(1, 22).into();
             }
         }
         let origin = if recompressed.is_some() { Origin::Recompressed } else { Origin::Copied };

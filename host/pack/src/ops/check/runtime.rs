@@ -92,11 +92,10 @@ fn note_own_schemes(archives: &Archives, report: &mut CheckReport) {
     let Some((first, contents)) = unread.next() else { return };
     let others = match unread.count() {
         0 => String::new(),
-        1 => ", or one more archive".into(),
-        count => format!(", or {count} more archives"),
+        count => format!(" and {count} more"),
     };
     let note = format_args!(
-        "AMD's loader cannot read this {} archive{others}; attach the shim with --any-hip, give HIP kpack's library, or run `kpack update --compression zstd`",
+        "AMD's loader cannot read the compression {} of this archive{others}; attach the shim with --any-hip, give HIP kpack's library, or run `kpack update --compression zstd`",
         contents.scheme.name()
     );
     report.notes.about(first, NoteKind::Compatibility, note);

@@ -120,6 +120,7 @@ impl Sources {
         }
         let mut joining = Joining { bundles: (0..count).map(|_| BTreeMap::new()).collect() };
         let mut installed = BTreeSet::new();
+        let mut other_builds = Vec::new();
         let options = LoaderOptions::from_env();
         for found in SearchPaths::new(&options, &marker, path).installed_archives() {
             let file = real_path(&found?);
@@ -134,9 +135,8 @@ impl Sources {
                     .zip(marker.stamp(target))
                     .is_some_and(|(held, own)| held != own);
                 if is_other_build && options.path.is_empty() {
-                    return Err(Refusal::OtherBuild
-                        .because(format!("its code of {name} for {target} is from another build"))
-                        .in_file(file));
+                    other_builds.push((target.to_owned(), file.clone()));
+                    continue;
                 }
                 let is_wanted = selection.includes_label(target)
                     || TargetId::of_label(target).kind() == TargetKind::Spirv;
@@ -155,6 +155,13 @@ impl Sources {
                     }
                 }
             }
+        }
+        // The loader passes over another build too, if it finds the right one.
+        if let Some((target, file)) =
+            other_builds.iter().find(|(target, _)| !installed.contains(target))
+        {
+            let cause = format!("its code of {name} for {target} is from another build");
+            return Err(Refusal::OtherBuild.because(cause).in_file(file));
         }
         let targets = joining.targets();
         if targets.is_empty() {

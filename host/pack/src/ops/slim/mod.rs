@@ -1,5 +1,6 @@
 //! Making an installed tree smaller for some GPUs, in place or as a copy.
 
+mod caveats;
 mod options;
 mod plan;
 mod work;

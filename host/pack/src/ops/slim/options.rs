@@ -65,11 +65,11 @@ pub struct SlimReport {
     /// The new wheel, if one was written.
     #[serde(serialize_with = "json::optional_path")]
     pub wheel: Option<PathBuf>,
-    /// Each file with bundles that changes, and each archive that is stripped.
+    /// Each file with bundles that changes, and each archive that shrinks.
     pub files: Vec<SlimmedFile>,
     /// Each archive and database file that loses some or all of its code.
     pub removals: Vec<Removal>,
-    /// The size of all those as they were. For an archive that shrinks, only what goes counts.
+    /// The size of all those as they were.
     pub bytes_before: u64,
     /// Their new size.
     pub bytes_after: u64,

@@ -10,10 +10,10 @@ use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_core::archive::checksum;
 
+use super::caveats::{check_originals_are_kept, note_kept_compression, note_needed_hip};
 use super::options::{SlimOptions, SlimReport};
 use super::work::{Task, Work, can_pass_over};
 use crate::guard::{Content, Guard, check_apart};
-use crate::hip_runtime::HipRuntime;
 use crate::mirror;
 use crate::names::kernel_name;
 use crate::note::{NoteKind, Notes};
@@ -72,7 +72,7 @@ pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result
     }
     match Unpacked::of(path, &options.progress)? {
         Some(wheel) => plan_wheel(path, wheel, keep, options),
-        None => plan_tree(path, keep, options),
+        None => plan_tree(path, keep, options, false),
     }
 }
 
@@ -101,8 +101,8 @@ fn plan_wheel(
         guard.writes(output.clone(), Content::Recognized("empty", Box::new(|_| false)));
     }
     let in_place = SlimOptions { output: None, ..options.clone() };
-    let plan =
-        plan_tree(wheel.root(), keep, &in_place).map_err(|error| wheel.rename_in_error(error))?;
+    let plan = plan_tree(wheel.root(), keep, &in_place, true)
+        .map_err(|error| wheel.rename_in_error(error))?;
     // The debug archives are all that it writes outside the unpacked wheel.
     let is_debug_archive = |path: &Path| path.parent() == options.debug_dir.as_deref();
     for change in plan.changes().iter().filter(|change| is_debug_archive(&change.path)) {
@@ -125,7 +125,12 @@ fn plan_wheel(
     })
 }
 
-fn plan_tree(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Plan<SlimReport>> {
+fn plan_tree(
+    path: &Path,
+    keep: &Selection,
+    options: &SlimOptions,
+    is_unpacked_wheel: bool,
+) -> Result<Plan<SlimReport>> {
     if let Some(output) = &options.output {
         check_apart(path, output)?;
     }
@@ -138,6 +143,7 @@ fn plan_tree(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Pla
     let records = Records::read(path, options.output.is_none())?;
     let mut work = Work {
         input: path.to_owned(),
+        is_unpacked_wheel,
         options: options.clone(),
         survey,
         records,
@@ -151,6 +157,8 @@ fn plan_tree(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Pla
     if options.strip_debug {
         add_archives(&mut work)?;
     }
+    check_originals_are_kept(&mut work)?;
+    note_kept_compression(&mut work)?;
     note_needed_hip(&mut work);
 
     let mut guard = options.output.as_deref().map_or_else(Guard::default, Guard::inside);
@@ -203,9 +211,15 @@ fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
             packed.packing.debug_prefix = debug_prefix(&candidate.names[0].relative);
         }
         let rebundler = work.rebundler();
-        if packed.is_some() || rebundler.changes(&bundles) || rebundler.strips(&input, &bundles)? {
+        let is_stripped_unpacked = packed.is_none() && rebundler.strips(&input, &bundles)?;
+        if packed.is_some() || rebundler.changes(&bundles) || is_stripped_unpacked {
             let dropped_targets = rebundler.dropped(&bundles);
-            work.tasks.push(Task { names: candidate.names, dropped_targets, packed });
+            work.tasks.push(Task {
+                names: candidate.names,
+                dropped_targets,
+                packed,
+                is_stripped_unpacked,
+            });
         }
     }
     Ok(())
@@ -246,23 +260,6 @@ fn pack_settings(work: &Work) -> Result<Settings> {
         ..SplitOptions::default()
     };
     Ok(Settings { selection: work.survey.pruning.selection().clone(), ..Settings::new(&split)? })
-}
-
-fn note_needed_hip(work: &mut Work) {
-    let Some(version) =
-        work.options.compress.filter(|_| work.tasks.iter().any(|task| task.packed.is_none()))
-    else {
-        return;
-    };
-    let first = HipRuntime::first_to_read(version).unwrap_or_default();
-    let too_old =
-        HipRuntime::installed().filter(|runtime| !runtime.compressed_bundles().contains(&version));
-    let but = too_old.map_or(String::new(), |runtime| format!(", and {runtime} is older"));
-    work.notes.add(
-        &work.input,
-        NoteKind::Compatibility,
-        format_args!("compressed bundles of version {version} need HIP {first} or later{but}"),
-    );
 }
 
 fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Carrying the plan out, one file at a time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -31,10 +31,13 @@ pub(super) struct Task {
     pub names: Vec<Found>,
     pub dropped_targets: Vec<String>,
     pub packed: Option<PackedBinary>,
+    pub is_stripped_unpacked: bool,
 }
 
 pub(super) struct Work {
     pub input: PathBuf,
+    /// Whether `input` is only a copy, so that changing it loses nothing.
+    pub is_unpacked_wheel: bool,
     pub options: SlimOptions,
     pub survey: Survey,
     pub records: Records,
@@ -87,11 +90,11 @@ impl Work {
 
     pub fn run(mut self) -> Result<SlimReport> {
         let mut mirror = Mirror::default();
-        let unpruned = self.archives.iter().map(|path| Ok(path.metadata().in_file(path)?.len()));
-        let archive_sizes = unpruned.collect::<Result<Vec<_>>>()?;
-        if !self.options.dry_run {
-            self.prune_or_copy(&mut mirror)?;
-        }
+        let shrunk = self.survey.pruning.removals.iter().filter(|it| it.action == Action::Replace);
+        let changed = shrunk.map(|removal| &removal.path).chain(&self.archives);
+        let with_size = |path: &PathBuf| Ok((path.clone(), path.metadata().in_file(path)?.len()));
+        let archive_sizes = changed.map(with_size).collect::<Result<BTreeMap<_, _>>>()?;
+        self.prune_or_copy(&mut mirror)?;
         let tasks = std::mem::take(&mut self.tasks);
         let size = |task: &Task| task.names[0].path().metadata().map_or(0, |file| file.len());
         let total = tasks.iter().map(size).sum();
@@ -126,9 +129,9 @@ impl Work {
             done += bytes_before;
             self.options.progress.report(done, total)?;
         }
-        for (path, bytes) in self.archives.iter().zip(archive_sizes) {
-            files.push(self.strip_archive(path, bytes)?);
-            rewritten.insert(real_path(&self.destination(path)));
+        for (path, bytes) in archive_sizes {
+            rewritten.insert(real_path(&self.destination(&path)));
+            files.push(self.finish_archive(path, bytes)?);
         }
         if !self.options.dry_run {
             self.update_records(&rewritten)?;
@@ -151,7 +154,7 @@ impl Work {
         let bytes_before = files
             .iter()
             .map(|file| file.bytes_before)
-            .chain(removals.iter().map(|removal| removal.bytes))
+            .chain(removals.iter().filter(|it| it.action == Action::Delete).map(|it| it.bytes))
             .sum();
         let bytes_after = files.iter().map(|file| file.bytes_after).sum();
         Ok(SlimReport {
@@ -167,47 +170,43 @@ impl Work {
     }
 
     /// Deleting comes first, since it frees space for the rest.
-    fn prune_or_copy(&self, mirror: &mut Mirror) -> Result<()> {
-        let SlimOptions { output, threads, progress, .. } = &self.options;
-        let pruning = &self.survey.pruning;
-        let Some(output) = output else {
-            return pruning.run(*threads, &progress.only_cancelling()).map(drop);
+    fn prune_or_copy(&mut self, mirror: &mut Mirror) -> Result<()> {
+        let SlimOptions { ref output, dry_run, threads, ref progress, .. } = self.options;
+        let progress = progress.only_cancelling();
+        let Some(output) = output.as_ref().filter(|_| !dry_run) else {
+            return self.survey.pruning.run(dry_run, threads, &progress).map(drop);
         };
         mirror::make_root(&self.input, output)?;
         for found in &self.copies {
             progress.check()?;
             mirror.copy(found, &self.destination(&found.path()))?;
         }
-        for removal in pruning.removals.iter().filter(|removal| removal.action == Action::Replace) {
-            pruning.shrink(
-                &self.destination(&removal.path),
-                *threads,
-                &progress.only_cancelling(),
-            )?;
+        for at in 0..self.survey.pruning.removals.len() {
+            let Removal { path, action, .. } = &self.survey.pruning.removals[at];
+            if *action == Action::Replace {
+                let copy = self.destination(path);
+                self.survey.pruning.shrink(at, &copy, threads, &progress)?;
+            }
         }
         Ok(())
     }
 
-    /// `bytes` is its size before it was pruned. What that frees counts as a removal.
-    fn strip_archive(&self, path: &Path, bytes: u64) -> Result<SlimmedFile> {
+    /// Strips an archive that needs it. `bytes_before` is its size before it was pruned.
+    fn finish_archive(&self, path: PathBuf, bytes_before: u64) -> Result<SlimmedFile> {
+        let removal = self.removal(&path);
         let stripper = ArchiveStripper {
             pruning: &self.survey.pruning,
             stripper: &self.stripper,
             threads: self.options.threads,
             progress: self.options.progress.only_cancelling(),
         };
-        let bytes_after = if self.options.dry_run {
-            stripper.measure(path)?
-        } else {
-            stripper.strip(&self.destination(path))?
+        let bytes_after = match (self.archives.contains(&path), self.options.dry_run) {
+            (true, true) => stripper.measure(&path)?,
+            (true, false) => stripper.strip(&self.destination(&path))?,
+            (false, _) => bytes_before.saturating_sub(removal.map_or(0, |it| it.bytes)),
         };
-        Ok(SlimmedFile {
-            path: path.to_owned(),
-            packed: false,
-            dropped_targets: Vec::new(),
-            bytes_before: bytes.saturating_sub(self.removal(path).map_or(0, |it| it.bytes)),
-            bytes_after,
-        })
+        let dropped_targets = removal.map(|it| it.targets.clone()).unwrap_or_default();
+        Ok(SlimmedFile { path, packed: false, dropped_targets, bytes_before, bytes_after })
     }
 
     /// Returns its new size, or `None` if it stays whole.
