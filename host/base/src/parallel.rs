@@ -4,7 +4,8 @@
 
 use std::collections::VecDeque;
 use std::num::NonZero;
-use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
@@ -39,7 +40,7 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
     threads: usize,
     jobs: impl IntoIterator<Item = Result<(J, u64), E>>,
     work: impl Fn(&mut S, J) -> R + Sync,
-    mut consume: impl FnMut(R) -> Result<(), E>,
+    consume: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
     let threads = thread_count(threads);
     if threads == 1 {
@@ -47,7 +48,11 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
     }
     let (queue, waiting) = channel::<(J, SyncSender<R>)>();
     let waiting = Mutex::new(waiting);
-    let next_job = || waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+    let is_over = AtomicBool::new(false);
+    let next_job = || {
+        let job = waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+        job.filter(|_| !is_over.load(Ordering::Relaxed))
+    };
     thread::scope(|scope| {
         let serve = || {
             let mut state = S::default();
@@ -63,23 +68,34 @@ pub fn map_in_order<S: Default, J: Send, R: Send, E>(
         }
         // Moved here so that leaving the scope, in any way, lets the workers end.
         let queue = queue;
-        let mut window = Window { replies: VecDeque::new(), bytes: 0 };
-        for job in jobs {
-            let (job, bytes) = match job {
-                Ok(job) => job,
-                Err(error) => {
-                    window.drain(&mut consume)?;
-                    return Err(error);
-                }
-            };
-            window.make_room(bytes, &mut consume)?;
-            let (reply, result) = sync_channel(1);
-            window.replies.push_back(PendingResult { result, bytes });
-            window.bytes += bytes;
-            let _ = queue.send((job, reply));
-        }
-        window.drain(&mut consume)
+        let result = feed(&queue, jobs, consume);
+        // After an error, the jobs that still wait could take minutes.
+        is_over.store(true, Ordering::Relaxed);
+        result
     })
+}
+
+fn feed<J, R, E>(
+    queue: &Sender<(J, SyncSender<R>)>,
+    jobs: impl IntoIterator<Item = Result<(J, u64), E>>,
+    mut consume: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut window = Window { replies: VecDeque::new(), bytes: 0 };
+    for job in jobs {
+        let (job, bytes) = match job {
+            Ok(job) => job,
+            Err(error) => {
+                window.drain(&mut consume)?;
+                return Err(error);
+            }
+        };
+        window.make_room(bytes, &mut consume)?;
+        let (reply, result) = sync_channel(1);
+        window.replies.push_back(PendingResult { result, bytes });
+        window.bytes += bytes;
+        let _ = queue.send((job, reply));
+    }
+    window.drain(&mut consume)
 }
 
 fn map_on_this_thread<S: Default, J, R, E>(
@@ -145,6 +161,17 @@ mod tests {
             assert_eq!(map_in_order(threads, jobs, |(), job| job, consume), Err(1500));
             assert!(seen.into_iter().eq(0..1500));
         }
+    }
+
+    #[test]
+    fn jobs_that_wait_are_dropped_after_an_error() {
+        let started = std::sync::atomic::AtomicUsize::new(0);
+        let work = |_: &mut (), job: u32| {
+            started.fetch_add(1, Ordering::Relaxed);
+            thread::sleep(std::time::Duration::from_millis(if job == 0 { 0 } else { 100 }));
+        };
+        assert_eq!(map_in_order(2, (0..400).map(|job| Ok((job, 1))), work, Err), Err(()));
+        assert!(started.into_inner() < 400);
     }
 
     #[test]

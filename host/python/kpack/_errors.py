@@ -77,6 +77,12 @@ def from_native(
     """The exception for an error of the native module, whose names are Rust's."""
     if kind == "OutOfMemory":
         return MemoryError(message)
+    # C callers expect an I/O error for these two, though no system call has failed.
+    if kind == "Io" and code is None and path is not None:
+        if path.is_dir():
+            code = errno.EISDIR
+        elif path.is_file() and path.stat().st_size == 0:
+            kind = "InvalidFormat"
     if code is not None or kind in _ERRNOS:
         cause = cause.replace(f" (os error {code})", "")
         return OSError(code or _ERRNOS[kind], cause, None if path is None else os.fspath(path))

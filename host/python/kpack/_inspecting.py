@@ -136,12 +136,15 @@ def unbundle(
     output: AnyPath | None = None,
     *,
     target: str | None = None,
+    skip_host: bool = False,
     progress: Listener = None,
 ) -> builtins.list[Unbundled]:
     """Writes out every entry of offload bundles, to `output` or to a folder beside each input.
 
     >>> kpack.unbundle("libfat.so")[0].folder.name
     'libfat.unbundled'
+
+    `skip_host` leaves out the host's entries, and numbers the others as AMD's tool does.
     """
     return operate("unbundle", List[Unbundled], locals())
 

@@ -74,6 +74,8 @@ class record:
         deaf = _send_loads_to(str(self._output / "kfd.log"))
         self.warnings = self._capture.warnings()
         self.warnings += [f"{path} is AMD's or older, so its loads may be missing" for path in deaf]
+        if self._outer_log:
+            self.warnings.append(f"this block's scopes and loads will not be in {self._outer_log}")
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -101,4 +101,6 @@ def take_recorded() -> list[str]:
 
 def set_callbacks(push: Callable[[str], object], pop: Callable[[], object]) -> None:
     """Makes the fallback call these in place of recording, on the thread of each range."""
+    if not (callable(push) and callable(pop)):
+        raise TypeError("push and pop must be functions")
     _profiler.roctx().set_callbacks(push, pop)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 import subprocess
+from pathlib import Path
 from typing import Sequence
 
 from . import _command
 from ._call import operate
+from ._errors import UsageError, from_native
 from ._recording import record
 from ._types import AnyPath, Listener
 from .reports import Trace
@@ -25,9 +29,20 @@ def run(
     0
     >>> kpack.trace.convert("trace/kfd.log", "again").summary.faults
     0
+
+    The folder must not hold an earlier trace. Notes and the summary go to standard error.
     """
     if isinstance(command, (str, bytes)):
         raise TypeError("command is a list of words")
+    # The child could tell of these only by a status, which would pass for the command's.
+    if not command:
+        raise UsageError("the command has no words")
+    if shutil.which(os.fsdecode(command[0])) is None:
+        raise FileNotFoundError(errno.ENOENT, "no such program", os.fsdecode(command[0]))
+    log = Path(os.fsdecode(output), "kfd.log")
+    if log.exists():
+        cause = "an earlier trace is there; choose another folder"
+        raise from_native("Refused", f"{log}: {cause}", cause, log, None, None)
     words = ["trace", "run", f"--output={os.fsdecode(output)}", "--", *map(os.fsdecode, command)]
     return subprocess.call([*_command.program(), *words])
 

@@ -27,7 +27,14 @@ pub(crate) const SCHEMES: [(&str, Scheme); 4] = [
 pub(crate) struct Arguments<'py>(Bound<'py, PyDict>);
 
 fn to_path(value: &Bound<'_, PyAny>) -> PyResult<PathBuf> {
-    value.py().import("os")?.call_method1("fsdecode", (value,))?.extract()
+    let path: PathBuf = value.py().import("os")?.call_method1("fsdecode", (value,))?.extract()?;
+    match path.as_os_str().as_encoded_bytes() {
+        [] => Err(wrong_usage("a path is empty")),
+        bytes if bytes.contains(&0) => {
+            Err(wrong_usage("a path has a NUL; name a file, not its contents"))
+        }
+        _ => Ok(path),
+    }
 }
 
 /// The items of an iterable. `None` has none, and a name or a path is its own only item.

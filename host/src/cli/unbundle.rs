@@ -19,6 +19,9 @@ pub(super) struct Arguments {
     /// Only the code for this processor, with any features
     #[arg(long = "target", visible_aliases = ["gfx-arch", "targets"], value_name = "BASE")]
     gfx_arch: Option<String>,
+    /// Leave out the host's entries, and number the others as AMD's tool does
+    #[arg(long)]
+    skip_host: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -29,6 +32,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let mut options = UnbundleOptions::default();
     options.folder = arguments.output_dir;
     options.processor = arguments.gfx_arch.as_deref().map(TargetId::parse_typed).transpose()?;
+    options.skip_host = arguments.skip_host;
     options.progress = terminal::progress();
     let report = ops::plan_unbundle(&arguments.files, &options)?.run()?;
     arguments.format.print(&report, |report| {

@@ -76,3 +76,12 @@ fn check_lays_device_wheels_over_their_host() {
     fs::remove_file(case.out.join(HOST)).unwrap();
     assert_mentions(&check(&[], 1), &["it was not examined", "[nothing_to_check]"]);
 }
+
+#[test]
+fn a_narrower_split_names_the_extras_that_the_host_wheel_loses() {
+    let case = Case::new(&members());
+    let notes = |targets| case.split().args(["--targets", targets]).notes();
+    assert!(!notes("gfx1100").contains("no longer"));
+    assert!(!notes("gfx1100,gfx900").contains("no longer"));
+    assert_mentions(&notes("gfx1100"), &["no longer offers device-gfx900;"]);
+}

@@ -23,6 +23,8 @@ pub struct UnbundleOptions {
     pub folder: Option<PathBuf>,
     /// Only the code for this processor, with any features.
     pub processor: Option<TargetId>,
+    /// Leave out the host's entries, and do not count them in the names, as AMD's tool does.
+    pub skip_host: bool,
     /// Can cancel the work.
     pub progress: Progress,
 }
@@ -67,16 +69,20 @@ fn plan_one(
     let bundles = kpack_binary::read_bundles(&Arc::new(Input::open(input)?))?;
     let selection =
         Selection::new(options.processor.as_ref().map(TargetId::bare), Reach::WithVariants);
-    let payloads = || bundles.iter().flat_map(|bundle| &bundle.payloads);
+    let payloads = || {
+        let all = bundles.iter().flat_map(|bundle| &bundle.payloads).enumerate();
+        all.filter(|(_, payload)| !(options.skip_host && payload.id.starts_with("host")))
+    };
     let mut ids = HashSet::new();
-    let ids_repeat = !payloads().all(|payload| ids.insert(&payload.id));
+    let ids_repeat = !payloads().all(|(_, payload)| ids.insert(&payload.id));
     let is_wanted =
         |payload: &Payload| selection.includes_label(payload.target.as_deref().unwrap_or_default());
 
     let mut guard = Guard::inside(&folder);
     all_inputs.iter().for_each(|input| guard.reads(input));
     let mut files = HashMap::new();
-    for (number, payload) in payloads().enumerate().filter(|(_, payload)| is_wanted(payload)) {
+    for (number, (position, payload)) in payloads().enumerate().filter(|(_, (_, it))| is_wanted(it))
+    {
         let extension = if payload.id.starts_with("hip") { "hsaco" } else { "elf" };
         let id = portable(&payload.id);
         let name = if ids_repeat {
@@ -86,7 +92,7 @@ fn plan_one(
         };
         let file = folder.join(confined(&name).in_file(input)?);
         guard.writes(file.clone(), Content::Named);
-        files.insert(number, file);
+        files.insert(position, file);
     }
     if files.is_empty() && options.processor.is_some() {
         return Err(Refusal::NothingToDo

@@ -124,10 +124,10 @@ class BundledBinary:
     def unbundle(
         self, *, dest_dir: Path | None = None, delete_on_close: bool = True
     ) -> UnbundledContents:
-        """Writes each entry to a file in `dest_dir`, or in a temporary folder."""
-        ids = _native.bundle_ids(self.file_path)
+        """Writes each entry but the host's to `dest_dir`, or to a temporary folder."""
+        ids = [it for it in _native.bundle_ids(self.file_path) if not it.startswith("host")]
         folder = Path(dest_dir or tempfile.mkdtemp(prefix="kpack-"))
-        (written,) = kpack.unbundle(self.file_path, folder)
+        (written,) = kpack.unbundle(self.file_path, folder, skip_host=True)
         names = [file.name for file in written.files]
         return UnbundledContents(self, folder, delete_on_close, list(zip(ids, names)))
 

@@ -122,6 +122,7 @@ pub(super) fn unbundle(arguments: &Arguments<'_>) -> PyResult<String> {
     let mut options = UnbundleOptions::default();
     options.folder = arguments.optional_path("output")?;
     options.processor = arguments.target("target")?;
+    options.skip_host = arguments.get("skip_host")?;
     arguments.run(|progress| {
         options.progress = progress;
         ops::plan_unbundle(&paths, &options)?.run()

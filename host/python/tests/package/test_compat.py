@@ -73,6 +73,8 @@ def test_a_script_splits_a_library_step_by_step():
     assert binary.list_bundles().count("gfx1100") == 3
     archive = PackedKernelArchive("g", "f", ["gfx1100"], compressor=ZstdCompressor())
     with binary.unbundle() as contents:
+        assert len(contents.target_list) == 15
+        assert contents.target_list[0][1] == "hipv4-amdgcn-amd-amdhsa--gfx1030_0.hsaco"
         names = [name for entry, name in contents.target_list if entry.endswith("gfx1100")]
         for index, name in enumerate(names):
             code = (contents.dest_dir / name).read_bytes()
@@ -139,6 +141,7 @@ def test_the_packaging_tools_write_plain_archives():
     assert "Total kernels: 15" in tool("kpack_tool", "list t/.kpack/g-f.kpack --summary")
     tool("kpack_tool", "extract t/.kpack/g-f.kpack stage/lib/libfat.so#0 gfx1100 -o one")
     tool("bulk_unbundle", "libfat.so")
+    assert len(list(Path("libfat.unbundled").iterdir())) == 15
     assert Path("one").read_bytes() in [
         it.read_bytes() for it in Path("libfat.unbundled").iterdir()
     ]

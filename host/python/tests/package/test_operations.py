@@ -27,9 +27,11 @@ def contents(folder):
 def test_stripping_is_asked_for_and_reported():
     assert kpack.split("libfat.so", "whole").stripped is None
     split = kpack.split("libfat.so", "out", targets="gfx1100", strip_debug=True, debug_dir="debug")
-    assert split.stripped.debug_archives == [Path("debug/libfat.so_gfx1100.kpack")]
+    # None of these files has debug sections, so there is nothing to keep.
+    assert not Path("debug").exists()
     wheel = "demo-1.0-py3-none-linux_x86_64.whl"
     for report in [
+        split,
         kpack.pack_tree("libfat.so", "tree", group="g", family="f", strip_debug=True),
         kpack.wheel.split(wheel, "wheels", strip_debug=True),
         kpack.artifacts.split("blas_lib_gfx110X", "a", name="a", strip_debug=True).artifacts[0],
@@ -190,3 +192,14 @@ def test_an_exception_from_the_listener_stops_the_work():
     with pytest.raises(ZeroDivisionError):
         slow_work(lambda done, _: done / 0)
     assert list(Path("out").iterdir()) == []
+
+
+def test_mistaken_paths_raise_what_python_would():
+    Path("empty.kpack").touch()
+    with pytest.raises(kpack.FormatError, match="empty"):
+        kpack.Archive("empty.kpack")
+    with pytest.raises(IsADirectoryError):
+        kpack.Archive(".")
+    for path in ("", Path("libfat.so").read_bytes()):
+        with pytest.raises(kpack.UsageError, match="a path"):
+            kpack.split(path, "out")

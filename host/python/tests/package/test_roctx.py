@@ -142,3 +142,18 @@ def test_with_no_frame_of_the_users_the_location_is_the_dispatchers():
 pool = concurrent.futures.ThreadPoolExecutor()
 print(kpack.torch.location(), pool.submit(kpack.torch.location).result())"""
     assert python(code) == "<string>:3 python.dispatch:0\n"
+
+
+def test_trace_run_raises_what_is_not_the_commands_failure():
+    assert kpack.trace.run(["false"], "trace") == 1
+    with pytest.raises(kpack.RefusedError, match="earlier trace"):
+        kpack.trace.run(["true"], "trace")
+    with pytest.raises(FileNotFoundError):
+        kpack.trace.run(["no-such-program"], "other")
+    with pytest.raises(kpack.UsageError):
+        kpack.trace.run([], "other")
+
+
+def test_callbacks_must_be_functions():
+    with pytest.raises(TypeError):
+        kpack.roctx.set_callbacks(None, None)

@@ -74,23 +74,25 @@ impl WheelLayout {
         own.unwrap_or_else(|| self.host.file_stem_of(&self.host.name))
     }
 
+    pub fn path_of(&self, stem: String) -> PathBuf {
+        self.output.join(stem + if self.options.format == WheelFormat::Wheel { ".whl" } else { "" })
+    }
+
     /// The device wheels come first.
     fn wheels(&self) -> Vec<NewWheel<'_>> {
-        let ending = if self.options.format == WheelFormat::Wheel { ".whl" } else { "" };
-        let path = |stem: String| self.output.join(stem + ending);
         let packages = self.packages();
         let mut wheels = Vec::new();
         for device in self.payloads.keys() {
             let name = packages.name_of(device);
             let dist_info = format!("{}.dist-info", self.host.release_of(&name));
             wheels.push(NewWheel {
-                path: path(self.host.file_stem_of(&name)),
+                path: self.path_of(self.host.file_stem_of(&name)),
                 dist_info,
                 part: Part::Device(device),
             });
         }
         let host = |stem, is_variant| NewWheel {
-            path: path(stem),
+            path: self.path_of(stem),
             dist_info: self.host.dist_info.clone(),
             part: Part::Host { is_variant },
         };

@@ -66,6 +66,7 @@ pub fn plan_split_wheel(
     }
     note_dropped_databases(&layout, &mut notes);
     note_if_shim_breaks_tag(&layout, &mut notes);
+    note_lost_extras(&layout, &mut notes);
     let mut guard = Guard::inside(output);
     guard.reads(input);
     layout.declare(&mut guard)?;
@@ -97,6 +98,25 @@ fn note_dropped_databases(layout: &WheelLayout, notes: &mut Notes) {
     if !dropped.is_empty() {
         let note = format!("dropped the database files for {}", comma_separated(dropped));
         notes.add(&layout.source.path, NoteKind::LeftOut, note);
+    }
+}
+
+/// A split for fewer GPUs replaces the host wheel of an earlier one.
+fn note_lost_extras(layout: &WheelLayout, notes: &mut Notes) {
+    let path = layout.path_of(layout.host_stem());
+    // The guard refuses to replace what is no wheel.
+    let Ok(earlier) = Source::open(&path).and_then(|source| Identity::read(&source)) else {
+        return;
+    };
+    let packages = layout.packages();
+    let extras = packages.extras();
+    let is_lost =
+        |name: &String| name.starts_with("device-") && extras.iter().all(|it| it.name != *name);
+    let lost = comma_separated(earlier.metadata.all("Provides-Extra").into_iter().filter(is_lost));
+    if !lost.is_empty() {
+        let note =
+            format_args!("it no longer offers {lost}; make the split for all GPUs the last one");
+        notes.about(&path, NoteKind::LeftOut, note);
     }
 }
 
