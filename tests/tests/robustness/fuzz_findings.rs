@@ -29,9 +29,9 @@ fn archive_around(frame: &[u8], object: &[u8]) -> Vec<u8> {
     [b"KPAK\x01\0\0\0", &(16 + frame.len() as u64).to_le_bytes(), frame, &toc].concat()
 }
 
-/// libzstd and the core's decoder both accept this damaged frame, and make different bytes of it.
+/// libzstd accepts this damaged frame, so only the checksum stops it there. The core refuses it.
 #[test]
-fn a_frame_that_the_decoders_disagree_on_is_stopped_by_the_checksum() {
+fn a_damaged_frame_that_libzstd_accepts_gives_no_bytes() {
     let frame = finding("zstd/uneven-literal-streams");
     let source = Archive::open(asset("archives/firmware_zstd.kpack")).unwrap();
     let mut objects = source.index().entries().map(|it| source.fetch(it.key, it.target).unwrap());
@@ -44,7 +44,7 @@ fn a_frame_that_the_decoders_disagree_on_is_stopped_by_the_checksum() {
 
     let mut in_flash = InFlash::from_slice(&bytes).unwrap();
     let entry = in_flash.toc().find("k", "t").unwrap();
-    assert_eq!(in_flash.load(&entry, &mut [0; 4552]), Err(kpack_core::Error::Checksum));
+    assert_eq!(in_flash.load(&entry, &mut [0; 4552]), Err(kpack_core::Error::BadFrame));
 }
 
 #[test]
