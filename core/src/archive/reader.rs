@@ -60,15 +60,7 @@ impl<'a, S: Source> Archive<'a, S> {
 
     /// The entry with this key that suits `gpu` best. See [`Target::preference`].
     pub fn best(&self, key: &str, gpu: &Target<'_>) -> Result<Entry<'a>> {
-        let (mut best, mut highest) = (Err(Error::NoSuchKey), None);
-        for entry in self.toc.entries().filter(|entry| entry.key == key) {
-            match gpu.preference(entry.target) {
-                None if highest.is_none() => best = Err(Error::NoCodeForGpu),
-                preference if preference >= highest => (best, highest) = (Ok(entry), preference),
-                _ => {}
-            }
-        }
-        best
+        best(&self.toc, key, gpu)
     }
 
     /// The size of the buffer that [`Archive::load`] and [`Archive::load_with`] need for this entry.
@@ -156,6 +148,19 @@ impl<'a, S: Source> Archive<'a, S> {
         };
         stored.decode(bytes, decoded)
     }
+}
+
+/// Not generic, so that firmware with two kinds of source holds it once.
+fn best<'a>(toc: &Toc<'a>, key: &str, gpu: &Target<'_>) -> Result<Entry<'a>> {
+    let (mut best, mut highest) = (Err(Error::NoSuchKey), None);
+    for entry in toc.entries().filter(|entry| entry.key == key) {
+        match gpu.preference(entry.target) {
+            None if highest.is_none() => best = Err(Error::NoCodeForGpu),
+            preference if preference >= highest => (best, highest) = (Ok(entry), preference),
+            _ => {}
+        }
+    }
+    best
 }
 
 fn read_header(source: &mut impl Source) -> Result<Header> {

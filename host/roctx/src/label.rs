@@ -1,66 +1,92 @@
 //! The text that stands for a stack of ranges.
 
-use std::fmt::{self, Write};
+use std::borrow::Cow;
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
 
 /// The markers and the contexts from the bottom of a stack to its top, each joined by slashes.
+///
+/// Every PyTorch operator makes one, so it takes one allocation, which its copies and roctx share.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Label {
-    pub markers: String,
-    pub contexts: String,
-}
-
-/// Room for a usual context, so that writing it does not allocate again.
-const CONTEXT_BYTES: usize = 40;
-
-fn continued(outer: &str, is_bottom: bool, more: usize) -> String {
-    let mut text = String::with_capacity(outer.len() + 1 + more);
-    if !is_bottom {
-        text.push_str(outer);
-        text.push('/');
-    }
-    text
+    /// `markers:contexts|backend` and a NUL, unless the stack is empty.
+    text: Option<Arc<str>>,
+    markers_end: usize,
+    contexts_end: usize,
 }
 
 impl Label {
-    /// The same stack, with one more frame.
-    pub fn with(&self, marker: &str, context: fmt::Arguments<'_>) -> Self {
-        // A marker may be empty, and a context never is.
-        let is_bottom = self.contexts.is_empty();
-        let mut markers = continued(&self.markers, is_bottom, marker.len());
-        if marker.contains(['%', '/']) {
-            markers.push_str(&marker.replace('%', "%25").replace('/', "%2F"));
+    fn whole(&self) -> &str {
+        self.text.as_deref().unwrap_or_default()
+    }
+
+    pub fn markers(&self) -> &str {
+        &self.whole()[..self.markers_end]
+    }
+
+    pub fn contexts(&self) -> &str {
+        self.whole().get(self.markers_end + 1..self.contexts_end).unwrap_or_default()
+    }
+
+    /// The same stack, with one more frame. Its context comes in parts, and `scratch` is for reuse.
+    pub fn with(
+        &self,
+        marker: &str,
+        context: &[&str],
+        backend: &str,
+        scratch: &mut String,
+    ) -> Self {
+        if marker.bytes().any(|byte| matches!(byte, b'%' | b'/')) {
+            let marker = marker.replace('%', "%25").replace('/', "%2F");
+            self.with_escaped(&marker, context, backend, scratch)
         } else {
-            markers.push_str(marker);
+            self.with_escaped(marker, context, backend, scratch)
         }
-        let mut contexts = continued(&self.contexts, is_bottom, CONTEXT_BYTES);
-        let _ = contexts.write_fmt(context);
-        Self { markers, contexts }
+    }
+
+    fn with_escaped(
+        &self,
+        marker: &str,
+        context: &[&str],
+        backend: &str,
+        text: &mut String,
+    ) -> Self {
+        let slash = if self.text.is_none() { "" } else { "/" };
+        text.clear();
+        text.extend([self.markers(), slash, marker]);
+        let markers_end = text.len();
+        text.extend([":", self.contexts(), slash]);
+        text.extend(context.iter().copied());
+        let contexts_end = text.len();
+        text.extend([if backend.is_empty() { "" } else { "|" }, backend, "\0"]);
+        Self { text: Some(text.as_str().into()), markers_end, contexts_end }
     }
 
     fn frames(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.markers
+        // A marker may be empty, and a context never is.
+        self.markers()
             .split('/')
-            .zip(self.contexts.split('/'))
+            .zip(self.contexts().split('/'))
             .filter(|(_, context)| !context.is_empty())
     }
 
     /// The same stack, and then the frames of `other` from where the two part.
-    pub fn joined_with(&self, other: &Self) -> Self {
+    pub fn joined_with(&self, other: &Self, scratch: &mut String) -> Self {
         let shared =
             self.frames().zip(other.frames()).take_while(|(ours, theirs)| ours == theirs).count();
-        let mut joined = self.clone();
-        for (marker, context) in other.frames().skip(shared) {
-            let slash = if joined.contexts.is_empty() { "" } else { "/" };
-            joined.markers.extend([slash, marker]);
-            joined.contexts.extend([slash, context]);
-        }
-        joined
+        other.frames().skip(shared).fold(self.clone(), |joined, (marker, context)| {
+            joined.with_escaped(marker, &[context], "", scratch)
+        })
     }
 
     /// `markers:contexts|backend`
-    pub fn text(&self, backend: &str) -> String {
-        let bar = if backend.is_empty() { "" } else { "|" };
-        let text = [&self.markers, ":", &self.contexts, bar, backend].concat();
-        if text.contains('\0') { text.replace('\0', "%00") } else { text }
+    pub fn text(&self) -> String {
+        self.whole().strip_suffix('\0').unwrap_or_default().replace('\0', "%00")
+    }
+
+    /// The same, for roctx.
+    pub fn c_text(&self) -> Cow<'_, CStr> {
+        CStr::from_bytes_with_nul(self.whole().as_bytes())
+            .map_or_else(|_| CString::new(self.text()).unwrap_or_default().into(), Cow::Borrowed)
     }
 }

@@ -1,7 +1,6 @@
 //! Each thread's stack of open ranges.
 
 use std::cell::RefCell;
-use std::ffi::CString;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -64,6 +63,8 @@ struct Stack {
     /// How often each line, operator or step has opened a scope. Users' markers would grow this
     /// without bound.
     visits: Vec<Visits>,
+    /// Where labels are put together.
+    scratch: String,
 }
 
 struct Visits {
@@ -73,7 +74,9 @@ struct Visits {
 }
 
 thread_local! {
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { frames: Vec::new(), visits: Vec::new() }) };
+    static STACK: RefCell<Stack> = const {
+        RefCell::new(Stack { frames: Vec::new(), visits: Vec::new(), scratch: String::new() })
+    };
 }
 
 /// Gives nothing in a thread that is exiting. `work` must not call roctx or a callback.
@@ -82,7 +85,7 @@ fn with_stack<T>(work: impl FnOnce(&mut Stack) -> T) -> Option<T> {
 }
 
 impl Stack {
-    fn next_label(&mut self, marker: &str, opener: Opener<'_>) -> Label {
+    fn next_label(&mut self, marker: &str, opener: Opener<'_>, suffix: &str) -> Label {
         let (Place { file, line }, counted, origin) = match opener {
             Opener::User(place) => (place, place.file, None),
             Opener::Operator(place @ Place { line: 0, .. }, origin) => (place, marker, origin),
@@ -94,8 +97,10 @@ impl Stack {
         let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
         let bottom = Label::default();
         let outer = self.frames.last().map_or(&bottom, |frame| &frame.label);
-        let joined = origin.map(|origin| outer.joined_with(origin));
-        joined.as_ref().unwrap_or(outer).with(marker, format_args!("#{visit}@{file}:{line}"))
+        let joined = origin.map(|origin| outer.joined_with(origin, &mut self.scratch));
+        let (mut visit_digits, mut line_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let context = ["#", visit_digits.format(visit), "@", file, ":", line_digits.format(line)];
+        joined.as_ref().unwrap_or(outer).with(marker, &context, suffix, &mut self.scratch)
     }
 
     fn visit(&mut self, name: &str, line: u32) -> u64 {
@@ -117,14 +122,12 @@ impl Stack {
 }
 
 impl Frame {
-    fn push(&mut self, suffix: &str) -> bool {
+    fn push(&mut self) -> bool {
         let backend = &self.backend;
         let pushed = match &backend.library {
-            Some(library) => {
-                CString::new(self.label.text(suffix)).is_ok_and(|text| library.push(&text))
-            }
+            Some(library) => library.push(&self.label.c_text()),
             None => {
-                self.callbacks = backend.recorder.push(|| self.label.text(suffix));
+                self.callbacks = backend.recorder.push(|| self.label.text());
                 true
             }
         };
@@ -160,17 +163,17 @@ pub(super) fn open(
     // No two threads share a number, so that closing on the wrong one ends nothing.
     static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
     let number = LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1;
-    let label = with_stack(|stack| stack.next_label(marker, opener))?;
+    let label = with_stack(|stack| stack.next_label(marker, opener, suffix))?;
     let is_users = matches!(opener, Opener::User(_));
     let mut frame =
         Frame { number, label, is_users, backend: backend.clone(), callbacks: None, logged: None };
     // The frame joins the stack last, so a push that fails or panics leaves no trace.
-    if !frame.push(suffix) {
+    if !frame.push() {
         return None;
     }
     // A load logs its steps itself.
     if !matches!(opener, Opener::Loader(_)) {
-        frame.logged = LoggedScope::start(&frame.label.markers, &frame.label.contexts, suffix);
+        frame.logged = LoggedScope::start(frame.label.markers(), frame.label.contexts(), suffix);
     }
     with_stack(|stack| stack.frames.push(frame));
     Some(number)

@@ -60,11 +60,14 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 /// The wall time and peak resident memory of a command that writes `output`, which is deleted
 /// beforehand.
 ///
-/// Linux starts a child's peak at its parent's, so this process leaves large work to probes.
+/// Linux starts a child's peak at its parent's, so this process first resets its own.
 pub fn measure(command: &mut Command, output: &Path) -> Result<Sample> {
     if output.exists() {
         if output.is_dir() { fs::remove_dir_all(output) } else { fs::remove_file(output) }?;
     }
+    // SAFETY: it only gives free memory back to the system.
+    unsafe { libc::malloc_trim(0) };
+    fs::write("/proc/self/clear_refs", "5")?;
     let start = Instant::now();
     let child = command.stdout(Stdio::null()).spawn().with_context(|| show(command))?;
     let (pid, mut status) = (libc::pid_t::try_from(child.id())?, 0);

@@ -78,11 +78,13 @@ mod tests {
     #[test]
     fn a_full_shard_forgets_its_oldest_stack_and_used_ones_go_sooner() {
         let id = |index: usize| ForwardId { thread: 1, number: (index * SHARDS) as u64 };
-        let stack = |index: usize| Label::default().with(&index.to_string(), format_args!("#1"));
+        let stack = |index: usize| {
+            Label::default().with(&index.to_string(), &["#1"], "", &mut String::new())
+        };
         (0..=STACKS_PER_SHARD).for_each(|index| save(id(index), stack(index)));
         assert!(find(id(0)).is_none() && find(ForwardId { thread: 2, ..id(1) }).is_none());
         for index in [1, 1].into_iter().chain(2..=USED_PER_SHARD + 1) {
-            assert_eq!(find(id(index)).unwrap().markers, index.to_string());
+            assert_eq!(find(id(index)).unwrap().markers(), index.to_string());
         }
         assert!(find(id(1)).is_none() && find(id(STACKS_PER_SHARD)).is_some());
     }
