@@ -16,6 +16,11 @@ pub(super) struct Label {
 }
 
 impl Label {
+    /// The stack that has these [`Label::markers`] and [`Label::contexts`].
+    pub fn of(markers: &str, contexts: &str) -> Self {
+        Self::default().with_escaped(markers, &[contexts], "", &mut String::new())
+    }
+
     fn whole(&self) -> &str {
         self.text.as_deref().unwrap_or_default()
     }

@@ -1,6 +1,7 @@
 //! The stacks of forward operators, which wait for their backward ones on any thread.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::collections::vec_deque::Drain;
 
 use kpack_base::sys::ForkSafeMutex;
 
@@ -20,17 +21,25 @@ pub struct ForwardId {
     pub number: u64,
 }
 
+/// A stack in [`Shard::texts`], which is its markers and then its contexts.
+struct Waiting {
+    id: ForwardId,
+    markers_len: usize,
+    len: usize,
+}
+
+/// Each queue has its oldest first. A backward pass runs in reverse, so searches start at the newest.
 struct Shard {
-    stacks: BTreeMap<ForwardId, Label>,
-    /// Oldest first.
-    saved: VecDeque<ForwardId>,
-    used: VecDeque<ForwardId>,
+    waiting: VecDeque<Waiting>,
+    /// An allocation for each stack would fragment the heap, and slow down torch's own.
+    texts: VecDeque<u8>,
+    used: VecDeque<(ForwardId, Label)>,
 }
 
 static STACKS: [ForkSafeMutex<Shard>; SHARDS] = [const {
     ForkSafeMutex::new(Shard {
-        stacks: BTreeMap::new(),
-        saved: VecDeque::new(),
+        waiting: VecDeque::new(),
+        texts: VecDeque::new(),
         used: VecDeque::new(),
     })
 }; SHARDS];
@@ -39,36 +48,57 @@ fn shard_of(id: ForwardId) -> &'static ForkSafeMutex<Shard> {
     &STACKS[id.number as usize % SHARDS]
 }
 
+impl Shard {
+    /// Removes the waiting stack at `index`, and gives its text and the length of its markers.
+    fn remove(&mut self, index: usize) -> Option<(Drain<'_, u8>, usize)> {
+        let after: usize = self.waiting.range(index + 1..).map(|stack| stack.len).sum();
+        let (stack, end) = (self.waiting.remove(index)?, self.texts.len() - after);
+        Some((self.texts.drain(end - stack.len..end), stack.markers_len))
+    }
+
+    fn take_waiting(&mut self, id: ForwardId) -> Option<Label> {
+        let index = self.waiting.iter().rposition(|stack| stack.id == id)?;
+        let (text, markers_len) = self.remove(index)?;
+        let text = String::from_utf8(text.collect()).ok()?;
+        let (markers, contexts) = text.split_at(markers_len);
+        Some(Label::of(markers, contexts))
+    }
+
+    fn take_used(&mut self, id: ForwardId) -> Option<Label> {
+        let index = self.used.iter().rposition(|(used, _)| *used == id)?;
+        Some(self.used.remove(index)?.1)
+    }
+}
+
 /// Several operators may see one number. The last of them makes the node, so it replaces the others.
-pub(super) fn save(id: ForwardId, stack: Label) {
+pub(super) fn save(id: ForwardId, stack: &Label) {
+    let (markers, contexts) = (stack.markers(), stack.contexts());
     shard_of(id).with(|shard| {
-        if shard.stacks.insert(id, stack).is_none() {
-            enqueue(id, &mut shard.saved, STACKS_PER_SHARD, &mut shard.stacks);
+        // A thread never returns to a number, so only its last stack can have this one.
+        let last = shard.waiting.iter().rposition(|stack| stack.id.thread == id.thread);
+        if let Some(index) = last.filter(|&index| shard.waiting[index].id == id) {
+            shard.remove(index);
+        } else if shard.waiting.len() == STACKS_PER_SHARD
+            && let Some(oldest) = shard.waiting.pop_front()
+        {
+            shard.texts.drain(..oldest.len);
         }
+        let len = markers.len() + contexts.len();
+        shard.waiting.push_back(Waiting { id, markers_len: markers.len(), len });
+        shard.texts.extend(markers.as_bytes());
+        shard.texts.extend(contexts.as_bytes());
     });
 }
 
 pub(super) fn find(id: ForwardId) -> Option<Label> {
     shard_of(id).with(|shard| {
-        let stack = shard.stacks.get(&id)?.clone();
-        enqueue(id, &mut shard.used, USED_PER_SHARD, &mut shard.stacks);
+        let stack = shard.take_waiting(id).or_else(|| shard.take_used(id))?;
+        if shard.used.len() == USED_PER_SHARD {
+            shard.used.pop_front();
+        }
+        shard.used.push_back((id, stack.clone()));
         Some(stack)
     })
-}
-
-/// Forgets the oldest stack of a queue that is full.
-fn enqueue(
-    id: ForwardId,
-    queue: &mut VecDeque<ForwardId>,
-    limit: usize,
-    stacks: &mut BTreeMap<ForwardId, Label>,
-) {
-    queue.push_back(id);
-    if queue.len() > limit
-        && let Some(oldest) = queue.pop_front()
-    {
-        stacks.remove(&oldest);
-    }
 }
 
 #[cfg(test)]
@@ -81,11 +111,25 @@ mod tests {
         let stack = |index: usize| {
             Label::default().with(&index.to_string(), &["#1"], "", &mut String::new())
         };
-        (0..=STACKS_PER_SHARD).for_each(|index| save(id(index), stack(index)));
+        (0..=STACKS_PER_SHARD).for_each(|index| save(id(index), &stack(index)));
         assert!(find(id(0)).is_none() && find(ForwardId { thread: 2, ..id(1) }).is_none());
         for index in [1, 1].into_iter().chain(2..=USED_PER_SHARD + 1) {
             assert_eq!(find(id(index)).unwrap().markers(), index.to_string());
         }
         assert!(find(id(1)).is_none() && find(id(STACKS_PER_SHARD)).is_some());
+    }
+
+    #[test]
+    fn the_last_stack_for_a_number_wins_among_those_of_other_threads() {
+        let id = |thread, number| ForwardId { thread, number };
+        let saved = [(1, 1, "early"), (2, 1, "à"), (1, 1, ""), (2, 65, "long/one"), (1, 65, "z")];
+        for (thread, number, markers) in saved {
+            save(id(thread, number), &Label::of(markers, &format!("#{thread}")));
+        }
+        // The second pass finds them among the used ones.
+        for (thread, number, markers) in [2, 4, 1, 3, 2, 1].map(|index| saved[index]) {
+            let found = find(id(thread, number)).unwrap();
+            assert_eq!(found.text(), format!("{markers}:#{thread}"));
+        }
     }
 }

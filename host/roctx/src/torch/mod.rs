@@ -140,7 +140,7 @@ extern "C" fn close(roctx: &Roctx, range: u64) {
 /// Keeps this thread's stack for the backward operator of that forward one.
 pub fn remember_forward(id: ForwardId) {
     if let Some(stack) = scope::current() {
-        forwards::save(id, stack);
+        forwards::save(id, &stack);
     }
 }
 
