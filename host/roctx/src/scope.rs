@@ -191,9 +191,9 @@ pub(super) fn close(backend: &Backend, number: u64) {
     backend.counters.count_error();
 }
 
-/// This thread's stack, if a range is open.
-pub(super) fn current() -> Option<Label> {
-    with_stack(|stack| Some(stack.frames.last()?.label.clone())).flatten()
+/// Shows this thread's stack to `work`, if a range is open.
+pub(super) fn with_current(work: impl FnOnce(&Label)) {
+    with_stack(|stack| stack.frames.last().map(|frame| work(&frame.label)));
 }
 
 impl Scope {

@@ -8,6 +8,8 @@ use kpack_base::sys::ForkSafeMutex;
 use crate::label::Label;
 
 const SHARDS: usize = 64;
+/// So many numbers in a row share a shard. A new shard for each would miss the cache every time.
+const RUN: usize = 64;
 const STACKS_PER_SHARD: usize = 10_000;
 /// A stack that has been used is kept only for a while, in case its graph is run again.
 const USED_PER_SHARD: usize = 256;
@@ -45,7 +47,7 @@ static STACKS: [ForkSafeMutex<Shard>; SHARDS] = [const {
 }; SHARDS];
 
 fn shard_of(id: ForwardId) -> &'static ForkSafeMutex<Shard> {
-    &STACKS[id.number as usize % SHARDS]
+    &STACKS[(id.number as usize / RUN).wrapping_add(id.thread as usize) % SHARDS]
 }
 
 impl Shard {
@@ -107,12 +109,15 @@ mod tests {
 
     #[test]
     fn a_full_shard_forgets_its_oldest_stack_and_used_ones_go_sooner() {
-        let id = |index: usize| ForwardId { thread: 1, number: (index * SHARDS) as u64 };
+        let id = |index: usize| ForwardId { thread: 1, number: (index * SHARDS * RUN) as u64 };
         let stack = |index: usize| {
             Label::default().with(&index.to_string(), &["#1"], "", &mut String::new())
         };
         (0..=STACKS_PER_SHARD).for_each(|index| save(id(index), &stack(index)));
-        assert!(find(id(0)).is_none() && find(ForwardId { thread: 2, ..id(1) }).is_none());
+        assert!(
+            find(id(0)).is_none()
+                && find(ForwardId { thread: 1 + SHARDS as u64, ..id(1) }).is_none()
+        );
         for index in [1, 1].into_iter().chain(2..=USED_PER_SHARD + 1) {
             assert_eq!(find(id(index)).unwrap().markers(), index.to_string());
         }
@@ -121,8 +126,9 @@ mod tests {
 
     #[test]
     fn the_last_stack_for_a_number_wins_among_those_of_other_threads() {
-        let id = |thread, number| ForwardId { thread, number };
-        let saved = [(1, 1, "early"), (2, 1, "à"), (1, 1, ""), (2, 65, "long/one"), (1, 65, "z")];
+        // All of these are in one shard.
+        let id = |thread, number| ForwardId { thread: thread * SHARDS as u64, number };
+        let saved = [(1, 1, "early"), (2, 1, "à"), (1, 1, ""), (2, 5, "long/one"), (1, 5, "z")];
         for (thread, number, markers) in saved {
             save(id(thread, number), &Label::of(markers, &format!("#{thread}")));
         }

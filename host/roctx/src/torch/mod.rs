@@ -139,9 +139,7 @@ extern "C" fn close(roctx: &Roctx, range: u64) {
 
 /// Keeps this thread's stack for the backward operator of that forward one.
 pub fn remember_forward(id: ForwardId) {
-    if let Some(stack) = scope::current() {
-        forwards::save(id, &stack);
-    }
+    scope::with_current(|stack| forwards::save(id, stack));
 }
 
 /// Ranges that are named by a number, for callers that cannot hold a guard. 0 is one that did not open.
