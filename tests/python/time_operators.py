@@ -35,6 +35,13 @@ def one_operator(context: AbstractContextManager[object]) -> float:
         return (perf_counter() - start) / CALLS
 
 
+def added_by(context: AbstractContextManager[object]) -> float:
+    """A machine's speed drifts by more than a label costs, so the bare loop runs on both sides."""
+    before = one_operator(nullcontext())
+    within = one_operator(context)
+    return within - (before + one_operator(nullcontext())) / 2
+
+
 def main() -> None:
     start = perf_counter()
     assert kpack.torch.install().is_native
@@ -43,16 +50,14 @@ def main() -> None:
     samples: dict[str, list[float]] = {}
     for _ in range(int(sys.argv[1])):
         contenders: dict[str, AbstractContextManager[object]] = {
-            "bare": nullcontext(),
             "native": labelled(),
             "recorded": labelled(recorded=True),
             "fallback": labelled(native=False),
             "profiler": torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]),
         }
         for name, context in contenders.items():
-            samples.setdefault(name, []).append(one_operator(context))
-    bare = statistics.median(samples["bare"])
-    added = {name: statistics.median(times) - bare for name, times in samples.items()}
+            samples.setdefault(name, []).append(added_by(context))
+    added = {name: statistics.median(times) for name, times in samples.items()}
     json.dump(added | {"install": install}, sys.stdout)
 
 

@@ -146,9 +146,10 @@ fn archive_in(out: &Path, target: &str) -> PathBuf {
 pub fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) {
         // The baselines run in this program, so it must be optimized like the product.
+        // In the product's folder, each build would make the other's shim stale.
         let again = ["run", "--profile=dist", "--package", "xtask"];
         let mut release = cargo();
-        release.current_dir(".").args(again).arg("--target-dir").arg(crate::dist::build_dir());
+        release.current_dir(".").args(again).arg("--target-dir").arg(target_dir().join("bench"));
         return shell::run(release.arg("--").args(env::args_os().skip(1)));
     }
     let peer = options.peer.clone().map(Peer);

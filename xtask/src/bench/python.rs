@@ -103,7 +103,8 @@ pub fn operators(bench: &Bench, report: &mut Report) -> Result<()> {
     };
     // The first run may have to build the extension.
     sample(1)?;
-    let seconds = sample(bench.rounds)?;
+    // A sample takes milliseconds, and the differences are small.
+    let seconds = sample(5 * bench.rounds)?;
     let figure = |name: &str| Figure::Seconds(seconds[name]);
     let profiler = ("`torch.profiler`", Some(figure("profiler")));
     report.row(
