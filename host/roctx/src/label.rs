@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
 
 /// The markers and the contexts from the bottom of a stack to its top, each joined by slashes.
-///
-/// Every PyTorch operator makes one, so it takes one allocation, which its copies and roctx share.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Label {
     /// `markers:contexts|backend` and a NUL, unless the stack is empty.
-    text: Option<Arc<str>>,
+    text: String,
     markers_end: usize,
     contexts_end: usize,
 }
@@ -18,53 +15,66 @@ pub(super) struct Label {
 impl Label {
     /// The stack that has these [`Label::markers`] and [`Label::contexts`].
     pub fn of(markers: &str, contexts: &str) -> Self {
-        Self::default().with_escaped(markers, &[contexts], "", &mut String::new())
-    }
-
-    fn whole(&self) -> &str {
-        self.text.as_deref().unwrap_or_default()
+        let buffer = String::with_capacity(markers.len() + contexts.len() + ":\0".len());
+        Self::default().with_escaped(markers, |text| text.push_str(contexts), "", buffer)
     }
 
     pub fn markers(&self) -> &str {
-        &self.whole()[..self.markers_end]
+        &self.text[..self.markers_end]
     }
 
     pub fn contexts(&self) -> &str {
-        self.whole().get(self.markers_end + 1..self.contexts_end).unwrap_or_default()
+        self.text.get(self.markers_end + 1..self.contexts_end).unwrap_or_default()
     }
 
-    /// The same stack, with one more frame. Its context comes in parts, and `scratch` is for reuse.
+    /// The same stack, with one more frame, whose context is what `write_context` appends.
+    ///
+    /// Every PyTorch operator makes a label, so it reuses the `buffer` of one that has ended.
     pub fn with(
         &self,
         marker: &str,
-        context: &[&str],
+        write_context: impl FnOnce(&mut String),
         backend: &str,
-        scratch: &mut String,
+        buffer: String,
     ) -> Self {
-        if marker.bytes().any(|byte| matches!(byte, b'%' | b'/')) {
-            let marker = marker.replace('%', "%25").replace('/', "%2F");
-            self.with_escaped(&marker, context, backend, scratch)
-        } else {
-            self.with_escaped(marker, context, backend, scratch)
-        }
+        // Without an early exit, this compares many bytes at once.
+        let is_special =
+            marker.bytes().fold(false, |seen, byte| seen | matches!(byte, b'%' | b'/'));
+        let escaped = is_special.then(|| marker.replace('%', "%25").replace('/', "%2F"));
+        self.with_escaped(escaped.as_deref().unwrap_or(marker), write_context, backend, buffer)
+    }
+
+    pub fn into_buffer(self) -> String {
+        self.text
     }
 
     fn with_escaped(
         &self,
         marker: &str,
-        context: &[&str],
+        write_context: impl FnOnce(&mut String),
         backend: &str,
-        text: &mut String,
+        mut text: String,
     ) -> Self {
-        let slash = if self.text.is_none() { "" } else { "/" };
+        let continue_from = |outer: &str, text: &mut String| {
+            if !self.text.is_empty() {
+                text.push_str(outer);
+                text.push('/');
+            }
+        };
         text.clear();
-        text.extend([self.markers(), slash, marker]);
+        continue_from(self.markers(), &mut text);
+        text.push_str(marker);
         let markers_end = text.len();
-        text.extend([":", self.contexts(), slash]);
-        text.extend(context.iter().copied());
+        text.push(':');
+        continue_from(self.contexts(), &mut text);
+        write_context(&mut text);
         let contexts_end = text.len();
-        text.extend([if backend.is_empty() { "" } else { "|" }, backend, "\0"]);
-        Self { text: Some(text.as_str().into()), markers_end, contexts_end }
+        if !backend.is_empty() {
+            text.push('|');
+            text.push_str(backend);
+        }
+        text.push('\0');
+        Self { text, markers_end, contexts_end }
     }
 
     fn frames(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -76,22 +86,23 @@ impl Label {
     }
 
     /// The same stack, and then the frames of `other` from where the two part.
-    pub fn joined_with(&self, other: &Self, scratch: &mut String) -> Self {
+    pub fn joined_with(&self, other: &Self) -> Self {
         let shared =
             self.frames().zip(other.frames()).take_while(|(ours, theirs)| ours == theirs).count();
         other.frames().skip(shared).fold(self.clone(), |joined, (marker, context)| {
-            joined.with_escaped(marker, &[context], "", scratch)
+            let buffer = String::with_capacity(self.text.len() + other.text.len());
+            joined.with_escaped(marker, |text| text.push_str(context), "", buffer)
         })
     }
 
     /// `markers:contexts|backend`
     pub fn text(&self) -> String {
-        self.whole().strip_suffix('\0').unwrap_or_default().replace('\0', "%00")
+        self.text.strip_suffix('\0').unwrap_or_default().replace('\0', "%00")
     }
 
     /// The same, for roctx.
     pub fn c_text(&self) -> Cow<'_, CStr> {
-        CStr::from_bytes_with_nul(self.whole().as_bytes())
+        CStr::from_bytes_with_nul(self.text.as_bytes())
             .map_or_else(|_| CString::new(self.text()).unwrap_or_default().into(), Cow::Borrowed)
     }
 }

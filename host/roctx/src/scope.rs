@@ -63,8 +63,9 @@ struct Stack {
     /// How often each line, operator or step has opened a scope. Users' markers would grow this
     /// without bound.
     visits: Vec<Visits>,
-    /// Where labels are put together.
-    scratch: String,
+    /// Those of labels that have ended.
+    buffers: Vec<String>,
+    last_number: u64,
 }
 
 struct Visits {
@@ -75,7 +76,7 @@ struct Visits {
 
 thread_local! {
     static STACK: RefCell<Stack> = const {
-        RefCell::new(Stack { frames: Vec::new(), visits: Vec::new(), scratch: String::new() })
+        RefCell::new(Stack { frames: Vec::new(), visits: Vec::new(), buffers: Vec::new(), last_number: 0 })
     };
 }
 
@@ -94,13 +95,32 @@ impl Stack {
         };
         let visit = self.visit(counted, line);
         // A slash would read as the start of the next context.
-        let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
+        let folder_end = file.bytes().rposition(|byte| matches!(byte, b'/' | b'\\'));
+        let file = &file[folder_end.map_or(0, |slash| slash + 1)..];
+        let write_context = |text: &mut String| {
+            text.push('#');
+            text.push_str(itoa::Buffer::new().format(visit));
+            text.push('@');
+            text.push_str(file);
+            text.push(':');
+            text.push_str(itoa::Buffer::new().format(line));
+        };
+        let buffer = self.buffers.pop().unwrap_or_default();
         let bottom = Label::default();
         let outer = self.frames.last().map_or(&bottom, |frame| &frame.label);
-        let joined = origin.map(|origin| outer.joined_with(origin, &mut self.scratch));
-        let (mut visit_digits, mut line_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let context = ["#", visit_digits.format(visit), "@", file, ":", line_digits.format(line)];
-        joined.as_ref().unwrap_or(outer).with(marker, &context, suffix, &mut self.scratch)
+        let joined = origin.map(|origin| outer.joined_with(origin));
+        joined.as_ref().unwrap_or(outer).with(marker, write_context, suffix, buffer)
+    }
+
+    /// No two threads share a number, so that closing on the wrong one ends nothing.
+    fn next_number(&mut self) -> u64 {
+        const BATCH: u64 = 1 << 16;
+        static TAKEN: AtomicU64 = AtomicU64::new(0);
+        if self.last_number.is_multiple_of(BATCH) {
+            self.last_number = TAKEN.fetch_add(BATCH, Ordering::Relaxed);
+        }
+        self.last_number += 1;
+        self.last_number
     }
 
     fn visit(&mut self, name: &str, line: u32) -> u64 {
@@ -117,7 +137,9 @@ impl Stack {
     /// Removes the top frame, if that one is still on the stack.
     fn pop_down_to(&mut self, number: u64) -> Option<Frame> {
         self.frames.iter().rfind(|frame| frame.number == number)?;
-        self.frames.pop()
+        let mut frame = self.frames.pop()?;
+        self.buffers.push(std::mem::take(&mut frame.label).into_buffer());
+        Some(frame)
     }
 }
 
@@ -160,10 +182,8 @@ pub(super) fn open(
     opener: Opener<'_>,
     suffix: &str,
 ) -> Option<u64> {
-    // No two threads share a number, so that closing on the wrong one ends nothing.
-    static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
-    let number = LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1;
-    let label = with_stack(|stack| stack.next_label(marker, opener, suffix))?;
+    let (number, label) =
+        with_stack(|stack| (stack.next_number(), stack.next_label(marker, opener, suffix)))?;
     let is_users = matches!(opener, Opener::User(_));
     let mut frame =
         Frame { number, label, is_users, backend: backend.clone(), callbacks: None, logged: None };

@@ -110,9 +110,7 @@ mod tests {
     #[test]
     fn a_full_shard_forgets_its_oldest_stack_and_used_ones_go_sooner() {
         let id = |index: usize| ForwardId { thread: 1, number: (index * SHARDS * RUN) as u64 };
-        let stack = |index: usize| {
-            Label::default().with(&index.to_string(), &["#1"], "", &mut String::new())
-        };
+        let stack = |index: usize| Label::of(&index.to_string(), "#1");
         (0..=STACKS_PER_SHARD).for_each(|index| save(id(index), &stack(index)));
         assert!(
             find(id(0)).is_none()
