@@ -29,7 +29,7 @@ impl fmt::Display for Figure {
 }
 
 fn three_digits(value: f64) -> String {
-    let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);
+    let decimals = usize::from(value.abs() < 99.95) + usize::from(value.abs() < 9.995);
     format!("{value:.decimals$}")
 }
 
@@ -65,7 +65,9 @@ impl Goal {
                 (ratio.map(apart).unwrap_or_default(), Some(ours <= limit.value()))
             }
             Self::AtMostSecondsMore(limit) => {
-                (format!("{} more", Figure::Seconds(ours - other?)), Some(ours - other? <= limit))
+                let more = ours - other?;
+                let word = if more < 0.0 { "less" } else { "more" };
+                (format!("{} {word}", Figure::Seconds(more.abs())), Some(more <= limit))
             }
             Self::None => (apart(ratio?), None),
         })
