@@ -37,9 +37,7 @@ impl Label {
         backend: &str,
         buffer: String,
     ) -> Self {
-        // Without an early exit, this compares many bytes at once.
-        let is_special =
-            marker.bytes().fold(false, |seen, byte| seen | matches!(byte, b'%' | b'/'));
+        let is_special = marker.bytes().any(|byte| matches!(byte, b'%' | b'/'));
         let escaped = is_special.then(|| marker.replace('%', "%25").replace('/', "%2F"));
         self.with_escaped(escaped.as_deref().unwrap_or(marker), write_context, backend, buffer)
     }

@@ -95,8 +95,7 @@ impl Stack {
         };
         let visit = self.visit(counted, line);
         // A slash would read as the start of the next context.
-        let folder_end = file.bytes().rposition(|byte| matches!(byte, b'/' | b'\\'));
-        let file = &file[folder_end.map_or(0, |slash| slash + 1)..];
+        let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
         let write_context = |text: &mut String| {
             text.push('#');
             text.push_str(itoa::Buffer::new().format(visit));

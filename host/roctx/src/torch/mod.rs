@@ -120,9 +120,7 @@ unsafe extern "C" fn open(
     number: i64,
 ) -> u64 {
     // SAFETY: the caller's promise.
-    let name = unsafe { CStr::from_ptr(name) };
-    // The lossy conversion is several times slower, even where nothing is lost.
-    let name = name.to_str().map_or_else(|_| name.to_string_lossy(), Cow::Borrowed);
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     let forward = u64::try_from(number).ok().map(|number| ForwardId { thread, number });
     let opened = catch_unwind(AssertUnwindSafe(|| {
         let place = Place { file: if is_backward { "autograd" } else { "aten" }, line: 0 };
