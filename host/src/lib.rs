@@ -30,12 +30,17 @@ pub use kpack_trace as trace;
 #[cfg(feature = "pack")]
 pub use {
     kpack_base::Progress,
-    kpack_pack::{
-        ArchiveWriter, SplitOptions, SplitReport, WriteOptions, WrittenArchive, normalize_target,
-        ops, scan, split, write_manifest,
-    },
+    kpack_pack::{ArchiveWriter, WriteOptions, ops, scan},
 };
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+
+#[cfg(all(doctest, feature = "pack"))]
+#[doc = include_str!("../../docs/rust.md")]
+struct RustGuide;
+
+#[cfg(all(doctest, feature = "roctx"))]
+#[doc = include_str!("../../docs/roctx.md")]
+struct RoctxGuide;

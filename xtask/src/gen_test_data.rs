@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kpack_host::core::archive::Scheme;
-use kpack_host::{Archive, ArchiveWriter, WriteOptions, write_manifest};
+use kpack_host::ops::write_manifest;
+use kpack_host::{Archive, ArchiveWriter, WriteOptions};
 use kpack_tests::catalog::LLVM;
 use kpack_tests::product::{asset, root};
 use kpack_tests::tools::tool;

@@ -129,7 +129,13 @@ impl Error {
     }
 
     /// Makes an error that says what `source` says, and keeps it.
-    #[doc(hidden)]
+    ///
+    /// ```
+    /// use kpack_host::{Error, ErrorKind};
+    ///
+    /// let error = Error::caused_by(ErrorKind::Io, std::fmt::Error);
+    /// assert!(std::error::Error::source(&error).unwrap().is::<std::fmt::Error>());
+    /// ```
     pub fn caused_by(
         kind: ErrorKind,
         source: impl std::error::Error + Send + Sync + 'static,
@@ -185,11 +191,6 @@ impl Error {
     #[doc(hidden)]
     pub fn malformed(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidFormat, cause)
-    }
-
-    #[doc(hidden)]
-    pub fn refused(cause: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Refused, cause)
     }
 
     /// Says which part of the file the cause is about.

@@ -13,10 +13,10 @@ use crate::{Error, ErrorKind, Result};
 /// ```
 /// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
 /// # let output = tempfile::tempdir()?;
-/// let mut options = kpack_host::SplitOptions::default();
+/// let mut options = kpack_host::ops::SplitOptions::default();
 /// options.progress = kpack_host::Progress::new(|done, total| eprintln!("{done} of {total}"));
 /// options.progress.cancel();
-/// let error = kpack_host::split(library.as_ref(), output.path(), &options).unwrap_err();
+/// let error = kpack_host::ops::split(library.as_ref(), output.path(), &options).unwrap_err();
 /// assert_eq!(error.kind(), kpack_host::ErrorKind::Cancelled);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

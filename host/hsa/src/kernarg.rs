@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use kpack_base::{Error, Result};
+use kpack_base::{Refusal, Result};
 
 use super::bindings::*;
 use super::library::{Library, call, collect};
@@ -40,7 +40,7 @@ fn kernarg_region(library: &Library, agent: hsa_agent_t) -> Result<hsa_region_t>
             return Ok(region);
         }
     }
-    Err(Error::refused("the HSA runtime has no memory for kernel arguments"))
+    Err(Refusal::Other.because("the HSA runtime has no memory for kernel arguments"))
 }
 
 impl<'runtime> KernargBuffer<'runtime> {

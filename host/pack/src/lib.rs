@@ -26,8 +26,5 @@ mod wheel_file;
 mod writer;
 
 pub use hip_runtime::HipRuntime;
-pub use ops::split;
 pub use scan::contents;
-pub use splitting::{SplitOptions, SplitReport, WrittenArchive};
-pub use targets::normalize_target;
-pub use writer::{ArchiveWriter, WriteOptions, write_manifest};
+pub use writer::{ArchiveWriter, WriteOptions};

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use kpack_host::core::archive::Scheme;
-use kpack_host::ops::{Filter, ManifestOptions, NewObject, Reach, Selection, TargetId};
+use kpack_host::ops::{
+    Filter, ManifestOptions, NewObject, Reach, Selection, SplitOptions, TargetId,
+};
 use kpack_host::scan::Handler;
-use kpack_host::{Progress, SplitOptions, WriteOptions};
+use kpack_host::{Progress, WriteOptions};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
@@ -172,7 +174,7 @@ impl<'py> Arguments<'py> {
 
     pub fn split_options(&self) -> PyResult<SplitOptions> {
         let mut options = SplitOptions::default();
-        options.targets = self.names("targets")?;
+        options.targets = self.selection("targets", Reach::Loadable)?;
         options.write = self.write_options()?;
         options.threads = self.get("jobs")?;
         options.drop_signature = self.get("drop_signature")?;

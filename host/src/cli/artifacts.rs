@@ -97,7 +97,7 @@ impl Split {
         options.databases = self.split_databases;
         options.host_target = Some(self.host_artifact_target);
         options.split = self.flags.options();
-        options.split.targets = self.gpu_targets;
+        options.split.targets = ops::Selection::parse(&self.gpu_targets, ops::Reach::Loadable)?;
         let plan = match self.batch_artifact_parent_dir {
             Some(parent) => ops::plan_split_artifacts(&parent, &self.output_dir, &options)?,
             None => ops::plan_split_artifact(

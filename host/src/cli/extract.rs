@@ -34,9 +34,8 @@ pub(super) fn run(
 ) -> Result<()> {
     if let Some((key, arch)) = exact_key.zip(arch) {
         let target = TargetId::parse_typed(&arch)?;
-        let plan =
-            if strip.strip_debug { ops::plan_extract_one_stripped } else { ops::plan_extract_one };
-        let report = plan(&path, &key, &target, &output)?.run()?;
+        let report =
+            ops::plan_extract_one(&path, &key, &target, &output, strip.strip_debug)?.run()?;
         return format.print(&report, |report| {
             terminal::notes(&report.notes);
             terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))

@@ -5,7 +5,7 @@ mod sources;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use kpack_base::{Error, ErrorKind, InFile, Result};
+use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_hsa::{Code, Gpu, Runtime};
 use serde::Serialize;
 use sources::{Item, Sources};
@@ -238,7 +238,7 @@ fn load_on_gpus(
         }
         _ => "the HSA runtime lists no GPU; `kpack doctor` may tell why".to_owned(),
     };
-    Err(Error::refused(cause))
+    Err(Refusal::Other.because(cause))
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
@@ -267,5 +267,5 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
             complain("error", gpu.index, &gpu.errors, 5);
         }
     }
-    failure.map_or(Ok(()), |cause| Err(Error::refused(cause).in_file(arguments.path)))
+    failure.map_or(Ok(()), |cause| Err(Refusal::Other.because(cause).in_file(arguments.path)))
 }

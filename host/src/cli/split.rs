@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::{SplitOptions, SplitReport};
+use kpack_pack::ops::{self, Reach, Selection, SplitOptions, SplitReport};
 
 use super::arguments::{AnyHip, Compression, Format, Jobs};
 use super::stripping::StripFlags;
@@ -70,8 +70,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let mut options = arguments.flags.options();
     options.group = arguments.name;
     options.archive_dir = arguments.archive_dir;
-    options.targets = arguments.targets;
-    let report = kpack_pack::split(&arguments.path, &arguments.output, &options)?;
+    options.targets = Selection::parse(&arguments.targets, Reach::Loadable)?;
+    let report = ops::split(&arguments.path, &arguments.output, &options)?;
     arguments.flags.format.print(&report, show)
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
-use kpack_trace::{Trace, convert_showing};
+use kpack_trace::{Trace, convert};
 
 use super::arguments::Format;
 use super::terminal;
@@ -41,7 +41,7 @@ impl Command {
             Self::Run { output, command } => run(&output, command),
             Self::Convert { log, topology, output, format } => {
                 let topology = topology.unwrap_or_else(|| log.with_file_name("topology"));
-                let trace = convert_showing(&log, &topology, &output, &terminal::progress())?;
+                let trace = convert(&log, &topology, &output, &terminal::progress())?;
                 format.print(&trace, |trace| terminal::print(describe(trace)))
             }
         }
@@ -66,7 +66,7 @@ fn run(output: &Path, words: Vec<OsString>) -> Result<()> {
     let kpack_trace::Finished { status, recording } =
         kpack_trace::run_command(output, words, &mut |text| terminal::note(text))?;
     match recording.and_then(|recording| {
-        convert_showing(&recording.log, &recording.topology, output, &terminal::progress())
+        convert(&recording.log, &recording.topology, output, &terminal::progress())
     }) {
         Ok(trace) => terminal::note(describe(&trace)),
         Err(error) if status.success() => return Err(error),

@@ -105,7 +105,7 @@ impl Command {
         options.variant_label = split.variant_label;
         options.tmp_dir = split.tmp_dir;
         options.split = split.flags.options();
-        options.split.targets = split.targets;
+        options.split.targets = ops::Selection::parse(&split.targets, ops::Reach::Loadable)?;
         let report = ops::split_wheel(&input, &split.output_dir, &options)?;
         split.flags.format.print(&report, |report| {
             show(&report.split)?;

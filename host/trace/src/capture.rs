@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use kpack_base::topology::{self, Topology};
-use kpack_base::{Error, InFile, Result, ranges};
+use kpack_base::{InFile, Refusal, Result, ranges};
 
 use super::log::{ONLY_OWN_EVENTS, process_line};
 use crate::sys::kfd::{self, Driver};
@@ -46,7 +46,7 @@ impl Session {
         let log = OpenOptions::new().append(true).create_new(true).open(&recording.log);
         let log = log.map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => {
-                Error::refused("an earlier trace is there; choose another folder")
+                Refusal::Other.because("an earlier trace is there; choose another folder")
             }
             _ => error.into(),
         });

@@ -10,7 +10,7 @@
 //! capture.warnings().iter().for_each(|warning| eprintln!("{warning}"));
 //! // The work to trace goes here.
 //! let recording = capture.stop()?;
-//! let trace = convert(&recording.log, &recording.topology, folder.path())?;
+//! let trace = convert(&recording.log, &recording.topology, folder.path(), &Default::default())?;
 //! assert!(trace.perfetto.exists() && trace.database.exists());
 //! println!("{}", trace.summary);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -79,19 +79,9 @@ fn lossy_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Err
 /// Turns a log of KFD lines into a Perfetto trace and a ROCpd database in `output`.
 ///
 /// `topology` is a folder that holds `nodes/`. Memory does not grow with the log. Lines that make
-/// no sense are counted in the summary, and are never an error.
-pub fn convert(log: &Path, topology: &Path, output: &Path) -> Result<Trace> {
-    convert_showing(log, topology, output, &Progress::default())
-}
-
-/// Like [`convert`], and tells `progress` how much of the log is done.
-#[doc(hidden)]
-pub fn convert_showing(
-    log: &Path,
-    topology: &Path,
-    output: &Path,
-    progress: &Progress,
-) -> Result<Trace> {
+/// no sense are counted in the summary, and are never an error. `progress` is told how much of
+/// the log is done.
+pub fn convert(log: &Path, topology: &Path, output: &Path, progress: &Progress) -> Result<Trace> {
     let topology = Topology::read(topology)?;
     let mut log = Log::open(log)?;
     let origin = log.origin()?;

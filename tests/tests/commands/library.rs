@@ -3,8 +3,8 @@
 use std::error::Error as _;
 use std::sync::{Arc, OnceLock};
 
-use kpack_host::ops::{self, Action, NoteKind};
-use kpack_host::{ErrorKind, Progress, Refusal, SplitOptions};
+use kpack_host::ops::{self, Action, NoteKind, SplitOptions};
+use kpack_host::{ErrorKind, Progress, Refusal};
 use kpack_tests::cli::kpack_in;
 use kpack_tests::files::{files, put};
 use kpack_tests::libfat::{build_of_libfat, libfat};
@@ -56,8 +56,8 @@ fn errors_and_notes_can_be_matched() {
     assert_eq!(error.refusal(), Some(Refusal::WouldOverwrite));
 
     let report = ops::split(dir.path(), scratch().path(), &Default::default()).unwrap();
-    assert_eq!(report.note_details[0].kind, NoteKind::Unchanged);
-    assert_eq!(report.note_details[0].path, dir.path());
+    assert_eq!(report.notes[0].kind, NoteKind::Unchanged);
+    assert_eq!(report.notes[0].path, dir.path());
 }
 
 #[test]

@@ -324,6 +324,12 @@ fn the_trace_log_converts_to_the_same_trace() {
     assert_is_released_trace(by_command.path());
 
     let by_library = scratch();
-    kpack_host::trace::convert(&log, &released("trace/topology"), by_library.path()).unwrap();
+    kpack_host::trace::convert(
+        &log,
+        &released("trace/topology"),
+        by_library.path(),
+        &Default::default(),
+    )
+    .unwrap();
     assert_is_released_trace(by_library.path());
 }

@@ -5,8 +5,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use kpack_host::ops::{self, PruneOptions, Reach, RelinkOptions, Selection};
-use kpack_host::{Result, SplitOptions};
+use kpack_host::Result;
+use kpack_host::ops::{self, PruneOptions, Reach, RelinkOptions, Selection, SplitOptions};
 use kpack_tests::cli::load;
 use kpack_tests::elf::structure::find_section;
 use kpack_tests::files::{Files, files, put};
@@ -86,7 +86,7 @@ fn run(step: &Step, root: &Path) -> Result<()> {
         Step::Split { input, output, only } => {
             let mut options = SplitOptions::default();
             options.group = Some("k".into());
-            options.targets.extend(only.map(str::to_owned));
+            options.targets = Selection::parse(only.as_slice(), Reach::Loadable)?;
             ops::split(&root.join(input), &root.join(output), &options).map(drop)
         }
         Step::CopyArchives { from, to } => {

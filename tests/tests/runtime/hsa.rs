@@ -312,7 +312,7 @@ fn the_best_entry_is_chosen_and_threads_share_the_runtime() {
     entries.insert(2, ("k", "gfx900:xnack-", &best));
     write_archive(&path, &entries);
     let archive = Archive::open(&path).unwrap();
-    kpack_host::split(&libfat(), &dir.path().join("out"), &Default::default()).unwrap();
+    kpack_host::ops::split(&libfat(), &dir.path().join("out"), &Default::default()).unwrap();
     let binary = SplitBinary::open(dir.path().join("out/libfat.so")).unwrap();
 
     // Dropping a second user must leave the runtime up.

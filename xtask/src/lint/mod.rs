@@ -22,9 +22,7 @@ const WORKSPACES: &[(&str, Option<(&str, &str)>)] =
 const FEATURE_SETS: &[(&str, &[&str])] = &[
     ("kpack-core", &["", "safe-decode", "alloc", "zstd"]),
     ("kpack-load", &["", "roctx"]),
-    ("kpack-host", &["", "pack", "roctx", "trace", "hsa", "cli"]),
-    ("kpack-client", &["", "safe-decode", "alloc", "zstd"]),
-    ("kpack-client", &["host", "pack", "roctx", "trace", "hsa", "hsa,pack", "cli", "host-default"]),
+    ("kpack-host", &["", "pack", "roctx", "trace", "hsa", "hsa,pack", "cli"]),
 ];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
@@ -89,7 +87,6 @@ fn rust() -> Result<()> {
     doc.args(["doc", "--no-deps", "--lib", "--workspace"]);
     doc.args([
         "--exclude=kpack-tests",
-        "--exclude=kpack-client",
         "--exclude=kpack-hip",
         "--exclude=kpack-python",
         "--exclude=xtask",

@@ -107,32 +107,14 @@ pub fn plan_extract(
     })
 }
 
-/// Plans to write the object with exactly this key and target to `file`.
+/// Plans to write the object with exactly this key and target to `file`, without its debug
+/// sections if `strip_debug` is set.
 pub fn plan_extract_one(
     path: &Path,
     key: &str,
     target: &TargetId,
     file: &Path,
-) -> Result<Plan<ExtractReport>> {
-    plan_one(path, key, target, file, &Stripper::default())
-}
-
-/// Like [`plan_extract_one`], but the object loses its debug sections.
-pub fn plan_extract_one_stripped(
-    path: &Path,
-    key: &str,
-    target: &TargetId,
-    file: &Path,
-) -> Result<Plan<ExtractReport>> {
-    plan_one(path, key, target, file, &Stripper::new(true))
-}
-
-fn plan_one(
-    path: &Path,
-    key: &str,
-    target: &TargetId,
-    file: &Path,
-    stripper: &Stripper,
+    strip_debug: bool,
 ) -> Result<Plan<ExtractReport>> {
     check_apart(path, file)?;
     let mut guard = Guard::default();
@@ -151,6 +133,7 @@ fn plan_one(
     let missing = || {
         Refusal::Ambiguous.because(format!("{key} is there only for feature variants of {target}"))
     };
+    let stripper = Stripper::new(strip_debug);
     let bytes = stripper.apply(bytes.ok_or_else(missing).in_file(path)?);
     let stripped = stripper.report(path, &mut notes);
     let file = named_by_user(file)?;

@@ -67,6 +67,7 @@ pub use crate::note::{Note, NoteKind, Notes};
 pub use crate::plan::{Action, Change, Plan};
 pub use crate::pruning::Removal;
 pub use crate::scan::contents::Filter;
+pub use crate::splitting::{SplitOptions, SplitReport, WrittenArchive};
 pub use crate::stripping::Stripped;
 pub use crate::targets::{Reach, Selection, TargetId, TargetKind};
-pub use crate::writer::{ArchiveReport, ManifestOptions, NewObject};
+pub use crate::writer::{ArchiveReport, ManifestOptions, NewObject, write_manifest};

@@ -17,7 +17,7 @@ use crate::scan::Scanner;
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::stale::Others;
 use crate::splitting::tree::{self, HostTree, Mount, TreeLayout};
-use crate::splitting::{Settings, SplitOptions, SplitReport};
+use crate::splitting::{SplitOptions, SplitReport};
 use crate::targets::TargetId;
 use crate::{any_hip, mirror};
 
@@ -28,7 +28,7 @@ use crate::{any_hip, mirror};
 /// ```
 /// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
 /// # let output = tempfile::tempdir()?;
-/// let report = kpack_host::split(library.as_ref(), output.path(), &Default::default())?;
+/// let report = kpack_host::ops::split(library.as_ref(), output.path(), &Default::default())?;
 /// assert!(report.bytes_after < report.bytes_before);
 /// assert!(output.path().join(".kpack/libfat.so_gfx1100.kpack").exists());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -77,7 +77,7 @@ fn plan_tree(
     check_name(&group)?;
     check_apart(input, output)?;
     let folder = archive_folder(options)?;
-    let settings = Settings::new(options)?;
+    let settings = options.settings()?;
     let mut hosts = HostTree::default();
     let found = tree::scan(Scanner::with_handlers([]), input, &settings, &mut hosts.notes)?;
 
@@ -133,7 +133,7 @@ fn plan_tree(
         mirror::make_root(&input, &output)?;
         let mut report = packing.write(|_, _| Vec::new())?;
         hosts.write(&packing)?;
-        report.add_notes(hosts.notes);
+        report.notes.append(hosts.notes);
         Ok(report)
     })
 }

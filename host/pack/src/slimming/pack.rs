@@ -82,7 +82,7 @@ impl PackedBinary {
     /// The size that its archives will have. This compresses all of its code.
     pub fn measure(&mut self) -> Result<SplitReport> {
         let scratch = tempfile::tempdir()?;
-        self.packing.settings.options.debug_dir = None;
+        self.packing.settings.debug_dir = None;
         for destination in self.packing.destinations.values_mut() {
             destination.path =
                 scratch.path().join(destination.path.file_name().unwrap_or_default());

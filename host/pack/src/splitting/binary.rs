@@ -98,7 +98,7 @@ impl PlannedBinary {
         settings: &Settings,
         notes: &mut Notes,
     ) -> Result<Option<Self>> {
-        settings.options.progress.check()?;
+        settings.progress.check()?;
         match Self::try_to_plan(path, placement, settings, notes) {
             Err(error) if may_pass_over(&error, settings) => {
                 notes.about(
@@ -127,8 +127,7 @@ impl PlannedBinary {
         }
         bundles.iter().try_for_each(check_bundle).in_file(path)?;
         // The real stamps are known once the code has been read, and are just as long.
-        let labels =
-            bundles.iter().flat_map(Bundle::code).filter(|_| !settings.options.write.plain);
+        let labels = bundles.iter().flat_map(Bundle::code).filter(|_| !settings.write.plain);
         let stamps = labels.map(|(label, _)| (label.to_owned(), Stamp::default())).collect();
         let rewrite = plan_rewrite(&input, &fat, &bundles, &placement, &stamps, settings)?;
         if bundles.iter().flat_map(Bundle::code).any(|(label, _)| is_spirv(label)) {
@@ -190,7 +189,7 @@ pub(crate) fn may_pass_over(error: &Error, settings: &Settings) -> bool {
         error.kind(),
         ErrorKind::Refused | ErrorKind::InvalidFormat | ErrorKind::UnsupportedVersion
     );
-    settings.options.keep_going && is_about_contents && error.refusal() != Some(Refusal::Busy)
+    settings.keep_going && is_about_contents && error.refusal() != Some(Refusal::Busy)
 }
 
 fn read_fat(input: &Input) -> Result<Box<FatBinary>> {
@@ -226,7 +225,7 @@ fn plan_rewrite(
     }
     let starts: Vec<_> = bundles.iter().map(|bundle| bundle.range.start).collect();
     let marker = encode_stamped(kernel_name, &paths, &stamps);
-    let mut split = fat.plan_split(input, &starts, &marker, settings.options.drop_signature)?;
+    let mut split = fat.plan_split(input, &starts, &marker, settings.drop_signature)?;
     split.notes.extend(notes);
     let Some(shim) = &settings.shim else { return Ok(split) };
     let attached = kpack_binary::plan_attach(&split.preview(input), shim, shim_path)?;

@@ -7,7 +7,7 @@ use kpack_base::{Error, ErrorKind, Progress, Result};
 use kpack_binary::shim::Shim;
 
 use crate::any_hip;
-use crate::targets::{Reach, Selection};
+use crate::targets::Selection;
 use crate::writer::WriteOptions;
 
 /// How to split.
@@ -17,10 +17,10 @@ pub struct SplitOptions {
     /// What archive names start with. The default is the input's file name.
     pub group: Option<String>,
     /// The folder for the archives, from the root of the output. The default is `.kpack`. Only
-    /// [`split`](crate::split) uses it.
+    /// [`split`](crate::ops::split) uses it.
     pub archive_dir: Option<PathBuf>,
     /// Keep only code that these GPUs could load. Empty keeps all.
-    pub targets: Vec<String>,
+    pub targets: Selection,
     /// How objects are stored.
     pub write: WriteOptions,
     /// Remove the debug sections of the code objects.
@@ -41,27 +41,43 @@ pub struct SplitOptions {
     pub progress: Progress,
 }
 
-/// Options, with their targets parsed and their shim read.
-#[derive(Clone)]
-pub(crate) struct Settings {
-    pub options: SplitOptions,
-    pub selection: Selection,
-    pub shim: Option<Arc<Shim>>,
-    /// Whether the binaries' readers are let into the archives' folders. Not if the user named those.
-    pub opens_folders: bool,
-}
-
-impl Settings {
-    pub fn new(options: &SplitOptions) -> Result<Self> {
-        options.write.check()?;
-        if options.debug_dir.is_some() && !options.strip_debug {
+impl SplitOptions {
+    /// Checks the options, and reads the shim.
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        self.write.check()?;
+        if self.debug_dir.is_some() && !self.strip_debug {
             return Err(Error::new(ErrorKind::InvalidArgument, "--debug-dir needs --strip-debug"));
         }
-        Ok(Self {
-            opens_folders: true,
-            options: options.clone(),
-            selection: Selection::parse(&options.targets, Reach::Loadable)?,
-            shim: any_hip::choose_shim(options.any_hip, options.shim.as_deref())?.map(Arc::new),
+        Ok(Settings {
+            selection: self.targets.clone(),
+            write: self.write.clone(),
+            strip_debug: self.strip_debug,
+            debug_dir: self.debug_dir.clone(),
+            shim: any_hip::choose_shim(self.any_hip, self.shim.as_deref())?.map(Arc::new),
+            shim_file: self.shim.clone(),
+            drop_signature: self.drop_signature,
+            keep_going: self.keep_going,
+            keeps_folder_modes: false,
+            threads: self.threads,
+            progress: self.progress.clone(),
         })
     }
+}
+
+/// What the splitting steps need. Each operation that splits makes it from its own options.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub selection: Selection,
+    pub write: WriteOptions,
+    pub strip_debug: bool,
+    pub debug_dir: Option<PathBuf>,
+    pub shim: Option<Arc<Shim>>,
+    /// Where the shim was read from, unless it is the built-in one.
+    pub shim_file: Option<PathBuf>,
+    pub drop_signature: bool,
+    pub keep_going: bool,
+    /// Do not let the binaries' readers into the archives' folders, because the user named those.
+    pub keeps_folder_modes: bool,
+    pub threads: usize,
+    pub progress: Progress,
 }

@@ -16,7 +16,7 @@ impl Packing {
     /// All lie in one folder, since the loader does not search a folder's folders.
     fn debug_path(&self, archive: &Path) -> Option<PathBuf> {
         let name = archive.file_name()?.to_string_lossy();
-        Some(self.settings.options.debug_dir.as_ref()?.join(format!("{}{name}", self.debug_prefix)))
+        Some(self.settings.debug_dir.as_ref()?.join(format!("{}{name}", self.debug_prefix)))
     }
 
     /// Each debug archive, with the keys and targets that it will hold.
@@ -40,7 +40,7 @@ impl Packing {
     ) -> Result<()> {
         // Code without debug sections must not replace an earlier run's, which had them.
         let is_stripped = stripper.total().is_some_and(|total| total.objects > 0);
-        if self.settings.options.debug_dir.is_none() || !is_stripped {
+        if self.settings.debug_dir.is_none() || !is_stripped {
             return Ok(());
         }
         let mut destinations = self.destinations.clone();
@@ -48,10 +48,10 @@ impl Packing {
             destination.path = self.debug_path(&destination.path).expect("an archive has a name");
         }
         let mut settings = self.settings.clone();
-        settings.options.strip_debug = false;
-        settings.options.debug_dir = None;
-        settings.options.progress = settings.options.progress.only_cancelling();
-        settings.opens_folders = false;
+        settings.strip_debug = false;
+        settings.debug_dir = None;
+        settings.progress = settings.progress.only_cancelling();
+        settings.keeps_folder_modes = true;
         let destinations = replace(&mut self.destinations, destinations);
         let settings = replace(&mut self.settings, settings);
         let written = self.write(metadata);

@@ -142,7 +142,7 @@ impl Packing {
     }
 
     pub fn declare(&self, guard: &mut Guard) {
-        if let Some(shim) = &self.settings.options.shim {
+        if let Some(shim) = &self.settings.shim_file {
             guard.reads(shim);
         }
         self.declare_originals(guard);
@@ -162,17 +162,17 @@ impl Packing {
     /// Writes every archive, and names them only when all are whole.
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
     pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
-        let stripper = Stripper::new(self.settings.options.strip_debug);
+        let stripper = Stripper::new(self.settings.strip_debug);
         let mut open = self.start_archives()?;
-        let options = self.settings.options.clone();
+        let settings = self.settings.clone();
         let size = |code: Code<'_>| code.payload.size();
         let read: u64 = self.binaries.iter().flat_map(|binary| self.needed(binary)).map(size).sum();
         let kept: u64 = self.binaries.iter().flat_map(|binary| self.kept(binary)).map(size).sum();
-        let total = read + (options.write.passes() - 1) * kept;
+        let total = read + (settings.write.passes() - 1) * kept;
         let mut done = 0;
         let mut advance = |size| {
             done += size;
-            options.progress.report(done, total)
+            settings.progress.report(done, total)
         };
         let summaries = self.fill(&mut open, &metadata, &stripper, &mut advance)?;
         self.write_originals(&metadata, &stripper)?;
@@ -200,8 +200,8 @@ impl Packing {
             binary.stamp(&stamps, &self.settings)?;
         }
         for archive in open.values_mut() {
-            archive.written.bytes = archive.writer.seal(options.threads, &mut advance)?;
-            if self.settings.opens_folders {
+            archive.written.bytes = archive.writer.seal(settings.threads, &mut advance)?;
+            if !self.settings.keeps_folder_modes {
                 archive.writer.admit_readers(archive.readers)?;
             }
         }
@@ -215,7 +215,7 @@ impl Packing {
         for (target, Destination { path, family, declared }) in &self.destinations {
             if !open.contains_key(path) {
                 let mut writer =
-                    ArchiveWriter::create(path, &self.group, family, &self.settings.options.write)?;
+                    ArchiveWriter::create(path, &self.group, family, &self.settings.write)?;
                 declared.iter().for_each(|target| writer.declare(target.as_str()));
                 open.insert(
                     path.clone(),
@@ -238,11 +238,11 @@ impl Packing {
         mut advance: impl FnMut(u64) -> Result<()>,
     ) -> Result<Vec<Summaries>> {
         let mut summaries = vec![Summaries::new(); self.binaries.len()];
-        let options = &self.settings.options;
-        let idle_bytes = IDLE_BUFFER_BYTES / parallel::thread_count(options.threads);
+        let settings = &self.settings;
+        let idle_bytes = IDLE_BUFFER_BYTES / parallel::thread_count(settings.threads);
         let jobs = (0..self.binaries.len()).flat_map(|position| self.jobs(position));
         parallel::map_in_order(
-            options.threads,
+            settings.threads,
             jobs.map(|job| {
                 job.map(|job| {
                     let size = job.code.payload.size();
@@ -258,7 +258,7 @@ impl Packing {
                 let stripped = is_kept.then(|| stripper.strip(&worker.object)).flatten();
                 let object = stripped.as_ref().unwrap_or(&worker.object);
                 let encoded =
-                    is_kept.then(|| worker.encoder.encode(object, &options.write)).transpose()?;
+                    is_kept.then(|| worker.encoder.encode(object, &settings.write)).transpose()?;
                 // A stamp is that of the original code, so stripped and debug archives both load.
                 let checksum = encoded
                     .as_ref()
@@ -301,7 +301,7 @@ impl Packing {
 
     /// The code to read. A stamp also stands for the targets that are left out.
     fn needed<'a>(&'a self, binary: &'a PlannedBinary) -> impl Iterator<Item = Code<'a>> {
-        let is_stamped = !self.settings.options.write.plain;
+        let is_stamped = !self.settings.write.plain;
         binary.code().filter(move |code| is_stamped || self.destinations.contains_key(code.target))
     }
 
@@ -355,7 +355,7 @@ impl Packing {
         // The shim reads every archive.
         if self.settings.shim.is_none()
             && let Some(largest) = archives.iter().max_by_key(|archive| archive.bytes)
-            && let Some(note) = compatibility_note(&self.settings.options.write, largest.bytes)
+            && let Some(note) = compatibility_note(&self.settings.write, largest.bytes)
         {
             notes.add(&largest.path, NoteKind::Compatibility, note);
         }
@@ -367,7 +367,7 @@ impl Packing {
             )?;
         }
         let first = self.binaries.first().map_or(Path::new(""), |binary| &binary.path);
-        let mut report = SplitReport {
+        Ok(SplitReport {
             stripped: stripper.report(first, &mut notes),
             binaries: self.binaries.len(),
             bytes_before: self.binaries.iter().map(|binary| binary.len).sum(),
@@ -380,9 +380,7 @@ impl Packing {
                 .filter(|_| !self.binaries.is_empty())
                 .map_or(0, |shim| shim.bytes.len() as u64),
             dropped_targets: self.dropped.clone(),
-            ..SplitReport::default()
-        };
-        report.add_notes(notes);
-        Ok(report)
+            notes,
+        })
     }
 }

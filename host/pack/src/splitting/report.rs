@@ -25,18 +25,8 @@ pub struct SplitReport {
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
     /// Anything else that the user should hear.
-    #[serde(skip)]
-    pub notes: Vec<String>,
-    /// The same notes, each with its path and kind.
     #[serde(flatten)]
-    pub note_details: Notes,
-}
-
-impl SplitReport {
-    pub(crate) fn add_notes(&mut self, notes: Notes) {
-        self.note_details.append(notes);
-        self.notes = self.note_details.texts();
-    }
+    pub notes: Notes,
 }
 
 /// One archive of a split.

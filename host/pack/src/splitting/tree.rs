@@ -34,8 +34,8 @@ pub(crate) fn scan(
 ) -> Result<Vec<Found>> {
     let root = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let mut tree = Vec::new();
-    scanner.threads(settings.options.threads).scan_all(path, |found| {
-        settings.options.progress.check()?;
+    scanner.threads(settings.threads).scan_all(path, |found| {
+        settings.progress.check()?;
         tree.push(found.or_else(|error| {
             let relative = error.path().and_then(|file| file.strip_prefix(root).ok());
             let Some(relative) = relative.filter(|_| may_pass_over(&error, settings)) else {
@@ -194,7 +194,7 @@ impl HostTree {
         }
         let mut mirror = Mirror::default();
         for OutputItem { from, to, binary } in &self.items {
-            packing.settings.options.progress.check()?;
+            packing.settings.progress.check()?;
             match binary.map(|position| &packing.binaries[position]) {
                 Some(binary) => {
                     let original = from.path().metadata().in_file(from.path())?;

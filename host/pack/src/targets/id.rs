@@ -48,19 +48,6 @@ pub struct TargetId {
     kind: TargetKind,
 }
 
-/// Spells a target as bundles and archives do.
-///
-/// Letter case, the triple and the order of features do not matter, and `-xnack+` is `:xnack+`.
-///
-/// ```
-/// let target = kpack_host::normalize_target("amdgcn-amd-amdhsa--GFX90A-xnack-:sramecc+")?;
-/// assert_eq!(target, "gfx90a:sramecc+:xnack-");
-/// # Ok::<(), kpack_host::Error>(())
-/// ```
-pub fn normalize_target(typed: &str) -> Result<String> {
-    typed.parse().map(|target: TargetId| target.text)
-}
-
 fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))

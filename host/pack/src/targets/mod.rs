@@ -4,5 +4,5 @@ mod family;
 mod id;
 mod selection;
 
-pub use id::{TargetId, TargetKind, normalize_target};
+pub use id::{TargetId, TargetKind};
 pub use selection::{Reach, Selection};

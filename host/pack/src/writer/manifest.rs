@@ -20,7 +20,7 @@ use super::msgpack::Document;
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/archives/test_noop.kpack");
 /// let archive = kpack_host::Archive::open(path)?;
 /// let targets = archive.targets().map(|target| (target, &archive));
-/// kpack_host::write_manifest(&folder.path().join("test.kpm"), "lib", targets)?;
+/// kpack_host::ops::write_manifest(&folder.path().join("test.kpm"), "lib", targets)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn write_manifest<'a>(

@@ -4,7 +4,7 @@ use kpack_host::ops::{
     self, CheckOptions, DiffOptions, ExtractOptions, KernelsOptions, ListOptions, Notes,
     PlaceOptions, Reach, ScanOptions, SizeOptions, UnbundleOptions, VerifyOptions,
 };
-use kpack_host::trace::convert_showing;
+use kpack_host::trace::convert;
 use pyo3::prelude::*;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -145,5 +145,5 @@ pub(super) fn convert_trace(arguments: &Arguments<'_>) -> PyResult<String> {
     let output = arguments.path("output")?;
     let topology =
         arguments.optional_path("topology")?.unwrap_or_else(|| log.with_file_name("topology"));
-    arguments.run(|progress| convert_showing(&log, &topology, &output, &progress))
+    arguments.run(|progress| convert(&log, &topology, &output, &progress))
 }

@@ -26,7 +26,7 @@ pub(super) fn pack_tree(arguments: &Arguments<'_>) -> PyResult<String> {
     let family: String = arguments.get("family")?;
     let declared = arguments.selection("targets", Reach::Exactly)?;
     let mut options = arguments.split_options()?;
-    options.targets.clear();
+    options.targets = Default::default();
     options.group = arguments.get("group")?;
     arguments.run(|progress| {
         options.progress = progress;

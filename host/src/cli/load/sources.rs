@@ -7,7 +7,7 @@ use kpack_base::{Error, ErrorKind, InFile, Result};
 use kpack_core::target::Target;
 use kpack_hsa::{Code, Gpu, SplitBinary, no_code};
 use kpack_pack::contents::{Object, visit_all};
-use kpack_pack::normalize_target;
+use kpack_pack::ops::TargetId;
 use kpack_pack::scan::{Kind, Scanner};
 
 /// One key, for one GPU.
@@ -40,7 +40,7 @@ fn owned(object: &Object<'_>, is_archive: bool) -> Owned {
 
 fn best<'a>(offer: &'a Offer, gpu: &Target<'_>) -> Option<(&'a str, &'a Path)> {
     let ranked = offer.iter().filter_map(|(target, file)| {
-        let preference = gpu.preference(&normalize_target(target).ok()?)?;
+        let preference = gpu.preference(target.parse::<TargetId>().ok()?.as_str())?;
         Some((preference, target.as_str(), file.as_path()))
     });
     ranked.max().map(|(_, target, file)| (target, file))

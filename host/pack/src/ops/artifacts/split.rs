@@ -113,7 +113,7 @@ fn plan_all(
     options: &ArtifactOptions,
     mut notes: Notes,
 ) -> Result<Plan<ArtifactsReport>> {
-    let mut settings = Settings::new(&options.split)?;
+    let mut settings = options.split.settings()?;
     // A GPU's features are not known at build time, so all variants go together.
     settings.selection =
         Selection::new(settings.selection.targets().iter().map(TargetId::bare), Reach::Loadable);
@@ -355,7 +355,7 @@ impl Splitting {
             metadata.str("source_prefix").str(&self.prefix_of[position]).finish()
         })?;
         for (artifact, device) in &self.devices {
-            device.databases.write(&self.packing.settings.options.progress)?;
+            device.databases.write(&self.packing.settings.progress)?;
             extend_manifest(artifact, &device.prefixes)?;
         }
         for root in self.prefixes.iter().map(|prefix| self.host_artifact.join(prefix)) {
@@ -363,7 +363,7 @@ impl Splitting {
         }
         self.hosts.write(&self.packing)?;
         extend_manifest(&self.host_artifact, &self.prefixes)?;
-        report.add_notes(self.hosts.notes);
+        report.notes.append(self.hosts.notes);
         Ok(report)
     }
 }

@@ -1,15 +1,18 @@
 //! How to slim, and what comes of it.
 
-use crate::writer::WriteOptions;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use kpack_base::Progress;
+use kpack_base::{Progress, Result};
 use serde::Serialize;
 
-use crate::json;
 use crate::note::Notes;
 use crate::pruning::Removal;
+use crate::splitting::Settings;
 use crate::stripping::Stripped;
+use crate::targets::Selection;
+use crate::writer::WriteOptions;
+use crate::{any_hip, json};
 
 /// How to [`slim`](super::slim).
 #[derive(Clone, Debug, Default)]
@@ -37,6 +40,27 @@ pub struct SlimOptions {
     pub threads: usize,
     /// Hears of the bytes that are done, and can cancel.
     pub progress: Progress,
+}
+
+impl SlimOptions {
+    /// How to split each binary, with `pack`.
+    pub(super) fn pack_settings(&self, keep: &Selection) -> Result<Option<Settings>> {
+        if !self.pack {
+            return Ok(None);
+        }
+        self.write.check()?;
+        Ok(Some(Settings {
+            selection: keep.clone(),
+            write: self.write.clone(),
+            strip_debug: self.strip_debug,
+            debug_dir: self.debug_dir.clone(),
+            shim: any_hip::choose_shim(true, self.shim.as_deref())?.map(Arc::new),
+            shim_file: self.shim.clone(),
+            threads: self.threads,
+            progress: self.progress.only_cancelling(),
+            ..Settings::default()
+        }))
+    }
 }
 
 /// One file that was rewritten, or would be.

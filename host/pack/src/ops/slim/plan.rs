@@ -23,7 +23,7 @@ use crate::scan::{Kind, Scanner};
 use crate::slimming::archives::needs_stripping;
 use crate::slimming::pack::PackedBinary;
 use crate::slimming::survey::{Candidate, Survey};
-use crate::splitting::{Settings, SplitOptions, tree};
+use crate::splitting::{Settings, tree};
 use crate::stripping::Stripper;
 use crate::targets::Selection;
 use crate::wheel_file::unpacked::Unpacked;
@@ -169,7 +169,7 @@ fn plan_tree(
 }
 
 fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
-    let settings = work.options.pack.then(|| pack_settings(work)).transpose()?;
+    let settings = work.options.pack_settings(work.survey.pruning.selection())?;
     let real_paths: HashSet<_> =
         candidates.iter().map(|candidate| real_path(&candidate.names[0].path())).collect();
     let owners =
@@ -247,21 +247,6 @@ fn add_archives(work: &mut Work) -> Result<()> {
     Ok(())
 }
 
-fn pack_settings(work: &Work) -> Result<Settings> {
-    let SlimOptions { shim, write, strip_debug, debug_dir, threads, progress, .. } = &work.options;
-    let split = SplitOptions {
-        any_hip: true,
-        shim: shim.clone(),
-        write: write.clone(),
-        strip_debug: *strip_debug,
-        debug_dir: debug_dir.clone(),
-        threads: *threads,
-        progress: progress.only_cancelling(),
-        ..SplitOptions::default()
-    };
-    Ok(Settings { selection: work.survey.pruning.selection().clone(), ..Settings::new(&split)? })
-}
-
 fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {
     let mut shims = BTreeSet::new();
     for packed in work.tasks.iter().filter_map(|task| task.packed.as_ref()) {
@@ -282,11 +267,8 @@ fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {
         work.survey.pruning.removals.iter().filter(|removal| removal.action == Action::Delete);
     let deleted: HashSet<_> = deleted.map(|removal| removal.path.clone()).collect();
     // The survey has noted the damaged files.
-    let tolerant = Settings::new(&SplitOptions {
-        keep_going: true,
-        threads: work.options.threads,
-        ..SplitOptions::default()
-    })?;
+    let tolerant =
+        Settings { keep_going: true, threads: work.options.threads, ..Settings::default() };
     let tree =
         tree::scan(Scanner::with_handlers([]), &work.input, &tolerant, &mut Notes::default())?;
     // A database's folder for a GPU must not outlast its files.

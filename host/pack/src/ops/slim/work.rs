@@ -258,7 +258,7 @@ impl Work {
         let binary = &packed.packing.binaries[0];
         self.write(task, &*binary.open()?, mirror, &|file| binary.write_host(file))?;
         // Each binary would repeat what holds for the shim, or for the list of GPUs.
-        for note in report.note_details.iter().filter(|note| {
+        for note in report.notes.iter().filter(|note| {
             note.message.starts_with(&*note.path.to_string_lossy())
                 || (shims.is_empty() && note.kind == NoteKind::Compatibility)
         }) {

@@ -17,7 +17,6 @@ use crate::guard::{Guard, check_apart};
 use crate::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
 use crate::note::{NoteKind, Notes, comma_separated};
 use crate::plan::Plan;
-use crate::splitting::Settings;
 use crate::splitting::binary::{Placement, PlannedBinary};
 use crate::splitting::packing::{Destination, Packing};
 use crate::wheel_file::metadata::{Identity, normalized_name};
@@ -79,13 +78,13 @@ pub fn plan_split_wheel(
             archive.path = member_name(&archive.path, &scratch, &layout.options).into();
         }
         notes.relocate(&spool, &input);
-        split.note_details.relocate(&spool, &input);
+        split.notes.relocate(&spool, &input);
         let sizes = wheels.iter().map(|path| WheelSize::of(path)).collect::<Result<Vec<_>>>()?;
         for size in sizes.iter().filter(|size| size.over_pypi_limit) {
             let note = "it is over PyPI's limit of 100 MB; ask PyPI to raise the project's limit, or use another index";
             notes.about(&size.path, NoteKind::Compatibility, note);
         }
-        split.add_notes(notes);
+        split.notes.append(notes);
         Ok(WheelReport { wheels, input_bytes, downloads: layout.downloads(&sizes), sizes, split })
     })
 }
@@ -169,7 +168,7 @@ fn lay_out(
     scratch: &WorkFolder,
     spool: &Path,
 ) -> Result<(WheelLayout, Notes)> {
-    let settings = Settings::new(&options.split)?;
+    let settings = options.split.settings()?;
     let mut roles = survey::survey(&source, &options, &settings, spool)?;
     if finds_root {
         options.overlay_root = survey::default_root(&source, &roles);
