@@ -7,7 +7,7 @@ use kpack_tests::catalog::{BINDGEN, HSA_RUNTIME, LLVM};
 use kpack_tests::product::root;
 use kpack_tests::tools::tool;
 
-use crate::{install, shell};
+use crate::{install, python, shell};
 
 const COMMITTED: &str = "host/hsa/src/bindings.rs";
 
@@ -62,19 +62,29 @@ pub struct Options {
     /// Write nothing, and fail if the committed bindings are out of date
     #[arg(long)]
     check: bool,
+    /// Only Python's files, which need no tool
+    #[arg(long)]
+    python: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    install::ensure_present(&[LLVM, HSA_RUNTIME, BINDGEN])?;
-    let fresh = generate()?;
-    let committed = root().join(COMMITTED);
-    if !options.check {
-        return Ok(fs::write(committed, fresh)?);
+    let mut files = vec![
+        ("host/python/kpack/_keywords.py", python::keywords::generate()),
+        ("host/python/kpack/reports.py", python::reports::generate()?),
+    ];
+    if !options.python {
+        install::ensure_present(&[LLVM, HSA_RUNTIME, BINDGEN])?;
+        files.push((COMMITTED, generate()?));
     }
-    ensure!(
-        fs::read_to_string(committed)? == fresh,
-        "{COMMITTED} is out of date; run `cargo xtask bindings`"
-    );
+    for (name, fresh) in files {
+        let committed = root().join(name);
+        if options.check {
+            let is_current = fs::read_to_string(committed)? == fresh;
+            ensure!(is_current, "{name} is out of date; run `cargo xtask bindings`");
+        } else {
+            fs::write(committed, fresh)?;
+        }
+    }
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod install;
 mod library;
 mod lint;
 mod notices;
+mod python;
 mod shell;
 mod test;
 mod test_packages;
@@ -37,7 +38,7 @@ enum Task {
     GenTestData(gen_test_data::Options),
     /// Run the commands in tests/expected again, and write down what they print
     Expected,
-    /// Write the HSA bindings again, with bindgen
+    /// Write the generated files again: the HSA bindings, and Python's keywords and reports
     Bindings(bindings::Options),
     /// Build the Cortex-M and UEFI images, boot them in QEMU, and compare them with the host
     Firmware,

@@ -1,8 +1,10 @@
 //! How reports serialize what JSON has no form for.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use serde::Serializer;
+use kpack_base::Error;
+use serde::{Serialize, Serializer};
 
 /// A path need not be UTF-8, and a report must not fail over that.
 pub(crate) fn path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
@@ -23,11 +25,16 @@ pub(crate) fn optional_path<S: Serializer>(
     }
 }
 
-pub(crate) fn errors<S: Serializer>(
-    errors: &[kpack_base::Error],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(errors.iter().map(|error| {
-        serde_json::json!({ "path": error.path().map(Path::to_string_lossy), "message": error.cause() })
+/// What is wrong with one file of an artifact.
+#[derive(Serialize)]
+struct ArtifactProblem<'a> {
+    path: Option<Cow<'a, str>>,
+    message: &'a str,
+}
+
+pub(crate) fn errors<S: Serializer>(errors: &[Error], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(errors.iter().map(|error| ArtifactProblem {
+        path: error.path().map(Path::to_string_lossy),
+        message: error.cause(),
     }))
 }

@@ -3,6 +3,7 @@
 
 mod any_hip;
 mod bundle_stamp;
+pub mod flags;
 mod guard;
 mod hip_runtime;
 mod json;

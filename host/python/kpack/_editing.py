@@ -8,8 +8,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Iterable, Iterator, List
 
-from ._call import operate
-from ._types import AnyPath, Listener, Names, NewObject, Paths, as_bytes
+from . import _keywords
+from ._call import operate, with_keywords
+from ._types import AnyPath, NewObject, Paths, Unpack, as_bytes
 from .reports import ArchiveReport, JoinReport, Normalized, RelinkReport
 
 
@@ -30,49 +31,27 @@ def _as_files(objects: Iterable[NewObject]) -> Iterator[list[tuple[str, str, obj
         yield files
 
 
+@with_keywords
 def create(
-    output: AnyPath,
-    objects: Iterable[NewObject],
-    *,
-    group: str | None = None,
-    family: str | None = None,
-    manifest: AnyPath | None = None,
-    prefix: str = "lib",
-    compression: str = "zstd",
-    level: int | None = None,
-    plain: bool = False,
-    strip_debug: bool = False,
-    jobs: int = 0,
-    progress: Listener = None,
+    output: AnyPath, objects: Iterable[NewObject], **options: Unpack[_keywords.CreateOptions]
 ) -> ArchiveReport:
     """Builds an archive from triples of a key, a target, and a buffer or the path of a file.
 
     >>> kpack.create("a.kpack", [("a#0", "gfx1100", "scale.hsaco")]).objects
     1
-
-    `manifest` names a ``.kpm`` file that is to list the archive, under the install `prefix`.
     """
     arguments = dict(locals())
     with _as_files(objects) as files:
         return operate("create", ArchiveReport, {**arguments, "objects": files})
 
 
+@with_keywords
 def update(
     archive: AnyPath,
     *,
     add: Iterable[NewObject] = (),
     replace: Iterable[NewObject] = (),
-    remove: Names = (),
-    targets: Names = (),
-    remove_targets: Names = (),
-    manifest: AnyPath | None = None,
-    prefix: str = "lib",
-    compression: str | None = None,
-    level: int | None = None,
-    plain: bool = False,
-    strip_debug: bool = False,
-    jobs: int = 0,
-    progress: Listener = None,
+    **options: Unpack[_keywords.UpdateOptions],
 ) -> ArchiveReport:
     """Adds, replaces or removes an archive's entries, or recompresses it, in one step.
 
@@ -80,23 +59,15 @@ def update(
     >>> kpack.update("a.kpack", add=[("b#0", "gfx1100", b"new")], remove="a#0").objects
     1
 
-    The keys in `remove` go for every target, or for those in `targets`. Every key of
-    `remove_targets` goes too.
+    `add` and `replace` take what `create` does.
     """
     arguments = dict(locals())
     with _as_files(add) as added, _as_files(replace) as replaced:
         return operate("update", ArchiveReport, {**arguments, "add": added, "replace": replaced})
 
 
-def relink(
-    paths: Paths,
-    *,
-    search_paths: Names = (),
-    any_hip: bool = False,
-    shim: AnyPath | None = None,
-    drop_signature: bool = False,
-    progress: Listener = None,
-) -> RelinkReport:
+@with_keywords
+def relink(paths: Paths, **options: Unpack[_keywords.RelinkOptions]) -> RelinkReport:
     """Changes where split binaries look for their archives, or attaches the shim.
 
     >>> _ = kpack.split("libfat.so", "out")
@@ -106,12 +77,8 @@ def relink(
     return operate("relink", RelinkReport, locals())
 
 
-def normalize(
-    paths: Paths,
-    *,
-    check: bool = False,
-    progress: Listener = None,
-) -> list[Normalized]:
+@with_keywords
+def normalize(paths: Paths, **options: Unpack[_keywords.NormalizeOptions]) -> list[Normalized]:
     """Pins the program headers that AMD's tools moved, or with `check` only finds them.
 
     >>> _ = kpack.split("libfat.so", "out")
@@ -121,16 +88,8 @@ def normalize(
     return operate("normalize", List[Normalized], locals())
 
 
-def join(
-    path: AnyPath,
-    output: AnyPath,
-    *,
-    targets: Names = (),
-    compress: bool | int = False,
-    drop_signature: bool = False,
-    strip_debug: bool = False,
-    progress: Listener = None,
-) -> JoinReport:
+@with_keywords
+def join(path: AnyPath, output: AnyPath, **options: Unpack[_keywords.JoinOptions]) -> JoinReport:
     """Makes split binaries fat again, with the code for `targets` or all that is installed.
 
     >>> _ = kpack.split("libfat.so", "out")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import builtins
-from typing import List, Mapping
+from typing import List
 
-from ._call import operate
-from ._types import AnyPath, Listener, Names, Paths
+from . import _keywords
+from ._call import operate, with_keywords
+from ._types import AnyPath, Paths, Unpack
 from .reports import (
     CheckReport,
     DiffReport,
@@ -20,14 +21,8 @@ from .reports import (
 )
 
 
-def check(
-    path: AnyPath,
-    *,
-    targets: Names = (),
-    allow: Names = (),
-    jobs: int = 0,
-    progress: Listener = None,
-) -> CheckReport:
+@with_keywords
+def check(path: AnyPath, **options: Unpack[_keywords.CheckOptions]) -> CheckReport:
     """Finds out, with no GPU, whether an install will run on `targets`.
 
     >>> _ = kpack.split("libfat.so", "out", targets="gfx1100")
@@ -40,12 +35,8 @@ def check(
     return operate("check", CheckReport, locals())
 
 
-def scan(
-    path: AnyPath,
-    *,
-    jobs: int = 0,
-    progress: Listener = None,
-) -> ScanReport:
+@with_keywords
+def scan(path: AnyPath, **options: Unpack[_keywords.ScanOptions]) -> ScanReport:
     """Tells what a tree holds and what each target costs. `kpack.scanner` takes your own visitors.
 
     >>> kpack.scan("libfat.so").files[0].kind
@@ -54,12 +45,9 @@ def scan(
     return operate("scan", ScanReport, locals())
 
 
+@with_keywords
 def size(
-    path: AnyPath,
-    *,
-    targets: Names = (),
-    svg: AnyPath | None = None,
-    progress: Listener = None,
+    path: AnyPath, *, svg: AnyPath | None = None, **options: Unpack[_keywords.SizeOptions]
 ) -> SizeReport:
     """Tells where the bytes go, and draws that in the file `svg`.
 
@@ -69,13 +57,8 @@ def size(
     return operate("size", SizeReport, locals())
 
 
-def diff(
-    first: AnyPath,
-    second: AnyPath,
-    *,
-    targets: Names = (),
-    progress: Listener = None,
-) -> DiffReport:
+@with_keywords
+def diff(first: AnyPath, second: AnyPath, **options: Unpack[_keywords.DiffOptions]) -> DiffReport:
     """Tells which kernels came, went or changed between two builds.
 
     >>> kpack.diff("libfat.so", "libfat.so").changes
@@ -84,12 +67,8 @@ def diff(
     return operate("diff", DiffReport, locals())
 
 
-def list(
-    path: AnyPath,
-    *,
-    targets: Names = (),
-    progress: Listener = None,
-) -> ListReport:
+@with_keywords
+def list(path: AnyPath, **options: Unpack[_keywords.ListOptions]) -> ListReport:
     """Lists the code objects of an archive, bundle, binary, wheel or folder.
 
     >>> [found.key for found in kpack.list("libfat.so", targets="gfx1100").objects]
@@ -98,13 +77,8 @@ def list(
     return operate("list", ListReport, locals())
 
 
-def kernels(
-    path: AnyPath,
-    *,
-    key: str | None = None,
-    targets: Names = (),
-    progress: Listener = None,
-) -> KernelsReport:
+@with_keywords
+def kernels(path: AnyPath, **options: Unpack[_keywords.KernelsOptions]) -> KernelsReport:
     """Gives each kernel's size, registers, LDS and arguments.
 
     >>> kernel = kpack.kernels("scale.hsaco").objects[0].kernels[0]
@@ -114,14 +88,9 @@ def kernels(
     return operate("kernels", KernelsReport, locals())
 
 
+@with_keywords
 def extract(
-    path: AnyPath,
-    output: AnyPath,
-    *,
-    key: str | None = None,
-    targets: Names = (),
-    strip_debug: bool = False,
-    progress: Listener = None,
+    path: AnyPath, output: AnyPath, **options: Unpack[_keywords.ExtractOptions]
 ) -> ExtractReport:
     """Writes code objects into the folder `output`.
 
@@ -131,37 +100,24 @@ def extract(
     return operate("extract", ExtractReport, locals())
 
 
+@with_keywords
 def unbundle(
-    paths: Paths,
-    output: AnyPath | None = None,
-    *,
-    target: str | None = None,
-    skip_host: bool = False,
-    progress: Listener = None,
+    paths: Paths, output: AnyPath | None = None, **options: Unpack[_keywords.UnbundleOptions]
 ) -> builtins.list[Unbundled]:
     """Writes out every entry of offload bundles, to `output` or to a folder beside each input.
 
     >>> kpack.unbundle("libfat.so")[0].folder.name
     'libfat.unbundled'
-
-    `skip_host` leaves out the host's entries, and numbers the others as AMD's tool does.
     """
     return operate("unbundle", List[Unbundled], locals())
 
 
-def place(
-    path: AnyPath,
-    output: AnyPath,
-    *,
-    base: int,
-    key: str | None = None,
-    target: str | None = None,
-    define: Mapping[str, int] | None = None,
-) -> PlaceReport:
+@with_keywords
+def place(path: AnyPath, output: AnyPath, **options: Unpack[_keywords.PlaceOptions]) -> PlaceReport:
     """Writes the image of one code object for `base`. `define` has its external symbols' addresses.
 
     >>> placed = kpack.place("scale.hsaco", "image", base=1 << 32, define={"firmware_gain": 64})
     >>> placed.kernels[0].descriptor > placed.base
     True
     """
-    return operate("place", PlaceReport, {**locals(), "define": dict(define or {})})
+    return operate("place", PlaceReport, locals())

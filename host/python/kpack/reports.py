@@ -1,495 +1,294 @@
+# Written by `cargo xtask bindings` from the Rust types. Do not edit.
 """What the operations return. The fields are those that ``--json`` prints; sizes are in bytes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Dict, List, Optional
 
+@dataclass(frozen=True)
+class Stripped:
+    """What stripping debug sections saved."""
+    objects: int  # How many objects lost their debug sections.
+    bytes: int  # How much smaller they got, before any compression.
+    left_whole: int  # How many keep theirs, because they cannot be stripped safely.
+    debug_archives: List[Path]  # The archives that hold the original objects.
 
 @dataclass(frozen=True)
 class Note:
     """Something that the user should hear, and that is no failure."""
-
-    path: Path
-    kind: str
-    """Such as ``not_examined``, ``left_out`` or ``compatibility``."""
-    message: str
-
-    def __str__(self) -> str:
-        return self.message
-
+    path: Path  # The file or folder concerned.
+    kind: str  # What it is about. One of layout, unchanged, left_out, no_code, compatibility, not_examined, environment, replaced, allowed, hint.
+    message: str  # The whole text, which names the file where that helps.
+    def __str__(self) -> str: return self.message
 
 @dataclass(frozen=True)
-class Stripped:
-    """What stripping debug sections saved."""
-
-    objects: int
-    bytes: int
-    """Before any compression."""
-    left_whole: int
-    """The objects that cannot be stripped safely."""
-    debug_archives: List[Path]
-
+class ArchiveReport:
+    """An archive that was created or updated."""
+    path: Path  # Where it is.
+    written: bool  # Whether it was written. It is not if only a manifest was asked for.
+    objects: int  # How many entries it has.
+    bytes: int  # Its size.
+    stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
 class WrittenArchive:
     """One archive of a split."""
-
-    path: Path
-    targets: List[str]
-    objects: int
-    code_bytes: int
-    """Its objects, decoded."""
-    bytes: int
-
+    path: Path  # Where it is.
+    targets: List[str]  # The targets that it declares.
+    objects: int  # How many entries it has.
+    code_bytes: int  # Their decoded size.
+    bytes: int  # The file's size.
 
 @dataclass(frozen=True)
 class SplitReport:
-    """What a split wrote."""
-
-    binaries: int
-    bytes_before: int
-    bytes_after: int
-    """The host code that is left."""
-    shim_bytes: int
-    archives: List[WrittenArchive]
-    dropped_targets: List[str]
-    notes: List[Note]
-    stripped: Optional[Stripped]
-
-
-@dataclass(frozen=True)
-class WheelSize:
-    """The size of one new wheel."""
-
-    path: Path
-    bytes: int
-    over_pypi_limit: bool
-
-
-@dataclass(frozen=True)
-class WheelDownload:
-    """What a user downloads with one of the host wheel's extras."""
-
-    extra: str
-    bytes: int
-
-
-@dataclass(frozen=True)
-class WheelReport(SplitReport):
-    """What the split of a wheel wrote."""
-
-    wheels: List[Path]
-    input_bytes: int
-    sizes: List[WheelSize]
-    downloads: List[WheelDownload]
-
+    """What a split did."""
+    binaries: int  # How many fat binaries were split.
+    bytes_before: int  # Their size with the GPU code.
+    bytes_after: int  # Their size without it.
+    shim_bytes: int  # The size of the shim, if they were attached to it.
+    archives: List[WrittenArchive]  # The archives, in order of their paths.
+    dropped_targets: List[str]  # Targets whose code was left out, as asked.
+    stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
+    notes: List[Note]  # Anything else that the user should hear.
 
 @dataclass(frozen=True)
 class SplitArtifact(SplitReport):
-    """The split of one artifact."""
-
-    name: str
-    input: Path
-
+    """One artifact that was split."""
+    name: str  # What the new artifacts' names start with.
+    input: Path  # The artifact.
 
 @dataclass(frozen=True)
 class ArtifactsReport:
     """The artifacts that were split."""
-
-    artifacts: List[SplitArtifact]
-    notes: List[Note]
-
+    artifacts: List[SplitArtifact]  # In the order of their inputs.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
-class CombinedArtifact:
-    """One artifact that shards were merged into."""
-
-    path: Path
-    holds: str
-
-
-@dataclass(frozen=True)
-class RecombineReport:
-    """What merging shards wrote."""
-
-    artifacts: List[CombinedArtifact]
-    notes: List[Note]
-
+class CheckedBinary:
+    """A split binary that was checked."""
+    path: Path  # Where it is.
+    wrappers: int  # How many wrappers it has.
+    loads_on: List[str]  # The checked targets on which all of them load.
 
 @dataclass(frozen=True)
-class ArtifactProblem:
-    """What is wrong with one file of an artifact."""
-
-    path: Optional[Path]
-    message: str
-
-
-@dataclass(frozen=True)
-class VerifyReport:
-    """Whether artifacts hold what their names promise. It is true if they do."""
-
-    ok: bool
-    artifacts: int
-    problems: List[ArtifactProblem]
-
-    def __bool__(self) -> bool:
-        return self.ok
-
+class Problem:
+    """One reason why the install would fail."""
+    path: Path  # The file or folder concerned.
+    target: Optional[str]  # The GPU, if it concerns only one.
+    cause: str  # Why, for programs. One of lost_archive_folder, device_package_missing, moved_library, missing_key, damaged_file, wrong_code, missing_shim, other_build, not_built_for_gpu, no_database_for_gpu, linked_install, nothing_to_check.
+    message: str  # What goes wrong.
+    hint: str  # Why, and what to do.
+    tried: List[str]  # Each path that the loader would try, and what is there.
 
 @dataclass(frozen=True)
-class ArchiveReport:
-    """An archive that was written, or that needed no change."""
-
-    path: Path
-    written: bool
-    objects: int
-    bytes: int
-    notes: List[Note]
-    stripped: Optional[Stripped] = None
-
-
-@dataclass(frozen=True)
-class Removal:
-    """A file that goes, or loses some code."""
-
-    path: Path
-    action: str
-    """``delete`` or ``replace``."""
-    targets: List[str]
-    bytes: int
-
+class CheckReport:
+    """What `check` found."""
+    ok: bool  # Whether there is no problem.
+    binaries: List[CheckedBinary]  # Each split binary.
+    archives: int  # How many archives were checked.
+    objects: int  # How many of their objects were decoded.
+    problems: List[Problem]  # One for each file and GPU that fails.
+    notes: List[Note]  # What else the user should hear.
+    fat_binaries: int  # How many fat binaries, static libraries and object files were checked.
+    databases: int  # How many kernel databases and folders of loose code were checked.
+    wheels: int  # How many wheels were unpacked and checked.
+    def __bool__(self) -> bool: return self.ok
 
 @dataclass(frozen=True)
-class PruneReport:
-    """What pruning removed, or would remove."""
-
-    dry_run: bool
-    removals: List[Removal]
-    rewritten: List[ArchiveReport]
-    bytes_freed: int
-    notes: List[Note]
-
-
-@dataclass(frozen=True)
-class SlimmedFile:
-    """One binary that got smaller."""
-
-    path: Path
-    packed: bool
-    dropped_targets: List[str]
-    bytes_before: int
-    bytes_after: int
-
+class KernelCost:
+    """What a kernel costs. If several objects have it, each figure is the greatest."""
+    code_size: int  # The bytes of its instructions.
+    sgpr_count: int  # Scalar registers.
+    vgpr_count: int  # Vector registers.
+    agpr_count: int  # Accumulation registers.
+    lds: int  # Bytes of LDS.
+    scratch: int  # Bytes of scratch.
 
 @dataclass(frozen=True)
-class SlimReport:
-    """What slimming changed, or would change."""
+class KernelChange:
+    """A kernel that came, went or changed, on one target."""
+    target: str  # The target.
+    name: str  # Its symbol's name.
+    demangled: str  # Its name in the source.
+    before: Optional[KernelCost]  # `None` if it came.
+    after: Optional[KernelCost]  # `None` if it went.
 
-    dry_run: bool
-    wheel: Optional[Path]
-    files: List[SlimmedFile]
-    removals: List[Removal]
-    bytes_before: int
-    bytes_after: int
-    notes: List[Note]
-    stripped: Optional[Stripped] = None
+@dataclass(frozen=True)
+class DiffReport:
+    """What `diff` found."""
+    changes: List[KernelChange]  # On the targets that both builds have, with the greatest change in size first.
+    unchanged: int  # How many kernels cost the same in both. Their instructions are not compared.
+    added_targets: List[str]  # The targets that only the second build has.
+    removed_targets: List[str]  # The targets that only the first has.
+    notes: List[Note]  # What else the user should hear.
 
+@dataclass(frozen=True)
+class DoctorReport:
+    """Facts about this machine. Each part also has a `trail` of findings and hints."""
+    driver: Dict[str, Any]
+    hip: Dict[str, Any]
+    hsa: Dict[str, Any]
+    roctx: Dict[str, Any]
+    variables: Dict[str, Any]
+
+@dataclass(frozen=True)
+class ExtractReport:
+    """What was extracted."""
+    files: List[Path]  # The files that were written.
+    stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
 class JoinedBinary:
     """One binary that is fat again."""
-
-    path: Path
-    targets: List[str]
-    objects: int
-    bytes: int
-
+    path: Path  # Where it is in the output.
+    targets: List[str]  # The targets that it has code for.
+    objects: int  # How many code objects it holds.
+    bytes: int  # Its size.
 
 @dataclass(frozen=True)
 class JoinReport:
-    """What a join wrote."""
-
-    binaries: List[JoinedBinary]
-    notes: List[Note]
-    stripped: Optional[Stripped] = None
-
-
-@dataclass(frozen=True)
-class Relinked:
-    """One binary, and where it now looks."""
-
-    path: Path
-    search_paths: List[str]
-    shim: Optional[Path]
-
-
-@dataclass(frozen=True)
-class RelinkReport:
-    """What relinking changed."""
-
-    binaries: List[Relinked]
-    notes: List[Note]
-
-
-@dataclass(frozen=True)
-class Normalized:
-    """Whether one binary needed its program headers pinned."""
-
-    path: Path
-    needed: bool
-    bytes_before: int
-    bytes_after: int
-
-
-@dataclass(frozen=True)
-class Problem:
-    """One reason why an install will not run."""
-
-    path: Path
-    target: Optional[str]
-    cause: str
-    """Such as ``not_built_for_gpu``, as ``allow`` takes it."""
-    message: str
-    hint: str
-    tried: List[str]
-
-
-@dataclass(frozen=True)
-class CheckedBinary:
-    """One split binary, and the GPUs that it loads on."""
-
-    path: Path
-    wrappers: int
-    loads_on: List[str]
-
-
-@dataclass(frozen=True)
-class CheckReport:
-    """Whether an install will run. It is true if it will."""
-
-    ok: bool
-    binaries: List[CheckedBinary]
-    archives: int
-    objects: int
-    fat_binaries: int
-    databases: int
-    wheels: int
-    problems: List[Problem]
-    notes: List[Note]
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-
-@dataclass(frozen=True)
-class ScannedFile:
-    """One file or link."""
-
-    path: Path
-    """From the root of the scan."""
-    kind: str
-    """``bundled``, ``database``, ``symlink`` or ``opaque``."""
-    targets: List[str]
-    bytes: Dict[str, int]
-    """What each target costs."""
-    format: Optional[str] = None
-    """The kind of database, or such as ``archive`` or ``not_examined``."""
-
-
-@dataclass(frozen=True)
-class ScanReport:
-    """What a tree holds."""
-
-    files: List[ScannedFile]
-    notes: List[Note]
-
-
-@dataclass(frozen=True)
-class FileSize:
-    """One file with GPU code."""
-
-    path: Path
-    bytes: int
-    code_bytes: int
-
-
-@dataclass(frozen=True)
-class Share:
-    """The bytes of one target, section or kernel."""
-
-    name: str
-    bytes: int
-    count: int
-
-
-@dataclass(frozen=True)
-class SizeReport:
-    """Where the bytes go, largest first."""
-
-    code_bytes: int
-    files: List[FileSize]
-    targets: List[Share]
-    sections: List[Share]
-    kernels: List[Share]
-    notes: List[Note]
-
-
-@dataclass(frozen=True)
-class KernelCost:
-    """What one kernel takes."""
-
-    code_size: int
-    sgpr_count: int
-    vgpr_count: int
-    agpr_count: int
-    lds: int
-    scratch: int
-
-
-@dataclass(frozen=True)
-class KernelChange:
-    """A kernel that came, went or changed."""
-
-    target: str
-    name: str
-    demangled: str
-    before: Optional[KernelCost]
-    after: Optional[KernelCost]
-
-
-@dataclass(frozen=True)
-class DiffReport:
-    """How two builds differ."""
-
-    changes: List[KernelChange]
-    unchanged: int
-    added_targets: List[str]
-    removed_targets: List[str]
-    notes: List[Note]
-
-
-@dataclass(frozen=True)
-class ListedObject:
-    """One code object."""
-
-    key: str
-    target: str
-    size: int
-    file: Path
-
-
-@dataclass(frozen=True)
-class ListReport:
-    """The code objects of a file or tree. Only an archive has a group and a family."""
-
-    group: Optional[str]
-    family: Optional[str]
-    objects: List[ListedObject]
-    notes: List[Note]
-
+    """What `join` wrote."""
+    binaries: List[JoinedBinary]  # Each binary.
+    stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
 class Argument:
     """One argument of a kernel."""
-
-    offset: int
-    size: int
-    value_kind: str
-    name: Optional[str]
-    type_name: Optional[str]
-    address_space: Optional[str]
-
+    offset: int  # Where it is among the arguments' bytes.
+    size: int  # Its length.
+    value_kind: str  # Such as `by_value` or `global_buffer`.
+    name: Optional[str]  # Its name, if the compiler kept that.
+    type_name: Optional[str]  # Its type, if the compiler kept that.
+    address_space: Optional[str]  # Where a pointer leads.
 
 @dataclass(frozen=True)
 class Kernel:
-    """One kernel, under the names of its code object's metadata."""
-
-    name: str
-    symbol: str
-    kind: str
-    sgpr_count: int
-    vgpr_count: int
-    agpr_count: int
-    group_segment_fixed_size: int
-    private_segment_fixed_size: int
-    kernarg_segment_size: int
-    kernarg_segment_align: int
-    wavefront_size: int
-    max_flat_workgroup_size: int
-    args: List[Argument]
-    code_size: int
-
+    """One kernel. The fields are those of the metadata note, without their leading dot."""
+    name: str  # Its name in the source, mangled.
+    symbol: str  # The symbol of its descriptor.
+    kind: str  # `normal`, `init` or `fini`.
+    sgpr_count: int  # Scalar registers for each wavefront.
+    vgpr_count: int  # Vector registers for each work-item.
+    agpr_count: int  # Accumulation registers for each work-item.
+    group_segment_fixed_size: int  # Bytes of LDS for each group.
+    private_segment_fixed_size: int  # Bytes of scratch for each work-item.
+    kernarg_segment_size: int  # Bytes of arguments.
+    kernarg_segment_align: int  # Their alignment.
+    wavefront_size: int  # Work-items in a wavefront.
+    max_flat_workgroup_size: int  # The most work-items in a group.
+    args: List[Argument]  # Its arguments, the hidden ones too.
+    code_size: int  # The bytes of its instructions, from its symbol.
 
 @dataclass(frozen=True)
 class ObjectKernels:
     """The kernels of one code object."""
-
-    key: str
-    target: str
-    kernels: List[Kernel]
-
+    key: str  # The object's key.
+    target: str  # The object's target.
+    kernels: List[Kernel]  # In the order of its metadata.
 
 @dataclass(frozen=True)
 class KernelsReport:
     """The kernels of a file or tree."""
-
     objects: List[ObjectKernels]
     notes: List[Note]
 
+@dataclass(frozen=True)
+class ListedObject:
+    """One code object."""
+    key: str  # Its key, or the one that it would have in an archive.
+    target: str  # The target that it is filed under.
+    size: int  # Its length once decoded.
+    file: Path  # The file that holds it.
 
 @dataclass(frozen=True)
-class ExtractReport:
-    """The files that were written."""
-
-    files: List[Path]
-    notes: List[Note]
-    stripped: Optional[Stripped] = None
-
+class ListReport:
+    """What `list` found."""
+    group: Optional[str]  # The group, if the path is an archive.
+    family: Optional[str]  # The family, if the path is an archive.
+    objects: List[ListedObject]  # Each object, once.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
-class Unbundled:
-    """The entries of one input."""
-
-    input: Path
-    folder: Path
-    files: List[Path]
-
+class Normalized:
+    """One binary that was looked at."""
+    path: Path  # Where it is.
+    needed: bool  # Whether its table had to be pinned.
+    bytes_before: int  # Its size as it was.
+    bytes_after: int  # Its size with the table pinned.
 
 @dataclass(frozen=True)
 class PlacedKernel:
-    """The addresses of one kernel."""
-
-    name: str
-    descriptor: int
-    entry: int
-
+    """Where a kernel is in a placed image."""
+    name: str  # Its name.
+    descriptor: int  # The address of its descriptor, which a dispatch names.
+    entry: int  # The address of its first instruction.
 
 @dataclass(frozen=True)
 class PlaceReport:
-    """An image that was written."""
+    """The object that was placed."""
+    key: str  # Its key.
+    target: str  # Its target.
+    base: int  # The address of the image's first byte.
+    size: int  # The image's length.
+    kernels: List[PlacedKernel]  # Its kernels.
 
-    key: str
-    target: str
-    base: int
-    size: int
-    kernels: List[PlacedKernel]
+@dataclass(frozen=True)
+class Removal:
+    """A file that loses some or all of its code."""
+    path: Path  # Where it is.
+    action: str  # Whether it is deleted, or replaced by a smaller one. One of create, replace, delete.
+    targets: List[str]  # The targets whose code goes.
+    bytes: int  # The bytes that this frees.
 
+@dataclass(frozen=True)
+class PruneReport:
+    """What was pruned, or would be."""
+    dry_run: bool  # Whether nothing was changed, as asked.
+    removals: List[Removal]  # Each file that loses some or all of its code.
+    rewritten: List[ArchiveReport]  # The archives that were shrunk, as they are now.
+    bytes_freed: int  # The bytes that they free together.
+    notes: List[Note]  # What else the user should hear.
+
+@dataclass(frozen=True)
+class CombinedArtifact:
+    """One artifact that was written."""
+    path: Path  # Where it is.
+    holds: str  # What it holds, in words.
+
+@dataclass(frozen=True)
+class RecombineReport:
+    """What recombining wrote."""
+    artifacts: List[CombinedArtifact]  # For each component, the host artifact and then the groups.
+    notes: List[Note]  # What else the user should hear.
+
+@dataclass(frozen=True)
+class Relinked:
+    """One binary that was relinked."""
+    path: Path  # Where it is.
+    search_paths: List[str]  # Where it now looks for its archives.
+    shim: Optional[Path]  # The shim that it was attached to.
+
+@dataclass(frozen=True)
+class RelinkReport:
+    """What `relink` did."""
+    binaries: List[Relinked]  # Each binary.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
 class LoadedKernel:
     """A kernel as the HSA runtime found it."""
-
     name: str
     address: int
     kernarg_segment_size: int
     group_segment_fixed_size: int
     private_segment_fixed_size: int
 
-
 @dataclass(frozen=True)
 class LoadedObject:
     """One object that was loaded, and the time of each step."""
-
     key: str
     target: str
     path: Path
@@ -501,115 +300,188 @@ class LoadedObject:
     unload_ms: float
     kernels: List[LoadedKernel]
 
-
 @dataclass(frozen=True)
 class LoadedGpu:
     """What loaded on one GPU."""
-
     index: int
     name: str
     target: str
     objects: List[LoadedObject]
-    skipped: List[str]
+    skipped: List[str]  # Keys with no code for this GPU that are no failure.
     errors: List[str]
-
 
 @dataclass(frozen=True)
 class LoadReport:
-    """Whether code loads on the GPUs present. It is true if it does."""
-
+    """Whether code loads on the GPUs present."""
     ok: bool
     runtime: str
     start_ms: float
     shut_down_ms: float
     gpus: List[LoadedGpu]
-
-    def __bool__(self) -> bool:
-        return self.ok
-
+    def __bool__(self) -> bool: return self.ok
 
 @dataclass(frozen=True)
-class DoctorReport:
-    """Facts about this machine. Each part also has a ``trail`` of findings and hints."""
-
-    driver: Dict[str, Any]
-    hip: Dict[str, Any]
-    hsa: Dict[str, Any]
-    roctx: Dict[str, Any]
-    variables: Dict[str, Any]
-
+class ScannedFile:
+    """One file or link of a tree."""
+    path: Path  # From the root of the scan.
+    kind: str  # `bundled`, `database`, `symlink` or `opaque`.
+    targets: List[str]
+    bytes: Dict[str, int]  # What each target costs.
+    format: Optional[str] = None  # The kind of database, or such as `archive` or `not_examined`.
 
 @dataclass(frozen=True)
-class HotRange:
-    """Addresses with many faults and migrations."""
-
-    pid: int
-    start: int
-    end: int
-    faults: int
-    migrations: int
-    bytes: int
-
+class ScanReport:
+    """What `scan` found."""
+    files: List[ScannedFile]  # Every file and link, in sorted order.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
-class Anomalies:
-    """Counts of what in a log did not fit."""
+class FileSize:
+    """One file that holds GPU code."""
+    path: Path  # Where it is. A kernel database is one entry, for its folder.
+    bytes: int  # The bytes that it takes on disk.
+    code_bytes: int  # The bytes of its GPU code once decoded.
 
-    lone_starts: int
-    lone_ends: int
-    repeated_starts: int
-    undefined_nodes: int
-    unknown_nodes: int
-    unknown_events: int
-    malformed_lines: int
-    first_malformed_line: Optional[int]
+@dataclass(frozen=True)
+class Share:
+    """The bytes of one target, section or kernel."""
+    name: str  # What they belong to.
+    bytes: int  # How many they are, once decoded.
+    count: int  # How many objects, or instances of a kernel, they are spread over.
 
+@dataclass(frozen=True)
+class SizeReport:
+    """Where the bytes go. Each list starts with the largest."""
+    code_bytes: int  # The bytes of all GPU code, once decoded.
+    files: List[FileSize]  # By file.
+    targets: List[Share]  # By target.
+    sections: List[Share]  # By section of the code objects.
+    kernels: List[Share]  # The instructions by kernel, with the instances of one template together.
+    notes: List[Note]  # What else the user should hear.
+
+@dataclass(frozen=True)
+class SlimmedFile:
+    """One file that was rewritten, or would be."""
+    path: Path  # Where it is in the input.
+    packed: bool  # Whether it is split.
+    dropped_targets: List[str]  # The targets whose code goes.
+    bytes_before: int  # Its size as it was.
+    bytes_after: int  # Its new size, with its archives and any new shim.
+
+@dataclass(frozen=True)
+class SlimReport:
+    """What was slimmed, or would be."""
+    dry_run: bool  # Whether nothing was changed, as asked.
+    wheel: Optional[Path]  # The new wheel, if one was written.
+    files: List[SlimmedFile]  # Each file with bundles that changes, and each archive that shrinks.
+    removals: List[Removal]  # Each archive and database file that loses some or all of its code.
+    bytes_before: int  # The size of all those as they were.
+    bytes_after: int  # Their new size.
+    stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
+    notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
 class OperatorCost:
     """What fell inside one operator or scope, and inside no other within it."""
+    name: str  # The markers from the outermost scope down to it, as its range spells them.
+    loads: int  # Code objects that its thread loaded.
+    load_ns: int  # The time that they took.
+    faults: int  # Page faults that started meanwhile.
+    fault_ns: int  # The time that they took.
+    migrations: int  # Migrations that started meanwhile.
+    migration_ns: int  # The time that they took.
+    bytes: int  # The bytes that they moved.
 
-    name: str
-    """The markers from the outermost scope down to it."""
-    loads: int
-    load_ns: int
-    faults: int
-    fault_ns: int
-    migrations: int
-    migration_ns: int
-    bytes: int
+@dataclass(frozen=True)
+class HotRange:
+    """Addresses of one process, rounded out to 2 MiB."""
+    pid: int  # The process.
+    start: int  # The first address.
+    end: int  # One past the last.
+    faults: int  # Faults in it.
+    migrations: int  # Migrations of it.
+    bytes: int  # The bytes that they moved.
 
+@dataclass(frozen=True)
+class Anomalies:
+    """Counts of what did not fit."""
+    lone_starts: int  # Starts with no end.
+    lone_ends: int  # Ends with no start.
+    repeated_starts: int  # Starts of a span that had started already.
+    undefined_nodes: int  # Locations that are not set, which is normal for a prefetch or preferred one.
+    unknown_nodes: int  # IDs that the topology lacks.
+    unknown_events: int  # Events that are newer than this release.
+    malformed_lines: int  # Lines that are no event.
+    first_malformed_line: Optional[int]  # The number of the first of those.
 
 @dataclass(frozen=True)
 class Summary:
-    """What a trace adds up to."""
-
-    faults: int
-    fault_ns: int
-    migrations: int
-    failed_migrations: int
-    bytes_to_gpu: int
-    bytes_to_cpu: int
-    bytes_to_unknown: int
-    evictions: int
-    eviction_ns: int
-    rescheduled_restores: int
-    unmaps: int
-    dropped_events: int
-    load_ranges: int
-    notices: Dict[str, int]
-    hottest: List[HotRange]
-    anomalies: Anomalies
-    other_processes: Dict[int, int] = field(default_factory=dict)
-    scopes: int = 0
-    operators: List[OperatorCost] = field(default_factory=list)
-    """Those that lost most time to loads, faults and migrations, worst first."""
-
+    """What a trace adds up to. It displays as a short report."""
+    faults: int  # Page faults that were served.
+    fault_ns: int  # The time that they took, added up.
+    migrations: int  # Migrations, failed ones too.
+    failed_migrations: int  # Those that ended with an error. Their bytes are not counted.
+    bytes_to_gpu: int  # Bytes moved to a GPU.
+    bytes_to_cpu: int  # Bytes moved to system memory.
+    bytes_to_unknown: int  # Bytes moved to a node that the topology lacks.
+    evictions: int  # Times that a GPU's queues stopped and ran again.
+    eviction_ns: int  # The time that they stood still, added up over GPUs.
+    rescheduled_restores: int  # Restores that were put off.
+    unmaps: int  # Times that a GPU lost a mapping.
+    dropped_events: int  # Events that the driver says it dropped. Most drivers drop silently.
+    load_ranges: int  # Steps of code-object loads.
+    notices: Dict[str, int]  # Events with no time, such as `vm_fault`, by kind.
+    hottest: List[HotRange]  # The ranges with most faults and migrations, hottest first.
+    anomalies: Anomalies  # What was left off the timeline, or is incomplete there.
+    scopes: int = 0  # A program's own scopes, and PyTorch's operators.
+    operators: List[OperatorCost] = field(default_factory=list)  # Those that lost most time to loads, faults and migrations, worst first.
+    other_processes: Dict[int, int] = field(default_factory=dict)  # How many of the driver's records each other process has, by its ID. They are on the timeline under their own process, and in no total. A privileged capture may get them.
 
 @dataclass(frozen=True)
 class Trace:
-    """The files that a log became."""
+    """What `convert` wrote."""
+    perfetto: Path  # `perfetto-trace-<pid>.proto`
+    database: Path  # `rocpd-<pid>.db`
+    summary: Summary  # Also written as `unified_memory-<pid>.txt` and `.json`.
 
-    perfetto: Path
-    database: Path
-    summary: Summary
+@dataclass(frozen=True)
+class Unbundled:
+    """What came of one input."""
+    input: Path  # The input.
+    folder: Path  # The folder that its entries are in.
+    files: List[Path]  # The files, each named after its entry's ID.
+
+@dataclass(frozen=True)
+class ArtifactProblem:
+    """What is wrong with one file of an artifact."""
+    path: Optional[Path]
+    message: str
+
+@dataclass(frozen=True)
+class VerifyReport:
+    """What `verify_artifacts` found."""
+    ok: bool  # Whether there is no problem.
+    artifacts: int  # How many artifacts there are.
+    problems: List[ArtifactProblem]  # Everything that is wrong with them. Each serializes as `path` and `message`.
+    def __bool__(self) -> bool: return self.ok
+
+@dataclass(frozen=True)
+class WheelSize:
+    """The size of one new wheel."""
+    path: Path  # Where it is.
+    bytes: int  # Its size, or that of its files if it is a folder.
+    over_pypi_limit: bool  # Whether it is a file over PyPI's default limit of 100 MB.
+
+@dataclass(frozen=True)
+class WheelDownload:
+    """What installing one extra downloads, apart from other projects that it requires."""
+    extra: str  # The extra, such as `device-gfx1100`.
+    bytes: int  # The size of the host wheel and of the device wheels that the extra requires.
+
+@dataclass(frozen=True)
+class WheelReport(SplitReport):
+    """What `split_wheel` did."""
+    wheels: List[Path]  # The new wheels: first the devices', then the host's.
+    input_bytes: int  # The size of the input wheel, or of the files in the input folder.
+    sizes: List[WheelSize]  # The size of each of `wheels`, in the same order.
+    downloads: List[WheelDownload]  # What a user downloads with each of the host wheel's device extras.

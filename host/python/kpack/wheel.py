@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
-from ._call import operate
-from ._types import AnyPath, Listener, Names
+from . import _keywords
+from ._call import operate, with_keywords
+from ._types import AnyPath, Unpack
 from .reports import WheelReport
 
 __all__ = ["split"]
 
 
+@with_keywords
 def split(
     path: AnyPath,
     output: AnyPath,
     *,
-    targets: Names = (),
-    device_package_prefix: str | None = None,
-    overlay_root: str | None = None,
-    device_requires_dist: Names = (),
-    rocm_bootstrap: bool = True,
-    databases: Names | None = None,
     as_directories: bool = False,
-    generate_variant_wheel: bool = False,
-    variant_label: str = "variant",
-    tmp_dir: AnyPath | None = None,
-    any_hip: bool = False,
-    shim: AnyPath | None = None,
-    compression: str = "zstd",
-    level: int | None = None,
-    plain: bool = False,
-    keep_going: bool = False,
-    drop_signature: bool = False,
-    strip_debug: bool = False,
-    debug_dir: AnyPath | None = None,
-    jobs: int = 0,
-    progress: Listener = None,
+    **options: Unpack[_keywords.WheelOptions],
 ) -> WheelReport:
     """Splits a wheel, or the folder that it unpacks to, into wheels in the folder `output`.
 
@@ -41,7 +24,8 @@ def split(
     >>> len(report.wheels)
     2
 
-    The arguments are the flags of ``kpack wheel split``. Without `rocm_bootstrap`, the host wheel
-    does not require that package. `as_directories` writes a folder in place of each wheel.
+    `as_directories` is short for ``output_format="directory"``.
     """
+    if as_directories:
+        options["output_format"] = "directory"
     return operate("wheel.split", WheelReport, locals())

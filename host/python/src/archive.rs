@@ -1,12 +1,14 @@
 //! Reading and writing one archive.
 
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use kpack_host::WriteOptions;
+use kpack_host::cli::flags::SCHEMES;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::arguments::{Arguments, SCHEMES};
+use crate::arguments::Arguments;
 use crate::errors::{OrRaise, wrong_usage};
 
 /// A key, a target, the ordinal, the decoded size and the metadata.
@@ -19,15 +21,15 @@ pub(crate) struct Archive(kpack_host::Archive);
 impl Archive {
     #[new]
     fn open(py: Python<'_>, arguments: Arguments<'_>) -> PyResult<Self> {
-        let path = arguments.path("path")?;
+        let path: PathBuf = arguments.get("path")?;
         py.detach(|| kpack_host::Archive::open(path)).map(Self).or_raise()
     }
 
     /// The group, the family, the compression and the targets.
     fn labels(&self) -> (&str, &str, &str, Vec<&str>) {
         let index = self.0.index();
-        let known = SCHEMES.into_iter().find(|&(_, scheme)| scheme == index.scheme());
-        let compression = known.map_or(index.scheme().name(), |(name, _)| name);
+        let known = SCHEMES.into_iter().find(|&(scheme, ..)| scheme == index.scheme());
+        let compression = known.map_or(index.scheme().name(), |(_, name, _)| name);
         (index.group(), index.family(), compression, index.targets().collect())
     }
 
@@ -81,13 +83,13 @@ impl ArchiveWriter {
 impl ArchiveWriter {
     #[new]
     fn create(py: Python<'_>, arguments: Arguments<'_>) -> PyResult<Self> {
-        let path = arguments.path("path")?;
+        let path: PathBuf = arguments.get("path")?;
         let group: String = arguments.get("group")?;
         let family: String = arguments.get("family")?;
-        let options = arguments.write_options()?;
+        let options = arguments.options()?;
         let created =
             py.detach(|| kpack_host::ArchiveWriter::create(&path, &group, &family, &options));
-        let targets = arguments.names("targets")?;
+        let targets: Vec<String> = arguments.get("targets")?;
         let mut writer = created.or_raise()?;
         targets.iter().for_each(|target| writer.declare(target));
         Ok(Self(Mutex::new(Some(writer))))
@@ -128,7 +130,7 @@ impl ArchiveWriter {
 #[pyfunction]
 pub(crate) fn compress(py: Python<'_>, code: &[u8], level: i32) -> PyResult<Vec<u8>> {
     let mut options = WriteOptions::default();
-    options.level = level;
+    options.level = Some(level);
     options.plain = true;
     py.detach(|| kpack_host::ArchiveWriter::stored_form(code, &options)).or_raise()
 }

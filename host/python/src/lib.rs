@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use super::capture::Capture;
     #[pymodule_export]
-    use super::operations::operate;
+    use super::operations::{keywords, operate};
     #[pymodule_export]
     use super::ranges::{Roctx, TorchExtension, remember_forward};
     #[pymodule_export]

@@ -8,7 +8,7 @@ use kpack_host::{Error, ErrorKind};
 use pyo3::prelude::*;
 
 use crate::arguments::Arguments;
-use crate::errors::exception;
+use crate::errors::{OrRaise, exception};
 
 /// A name, and each file's path, target and type.
 type DatabaseFields = (String, Vec<(PathBuf, String, String)>);
@@ -83,8 +83,13 @@ pub(crate) fn scan(
     recognize: Option<Py<PyAny>>,
     visitor: Py<PyAny>,
 ) -> PyResult<()> {
-    let path = arguments.path("path")?;
-    let handlers = arguments.databases()?.unwrap_or_else(|| Handler::all().collect());
+    let path: PathBuf = arguments.get("path")?;
+    let handlers: Vec<_> = match arguments.get::<Option<Vec<String>>>("databases")? {
+        Some(names) => {
+            names.iter().map(|name| Handler::named(name).or_raise()).collect::<PyResult<_>>()?
+        }
+        None => Handler::all().collect(),
+    };
     let threads = arguments.get("jobs")?;
     let scanned = py.detach(|| {
         let mut scanner = Scanner::with_handlers(handlers).threads(threads);

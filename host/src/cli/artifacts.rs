@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
 use kpack_pack::ops::{self, ArtifactOptions, RecombineOptions, VerifyOptions};
-use kpack_pack::scan::Handler;
 
 use super::arguments::{Format, Ignored};
-use super::split::{SplitFlags, show};
+use super::split::show;
 use super::terminal::{self, count};
 
 #[derive(clap::Subcommand)]
@@ -30,22 +29,15 @@ pub(super) struct Split {
     #[arg(long, value_name = "NAME")]
     artifact_prefix: Option<String>,
     /// Split every artifact in this folder instead
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["artifact_dir", "host_artifact_target"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["artifact_dir", "host_target"])]
     batch_artifact_parent_dir: Option<PathBuf>,
     /// The folder for the new artifacts
     #[arg(long, value_name = "DIR")]
     output_dir: PathBuf,
-    /// Also move these kernel databases, such as rocblas or miopen
-    #[arg(long, value_name = "HANDLER", num_args = 0.., value_delimiter = ',', value_parser = Handler::named)]
-    split_databases: Vec<Handler>,
-    /// Keep only what these processors could load
-    #[arg(long = "target", visible_aliases = ["gpu-targets", "targets"], value_name = "T", num_args = 1..)]
-    gpu_targets: Vec<String>,
-    /// What the host artifact's name ends with
-    #[arg(long, value_name = "NAME", default_value = "generic")]
-    host_artifact_target: String,
     #[command(flatten)]
-    flags: SplitFlags,
+    options: ArtifactOptions,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -61,9 +53,8 @@ pub(super) struct Recombine {
     /// The folder for the new artifacts
     #[arg(long, value_name = "DIR")]
     output_dir: PathBuf,
-    /// Only this component, such as blas_lib
-    #[arg(long, value_name = "NAME")]
-    component: Option<String>,
+    #[command(flatten)]
+    options: RecombineOptions,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -75,6 +66,8 @@ pub(super) struct Verify {
     /// The folder that holds the artifacts
     #[arg(long, value_name = "DIR")]
     artifacts_dir: PathBuf,
+    #[command(flatten)]
+    options: VerifyOptions,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -92,22 +85,18 @@ impl Command {
 }
 
 impl Split {
-    fn run(self) -> Result<()> {
-        let mut options = ArtifactOptions::default();
-        options.databases = self.split_databases;
-        options.host_target = Some(self.host_artifact_target);
-        options.split = self.flags.options();
-        options.split.targets = ops::Selection::parse(&self.gpu_targets, ops::Reach::Loadable)?;
+    fn run(mut self) -> Result<()> {
+        self.options.split.progress = terminal::progress();
         let plan = match self.batch_artifact_parent_dir {
-            Some(parent) => ops::plan_split_artifacts(&parent, &self.output_dir, &options)?,
+            Some(parent) => ops::plan_split_artifacts(&parent, &self.output_dir, &self.options)?,
             None => ops::plan_split_artifact(
                 &self.artifact_dir.unwrap_or_default(),
                 &self.artifact_prefix.unwrap_or_default(),
                 &self.output_dir,
-                &options,
+                &self.options,
             )?,
         };
-        self.flags.format.print(&plan.run()?, |report| {
+        self.format.print(&plan.run()?, |report| {
             for artifact in &report.artifacts {
                 terminal::print(format_args!(
                     "{}, from {}",
@@ -123,15 +112,13 @@ impl Split {
 }
 
 impl Recombine {
-    fn run(self) -> Result<()> {
-        let mut options = RecombineOptions::default();
-        options.component = self.component;
-        options.progress = terminal::progress();
+    fn run(mut self) -> Result<()> {
+        self.options.progress = terminal::progress();
         let report = ops::plan_recombine_artifacts(
             &self.input_shards_dir,
             &self.config,
             &self.output_dir,
-            &options,
+            &self.options,
         )?
         .run()?;
         self.format.print(&report, |report| {
@@ -147,7 +134,7 @@ impl Recombine {
 
 impl Verify {
     fn run(self) -> Result<()> {
-        let report = ops::verify_artifacts(&self.artifacts_dir, &VerifyOptions::default())?;
+        let report = ops::verify_artifacts(&self.artifacts_dir, &self.options)?;
         let artifacts = count(report.artifacts, "artifact", "artifacts");
         self.format.print(&report, |report| {
             if report.ok {

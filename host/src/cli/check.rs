@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::ops::{self, Cause, CheckOptions, CheckReport, Problem, Reach, Selection};
+use kpack_pack::ops::{self, CheckOptions, CheckReport, Problem, Selection};
 
-use super::arguments::{Format, Ignored, Jobs};
+use super::arguments::{Format, Ignored};
 use super::terminal::{self, count};
 
 /// How many problems of one cause get a line.
@@ -15,16 +15,10 @@ const LISTED: usize = 10;
 pub(super) struct Arguments {
     /// An install's folder, a folder of wheels, or one wheel, binary or archive
     path: PathBuf,
-    /// A GPU that must work, or `native` for this machine's [default: each installed target that a binary was built for]
-    #[arg(long, visible_alias = "targets", value_name = "T")]
-    target: Vec<String>,
-    /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
-    allow: Vec<Cause>,
+    #[command(flatten)]
+    options: CheckOptions,
     #[command(flatten)]
     format: Format,
-    #[command(flatten)]
-    jobs: Jobs,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -77,17 +71,12 @@ fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = CheckOptions::default();
-    options.targets = Selection::parse(&arguments.target, Reach::Loadable)?;
-    options.allow = arguments.allow;
-    options.threads = arguments.jobs.jobs;
+pub(super) fn run(Arguments { path, mut options, format, .. }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::check(&arguments.path, &options)?;
-    arguments.format.print(&report, |report| show(report, &options.targets))?;
+    let report = ops::check(&path, &options)?;
+    format.print(&report, |report| show(report, &options.targets))?;
     if report.ok {
         return Ok(());
     }
-    Err(Error::malformed(count(report.problems.len(), "problem", "problems"))
-        .in_file(arguments.path))
+    Err(Error::malformed(count(report.problems.len(), "problem", "problems")).in_file(path))
 }

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, ArchiveReport, CreateOptions};
 
-use super::arguments::{Compression, Format, Jobs, ManifestFlags, new_objects};
-use super::stripping::StripFlag;
+use super::arguments::{Format, new_objects};
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -18,22 +17,10 @@ pub(super) struct Arguments {
     /// The archive to write
     #[arg(short, long, value_name = "ARCHIVE")]
     output: PathBuf,
-    /// The name of the binaries that it serves [default: the archive's file stem]
-    #[arg(long, visible_alias = "name")]
-    group: Option<String>,
-    /// A label for its GPUs [default: the first target]
-    #[arg(long)]
-    family: Option<String>,
     #[command(flatten)]
-    manifest: ManifestFlags,
-    #[command(flatten)]
-    compression: Compression,
-    #[command(flatten)]
-    strip: StripFlag,
+    options: CreateOptions,
     #[command(flatten)]
     format: Format,
-    #[command(flatten)]
-    jobs: Jobs,
 }
 
 pub(super) fn show(report: &ArchiveReport) -> Result<()> {
@@ -49,15 +36,7 @@ pub(super) fn show(report: &ArchiveReport) -> Result<()> {
     ))
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = CreateOptions::default();
-    options.group = arguments.group;
-    options.family = arguments.family;
-    options.manifest = arguments.manifest.options();
-    options.write = arguments.compression.options();
-    options.threads = arguments.jobs.jobs;
-    options.strip_debug = arguments.strip.strip_debug;
+pub(super) fn run(Arguments { objects, output, mut options, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::create(&arguments.output, &new_objects(&arguments.objects)?, &options)?;
-    arguments.format.print(&report, show)
+    format.print(&ops::create(&output, &new_objects(&objects)?, &options)?, show)
 }

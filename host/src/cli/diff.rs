@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, DiffOptions, DiffReport, KernelChange};
 
-use super::arguments::{Format, TargetFlag};
+use super::arguments::Format;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub(super) struct Arguments {
     #[arg(value_name = "B")]
     second: PathBuf,
     #[command(flatten)]
-    targets: TargetFlag,
+    options: DiffOptions,
     /// How many kernels to show at most, those that changed most in size first
     #[arg(long, value_name = "N", default_value_t = 50)]
     top: usize,
@@ -87,10 +87,8 @@ fn show(report: &DiffReport, top: usize) -> Result<()> {
     ))
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = DiffOptions::default();
-    options.targets = arguments.targets.selection()?;
+pub(super) fn run(Arguments { first, second, mut options, top, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::diff(&arguments.first, &arguments.second, &options)?;
-    arguments.format.print(&report, |report| show(report, arguments.top))
+    let report = ops::diff(&first, &second, &options)?;
+    format.print(&report, |report| show(report, top))
 }

@@ -7,8 +7,9 @@ mod section;
 mod variables;
 
 use kpack_base::Result;
-use serde_json::{Map, json};
+use serde_json::json;
 
+use self::section::Section;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -21,20 +22,26 @@ pub(super) struct Arguments {
     start_hsa: bool,
 }
 
+/// Facts about this machine. Each part also has a `trail` of findings and hints.
+#[derive(serde::Serialize)]
+struct DoctorReport {
+    driver: Section,
+    hip: Section,
+    hsa: Section,
+    roctx: Section,
+    variables: Section,
+}
+
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     if arguments.start_hsa {
         return terminal::print(format_args!("\n{}", json!(libraries::start_hsa())));
     }
-    let sections = [
-        ("driver", "Driver and GPUs", gpus::examine()),
-        ("hip", "HIP", hip::examine()),
-        ("hsa", "HSA", libraries::hsa()),
-        ("roctx", "roctx", libraries::roctx()),
-        ("variables", "Variables", variables::examine()),
-    ];
+    let (driver, hip) = (gpus::examine(), hip::examine());
+    let (hsa, roctx, variables) = (libraries::hsa(), libraries::roctx(), variables::examine());
     if arguments.json {
-        let fields = sections.map(|(key, _, section)| (key.to_owned(), json!(section)));
-        return terminal::print_json(&Map::from_iter(fields));
+        return terminal::print_json(&DoctorReport { driver, hip, hsa, roctx, variables });
     }
-    terminal::print(sections.map(|(_, title, section)| format!("{title}{section}")).join("\n\n"))
+    terminal::print(format_args!(
+        "Driver and GPUs{driver}\n\nHIP{hip}\n\nHSA{hsa}\n\nroctx{roctx}\n\nVariables{variables}"
+    ))
 }

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, ExtractOptions, TargetId};
 
-use super::arguments::{FilterFlags, Format};
-use super::stripping::StripFlag;
+use super::arguments::Format;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -14,7 +13,7 @@ pub(super) struct Arguments {
     /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     /// With ARCH, as for kpack_tool: write this one object to the file that -o names
-    #[arg(value_name = "KEY", requires = "arch", conflicts_with_all = ["key", "target"])]
+    #[arg(value_name = "KEY", requires = "arch", conflicts_with_all = ["key", "targets"])]
     exact_key: Option<String>,
     /// That object's target
     arch: Option<String>,
@@ -22,28 +21,23 @@ pub(super) struct Arguments {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
-    filter: FilterFlags,
-    #[command(flatten)]
-    strip: StripFlag,
+    options: ExtractOptions,
     #[command(flatten)]
     format: Format,
 }
 
 pub(super) fn run(
-    Arguments { path, exact_key, arch, output, filter, strip, format }: Arguments,
+    Arguments { path, exact_key, arch, output, mut options, format }: Arguments,
 ) -> Result<()> {
     if let Some((key, arch)) = exact_key.zip(arch) {
         let target = TargetId::parse_typed(&arch)?;
         let report =
-            ops::plan_extract_one(&path, &key, &target, &output, strip.strip_debug)?.run()?;
+            ops::plan_extract_one(&path, &key, &target, &output, options.strip_debug)?.run()?;
         return format.print(&report, |report| {
             terminal::notes(&report.notes);
             terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))
         });
     }
-    let mut options = ExtractOptions::default();
-    options.filter = filter.filter()?;
-    options.strip_debug = strip.strip_debug;
     options.progress = terminal::progress();
     format.print(&ops::extract(&path, &output, &options)?, |report| {
         terminal::notes(&report.notes);

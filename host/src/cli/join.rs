@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, JoinOptions, Reach, Selection};
+use kpack_pack::ops::{self, JoinOptions};
 
-use super::arguments::{CompressFlag, Format};
-use super::stripping::StripFlag;
+use super::arguments::Format;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -16,28 +15,15 @@ pub(super) struct Arguments {
     /// The folder that mirrors PATH
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Only the code that these GPUs could load [default: all that is installed]
-    #[arg(long, visible_alias = "targets", value_name = "T,...")]
-    target: Vec<String>,
     #[command(flatten)]
-    compress: CompressFlag,
-    /// Change a signed Windows binary, and drop its signature
-    #[arg(long)]
-    drop_signature: bool,
-    #[command(flatten)]
-    strip: StripFlag,
+    options: JoinOptions,
     #[command(flatten)]
     format: Format,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = JoinOptions::default();
-    options.targets = Selection::parse(&arguments.target, Reach::Loadable)?;
-    options.compress = arguments.compress.compress;
-    options.drop_signature = arguments.drop_signature;
-    options.strip_debug = arguments.strip.strip_debug;
+pub(super) fn run(Arguments { path, output, mut options, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    arguments.format.print(&ops::join(&arguments.path, &arguments.output, &options)?, |report| {
+    format.print(&ops::join(&path, &output, &options)?, |report| {
         terminal::notes(&report.notes);
         let rows = report.binaries.iter().map(|binary| {
             [

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, ArgumentInfo, KernelInfo, KernelsOptions};
 
-use super::arguments::FilterFlags;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -13,7 +12,7 @@ pub(super) struct Arguments {
     /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     #[command(flatten)]
-    filter: FilterFlags,
+    options: KernelsOptions,
     /// Print an array with one object per kernel
     #[arg(long)]
     json: bool,
@@ -78,9 +77,7 @@ fn kernel_table(kernels: &[KernelInfo<'_>]) -> String {
     terminal::fitted_table(heading, rows.collect())
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = KernelsOptions::default();
-    options.filter = arguments.filter.filter()?;
+pub(super) fn run(Arguments { path, mut options, json }: Arguments) -> Result<()> {
     // On a terminal the tables themselves show that it moves on, and a bar would garble them.
     options.progress = if terminal::width().is_some() {
         terminal::progress().only_cancelling()
@@ -89,8 +86,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     };
     // A large library has a million kernels, so even the JSON is printed as it comes.
     let mut is_array_open = false;
-    let notes = ops::kernels(&arguments.path, &options, |object| {
-        if !arguments.json {
+    let notes = ops::kernels(&path, &options, |object| {
+        if !json {
             return terminal::print(format_args!(
                 "{} for {}\n{}\n",
                 object.key,
@@ -108,7 +105,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         Ok(())
     })?;
     terminal::notes(&notes);
-    if arguments.json {
+    if json {
         terminal::print(if is_array_open { "]" } else { "[]" })?;
     }
     Ok(())

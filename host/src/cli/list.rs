@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, ListOptions, ListReport};
 
-use super::arguments::TargetFlag;
 use super::terminal;
 
 #[derive(clap::Args)]
@@ -20,19 +19,19 @@ pub(super) struct Arguments {
     #[arg(short, long, conflicts_with = "json")]
     summary: bool,
     #[command(flatten)]
-    targets: TargetFlag,
+    options: ListOptions,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = ListOptions::default();
-    options.targets = arguments.targets.selection()?;
+pub(super) fn run(
+    Arguments { path, json, summary: is_summary, mut options }: Arguments,
+) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::list(&arguments.path, &options)?;
+    let report = ops::list(&path, &options)?;
     terminal::notes(&report.notes);
-    if arguments.json {
+    if json {
         return terminal::print_json(&report.objects);
     }
-    if arguments.summary {
+    if is_summary {
         return terminal::print(summary(&report));
     }
     let cells = report

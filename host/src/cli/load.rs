@@ -23,14 +23,16 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "N")]
     gpu: Option<usize>,
     /// The address of an external variable
-    #[arg(long, value_name = "NAME=ADDR", value_parser = super::place::definition)]
+    #[arg(long, value_name = "NAME=ADDR", value_parser = kpack_pack::flags::definition)]
     define: Vec<(String, u64)>,
     /// Print one object with the times, and every kernel's address and sizes
     #[arg(long)]
     json: bool,
 }
 
+/// Whether code loads on the GPUs present.
 #[derive(Serialize)]
+#[serde(rename = "LoadReport")]
 struct Report {
     ok: bool,
     runtime: String,
@@ -39,7 +41,9 @@ struct Report {
     gpus: Vec<GpuReport>,
 }
 
+/// What loaded on one GPU.
 #[derive(Default, Serialize)]
+#[serde(rename = "LoadedGpu")]
 struct GpuReport {
     index: usize,
     name: String,
@@ -50,6 +54,7 @@ struct GpuReport {
     errors: Vec<String>,
 }
 
+/// One object that was loaded, and the time of each step.
 #[derive(Serialize)]
 struct LoadedObject {
     key: String,
@@ -64,7 +69,9 @@ struct LoadedObject {
     kernels: Vec<FoundKernel>,
 }
 
+/// A kernel as the HSA runtime found it.
 #[derive(Serialize)]
+#[serde(rename = "LoadedKernel")]
 struct FoundKernel {
     name: String,
     address: u64,

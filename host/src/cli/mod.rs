@@ -11,6 +11,7 @@ mod help;
 mod interrupt;
 mod join;
 mod kernels;
+pub mod keywords;
 mod list;
 mod load;
 mod pack_tree;
@@ -22,7 +23,6 @@ mod scan;
 mod size;
 mod slim;
 mod split;
-mod stripping;
 mod terminal;
 mod trace;
 mod unbundle;
@@ -35,6 +35,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use kpack_base::{ErrorKind, Result};
+pub use kpack_pack::flags;
 
 /// Move AMD GPU code out of HIP libraries into one archive per GPU, and load it back
 #[derive(Parser)]
@@ -155,9 +156,11 @@ pub fn main_in_host(words: Vec<OsString>, relaunch: Vec<OsString>) -> u8 {
 }
 
 fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let matches = definition().get_matches_from(words);
-    let kpack = Kpack::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let result = kpack.command.run();
+    let result = definition()
+        .try_get_matches_from(words)
+        .and_then(|matches| Kpack::from_arg_matches(&matches))
+        .map_err(|error| flags::cause_of(&error).unwrap_or_else(|| error.exit()))
+        .and_then(|kpack| kpack.command.run());
     interrupt::pass_on();
     let Err(error) = result else { return 0 };
     terminal::complain("error", &error);

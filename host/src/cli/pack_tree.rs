@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Reach, Selection};
+use kpack_pack::ops::{self, PackTreeOptions};
 
-use super::arguments::Ignored;
-use super::split::{SplitFlags, show};
+use super::arguments::{Format, Ignored};
+use super::split::show;
+use super::terminal;
 
 #[derive(clap::Args)]
+#[command(mut_arg("targets", |flag| flag.required(true)))]
 pub(super) struct Arguments {
     /// The tree to split
     #[arg(long, value_name = "DIR")]
@@ -16,31 +18,15 @@ pub(super) struct Arguments {
     /// The folder that mirrors it, with the archive .kpack/GROUP-FAMILY.kpack
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
-    /// The name of the tree's binaries, such as blas
-    #[arg(long, value_name = "GROUP")]
-    group_name: String,
-    /// A label for the GPUs, such as gfx110X
-    #[arg(long, value_name = "FAMILY")]
-    gfx_arch_family: String,
-    /// The targets that the archive declares. Any other that the tree holds is packed and declared too
-    #[arg(long = "target", visible_aliases = ["gfx-arches", "targets"], value_name = "T,...", required = true)]
-    gfx_arches: Vec<String>,
     #[command(flatten)]
-    flags: SplitFlags,
+    options: PackTreeOptions,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     ignored: Ignored,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let declared = Selection::parse(&arguments.gfx_arches, Reach::Exactly)?;
-    let mut options = arguments.flags.options();
-    options.group = Some(arguments.group_name);
-    let plan = ops::plan_pack_tree(
-        &arguments.input,
-        &arguments.output,
-        &arguments.gfx_arch_family,
-        declared.targets(),
-        &options,
-    )?;
-    arguments.flags.format.print(&plan.run()?, show)
+pub(super) fn run(Arguments { input, output, mut options, format, .. }: Arguments) -> Result<()> {
+    options.split.progress = terminal::progress();
+    format.print(&ops::plan_pack_tree(&input, &output, &options)?.run()?, show)
 }

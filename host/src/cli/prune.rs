@@ -3,25 +3,21 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Action, PruneOptions, PruneReport, Reach, Selection};
+use kpack_pack::ops::{self, Action, PruneOptions, PruneReport};
 
-use super::arguments::{Format, Jobs};
+use super::arguments::{Format, Keep};
 use super::terminal::{self, size};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The installed tree
     tree: PathBuf,
-    /// The GPUs that must still work, or `native` for this machine's
-    #[arg(long = "target", visible_aliases = ["keep", "targets"], value_name = "T,...", required = true)]
-    keep: Vec<String>,
-    /// Really delete. Without it, only say what would go
-    #[arg(short, long, visible_alias = "confirm")]
-    yes: bool,
+    #[command(flatten)]
+    keep: Keep,
+    #[command(flatten)]
+    options: PruneOptions,
     #[command(flatten)]
     format: Format,
-    #[command(flatten)]
-    jobs: Jobs,
 }
 
 fn show(report: &PruneReport) -> Result<()> {
@@ -47,11 +43,7 @@ fn show(report: &PruneReport) -> Result<()> {
     terminal::print(format_args!("\nFreed {freed}."))
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let keep = Selection::parse(&arguments.keep, Reach::Loadable)?;
-    let mut options = PruneOptions::default();
-    options.dry_run = !arguments.yes;
-    options.threads = arguments.jobs.jobs;
+pub(super) fn run(Arguments { tree, keep, mut options, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    arguments.format.print(&ops::prune(&arguments.tree, &keep, &options)?, show)
+    format.print(&ops::prune(&tree, &keep.targets, &options)?, show)
 }

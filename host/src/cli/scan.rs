@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, FileKind, ScanOptions, ScannedFile};
 
-use super::arguments::Jobs;
 use super::terminal::{self, size};
 
 const BAR_WIDTH: usize = 30;
@@ -21,7 +20,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    jobs: Jobs,
+    options: ScanOptions,
 }
 
 /// One file on each line, since a tree may have a million.
@@ -83,13 +82,11 @@ impl Totals {
     }
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = ScanOptions::default();
-    options.threads = arguments.jobs.jobs;
+pub(super) fn run(Arguments { tree, json, mut options }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::scan(&arguments.tree, &options)?;
+    let report = ops::scan(&tree, &options)?;
     terminal::notes(&report.notes);
-    if arguments.json {
+    if json {
         return print_json(&report.files);
     }
     let mut totals = Totals::default();

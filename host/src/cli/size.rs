@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kpack_base::Result;
 use kpack_pack::ops::{self, Share, SizeOptions, SizeReport};
 
-use super::arguments::{Format, TargetFlag};
+use super::arguments::Format;
 use super::terminal::{self, bar, size};
 
 const BAR_WIDTH: usize = 20;
@@ -15,7 +15,7 @@ pub(super) struct Arguments {
     /// Any file with GPU code, a wheel, or a directory
     path: PathBuf,
     #[command(flatten)]
-    targets: TargetFlag,
+    options: SizeOptions,
     /// How many rows each table has at most
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
@@ -70,13 +70,11 @@ fn show(report: &SizeReport, top: usize) -> Result<()> {
     ))
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = SizeOptions::default();
-    options.targets = arguments.targets.selection()?;
+pub(super) fn run(Arguments { path, mut options, top, svg, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let report = ops::size(&arguments.path, &options)?;
-    if let Some(file) = &arguments.svg {
+    let report = ops::size(&path, &options)?;
+    if let Some(file) = &svg {
         ops::plan_size_picture(&report, file)?.run()?;
     }
-    arguments.format.print(&report, |report| show(report, arguments.top))
+    format.print(&report, |report| show(report, top))
 }

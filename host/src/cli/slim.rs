@@ -3,44 +3,21 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Action, Reach, Selection, SlimOptions, SlimReport};
+use kpack_pack::ops::{self, Action, SlimOptions, SlimReport};
 
-use super::arguments::{CompressFlag, Format, Jobs, Storage};
-use super::stripping::StripFlags;
+use super::arguments::{Format, Keep};
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// An install's folder, one file, or with -o a wheel
     path: PathBuf,
-    /// The GPUs that must still work, or `native` for this machine's
-    #[arg(long = "target", visible_aliases = ["keep", "targets"], value_name = "T,...", required = true)]
-    keep: Vec<String>,
-    /// Really change the files. Without it or -o, only print the plan
-    #[arg(short, long)]
-    yes: bool,
-    /// Write a copy to this folder, and leave PATH as it is
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
     #[command(flatten)]
-    compress: CompressFlag,
-    /// Split each ELF binary and attach the shim, which runs on any HIP and is smallest for large libraries
-    #[arg(long, conflicts_with = "compress")]
-    pack: bool,
-    /// With --pack: attach this libkpack_hip.so in place of the built-in one
-    #[arg(long, value_name = "FILE", requires = "pack")]
-    shim: Option<PathBuf>,
+    keep: Keep,
     #[command(flatten)]
-    storage: Storage,
-    /// Change a signed Windows binary, and drop its signature
-    #[arg(long)]
-    drop_signature: bool,
-    #[command(flatten)]
-    stripping: StripFlags,
+    options: SlimOptions,
     #[command(flatten)]
     format: Format,
-    #[command(flatten)]
-    jobs: Jobs,
 }
 
 /// `flag` is what would make a dry run a real one.
@@ -94,23 +71,9 @@ fn show(report: &SlimReport, flag: &str) -> Result<()> {
     })
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let keep = Selection::parse(&arguments.keep, Reach::Loadable)?;
-    let mut options = SlimOptions::default();
-    options.dry_run = !arguments.yes && arguments.output.is_none();
-    options.output = arguments.output;
-    options.compress = arguments.compress.compress;
-    options.pack = arguments.pack;
-    options.write = arguments.storage.options();
-    options.shim = arguments.shim;
-    options.drop_signature = arguments.drop_signature;
-    options.strip_debug = arguments.stripping.strip.strip_debug;
-    options.debug_dir = arguments.stripping.debug_dir;
-    options.threads = arguments.jobs.jobs;
+pub(super) fn run(Arguments { path, keep, mut options, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    let is_wheel = arguments.path.extension().is_some_and(|extension| extension == "whl");
+    let is_wheel = path.extension().is_some_and(|extension| extension == "whl");
     let flag = if is_wheel { "-o FOLDER" } else { "--yes" };
-    arguments
-        .format
-        .print(&ops::slim(&arguments.path, &keep, &options)?, |report| show(report, flag))
+    format.print(&ops::slim(&path, &keep.targets, &options)?, |report| show(report, flag))
 }

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Reach, Selection, SplitOptions, SplitReport};
+use kpack_pack::ops::{self, SplitOptions, SplitReport};
 
-use super::arguments::{AnyHip, Compression, Format, Jobs};
-use super::stripping::StripFlags;
+use super::arguments::Format;
 use super::terminal::{self, count, size};
 
 #[derive(clap::Args)]
@@ -16,63 +15,15 @@ pub(super) struct Arguments {
     /// The folder that mirrors PATH, with the archives in its .kpack
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// What archive names start with [default: PATH's file name]
-    #[arg(long, value_name = "GROUP")]
-    name: Option<String>,
-    /// The folder in OUT for the archives, such as usr/lib/kpack [default: .kpack]
-    #[arg(long, value_name = "DIR")]
-    archive_dir: Option<PathBuf>,
-    /// Keep only code that these GPUs could load; `native` means this machine's
-    #[arg(long = "target", visible_alias = "targets", value_name = "T,...")]
-    targets: Vec<String>,
     #[command(flatten)]
-    flags: SplitFlags,
+    options: SplitOptions,
+    #[command(flatten)]
+    format: Format,
 }
 
-/// The flags of every command that splits.
-#[derive(clap::Args)]
-pub(super) struct SplitFlags {
-    #[command(flatten)]
-    any_hip: AnyHip,
-    #[command(flatten)]
-    compression: Compression,
-    #[command(flatten)]
-    stripping: StripFlags,
-    #[command(flatten)]
-    jobs: Jobs,
-    /// Split a signed Windows binary, and drop its signature
-    #[arg(long)]
-    drop_signature: bool,
-    /// Copy a binary that cannot be split as it is, with a note
-    #[arg(long)]
-    keep_going: bool,
-    #[command(flatten)]
-    pub format: Format,
-}
-
-impl SplitFlags {
-    pub fn options(&self) -> SplitOptions {
-        let mut options = SplitOptions::default();
-        options.write = self.compression.options();
-        options.strip_debug = self.stripping.strip.strip_debug;
-        options.debug_dir = self.stripping.debug_dir.clone();
-        options.threads = self.jobs.jobs;
-        options.drop_signature = self.drop_signature;
-        options.keep_going = self.keep_going;
-        options.any_hip = self.any_hip.any_hip;
-        options.shim = self.any_hip.shim.clone();
-        options.progress = terminal::progress();
-        options
-    }
-}
-
-pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let mut options = arguments.flags.options();
-    options.group = arguments.name;
-    options.archive_dir = arguments.archive_dir;
-    options.targets = Selection::parse(&arguments.targets, Reach::Loadable)?;
-    let report = ops::split(&arguments.path, &arguments.output, &options)?;
-    arguments.flags.format.print(&report, show)
+pub(super) fn run(Arguments { path, output, mut options, format }: Arguments) -> Result<()> {
+    options.progress = terminal::progress();
+    format.print(&ops::split(&path, &output, &options)?, show)
 }
 
 /// Prints the size before, and what a machine with each GPU needs after.

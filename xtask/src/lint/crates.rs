@@ -31,10 +31,14 @@ const MAY_USE: &[(&str, &[&str])] = &[
 ];
 const SHIM: &str = "kpack-shim";
 
-/// The start of an outside crate's name, and the only crate of ours that may use it.
+/// The start of an outside crate's name, and the only crates of ours that may use it.
 /// Neither C library may use `kpack-trace`, so this also keeps SQLite out of them.
-const ONLY_USER: &[(&str, &str)] =
-    &[("rusqlite", "kpack-trace"), ("libsqlite3", "kpack-trace"), ("clap", "kpack-host")];
+const ONLY_USERS: &[(&str, &[&str])] = &[
+    ("rusqlite", &["kpack-trace"]),
+    ("libsqlite3", &["kpack-trace"]),
+    ("clap", &["kpack-pack", "kpack-host", "kpack-python"]),
+    ("clap_", &["kpack-host"]),
+];
 
 /// A member of the workspace.
 pub struct Package {
@@ -114,9 +118,10 @@ pub fn violations(packages: &[Package]) -> Vec<String> {
             if is_ours && !allowed.contains(dependency.as_str()) {
                 violations.push(format!("{name} may not use {dependency}"));
             }
-            for (prefix, user) in ONLY_USER {
-                if dependency.starts_with(prefix) && name != user {
-                    violations.push(format!("{name} may not use {dependency}: only {user} may"));
+            for (prefix, users) in ONLY_USERS {
+                if dependency.starts_with(prefix) && !users.contains(&name.as_str()) {
+                    let users = users.join(", ");
+                    violations.push(format!("{name} may not use {dependency}: only {users} may"));
                 }
             }
         }
@@ -154,6 +159,7 @@ mod tests {
             ("kpack-hsa", "kpack-shim"),
             ("kpack-shim", "kpack-load"),
             ("kpack-load", "rusqlite"),
+            ("kpack-load", "clap"),
             ("kpack-pack", "clap_complete"),
         ] {
             for kind in [None, Some("build")] {

@@ -6,6 +6,7 @@ use kpack_base::output::named_by_user;
 use kpack_base::{Progress, Result};
 use kpack_load::Archive;
 
+use crate::flags::SharedFlag;
 use crate::guard::{Content, Guard};
 use crate::plan::Plan;
 use crate::stripping::Stripper;
@@ -13,22 +14,29 @@ use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ArchiveWriter, ManifestOptions, NewObject, WriteOptions};
 
 /// How to [`create`] an archive.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct CreateOptions {
-    /// The name of the binaries that it serves. The default is its file stem.
+    /// The name of the binaries that it serves. The default is the archive's file stem.
+    #[arg(long, visible_alias = "name")]
     pub group: Option<String>,
     /// A label for its GPUs. The default is the first target.
+    #[arg(long)]
     pub family: Option<String>,
     /// Also write a manifest that lists it.
+    #[command(flatten)]
     pub manifest: Option<ManifestOptions>,
     /// How objects are stored.
+    #[command(flatten)]
     pub write: WriteOptions,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
-    /// How many threads compress, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

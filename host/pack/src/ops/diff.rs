@@ -13,12 +13,15 @@ use crate::note::{NoteKind, Notes};
 use crate::targets::Selection;
 
 /// How to [`diff`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", Selection::filter_flag))]
 #[non_exhaustive]
 pub struct DiffOptions {
     /// Only these targets. The default is all.
+    #[command(flatten)]
     pub targets: Selection,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

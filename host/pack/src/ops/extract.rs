@@ -16,14 +16,17 @@ use crate::stripping::{Stripped, Stripper};
 use crate::targets::{Reach, Selection, TargetId};
 
 /// How to [`extract`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct ExtractOptions {
     /// Which objects. Selecting none is an error.
+    #[command(flatten)]
     pub filter: Filter,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
     /// Hears of the bytes that are written, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

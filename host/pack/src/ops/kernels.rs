@@ -11,12 +11,14 @@ use crate::scan::contents::Filter;
 use crate::targets::{TargetId, TargetKind};
 
 /// Which [`kernels`] to read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct KernelsOptions {
     /// Which objects. Selecting none is an error.
+    #[command(flatten)]
     pub filter: Filter,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 
@@ -34,6 +36,7 @@ pub struct ObjectKernels<'a> {
 
 /// One kernel. The fields are those of the metadata note, without their leading dot.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename = "Kernel")]
 #[non_exhaustive]
 pub struct KernelInfo<'a> {
     /// Its name in the source, mangled.
@@ -75,6 +78,7 @@ impl KernelInfo<'_> {
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename = "Argument")]
 #[non_exhaustive]
 pub struct ArgumentInfo<'a> {
     /// Where it is among the arguments' bytes.

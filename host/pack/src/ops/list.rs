@@ -12,12 +12,15 @@ use crate::scan::contents;
 use crate::targets::Selection;
 
 /// How to [`list`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", Selection::filter_flag))]
 #[non_exhaustive]
 pub struct ListOptions {
     /// Only these targets. The default is all.
+    #[command(flatten)]
     pub targets: Selection,
     /// Can cancel the listing.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -12,12 +12,14 @@ use crate::plan::{Action, Plan};
 use crate::rewriting::{PendingRewrite, binaries_in};
 
 /// How to normalize.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct NormalizeOptions {
-    /// Only report which files need it.
+    /// Only report which files need normalizing.
+    #[arg(id = "check", long)]
     pub dry_run: bool,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

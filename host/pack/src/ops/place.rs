@@ -5,11 +5,12 @@ use std::path::Path;
 
 use kpack_base::input::{check_object_size, reserve};
 use kpack_base::output::{named_by_user, write_file};
-use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
+use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
 use serde::Serialize;
 
+use crate::flags::{address, definition};
 use crate::guard::{Content, Guard, check_apart};
 use crate::note::comma_separated;
 use crate::plan::Plan;
@@ -17,17 +18,25 @@ use crate::scan::contents::{self, Object};
 use crate::targets::TargetId;
 
 /// Which object to place, and where.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct PlaceOptions {
     /// The object's key, if there are several.
+    #[arg(long, value_name = "K")]
     pub key: Option<String>,
     /// The GPU, with its features. The object that suits it best is placed.
+    #[arg(id = "target", long, visible_alias = "targets", value_name = "T")]
+    #[arg(value_parser = TargetId::parse_typed)]
     pub gpu: Option<TargetId>,
-    /// The address of the image's first byte.
+    /// The address of the image's first byte, such as 0x100000000.
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     pub base: u64,
-    /// The address of each external symbol.
-    pub externals: HashMap<String, u64>,
+    /// The address of an external symbol.
+    #[arg(id = "define", long, value_name = "NAME=ADDR", value_parser = definition)]
+    pub externals: Vec<(String, u64)>,
+    /// Can cancel the work.
+    #[arg(skip)]
+    pub progress: Progress,
 }
 
 /// The object that was placed.
@@ -115,7 +124,9 @@ fn relocate(
     let len = reserve(&mut image, code.image_size())?;
     image.resize(len, 0);
     let base = options.base;
-    let placed = code.place(gpu, base, &mut image, |name| options.externals.get(name).copied());
+    options.progress.check()?;
+    let externals: HashMap<_, _> = options.externals.iter().cloned().collect();
+    let placed = code.place(gpu, base, &mut image, |name| externals.get(name).copied());
     placed.map_err(|error| match error {
         code_object::Error::UnresolvedSymbol(name) => {
             Refusal::Inconsistent.because(format!("{error}; give it one with --define {name}=ADDR"))

@@ -5,6 +5,7 @@ use std::path::Path;
 use kpack_base::{Progress, Result};
 use serde::Serialize;
 
+use crate::flags::SharedFlag;
 use crate::guard::Guard;
 use crate::note::{NoteKind, Notes};
 use crate::plan::Plan;
@@ -14,14 +15,18 @@ use crate::targets::Selection;
 use crate::writer::ArchiveReport;
 
 /// How to [`prune`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct PruneOptions {
     /// Only report what would go.
+    #[arg(id = "yes", short, long, visible_alias = "confirm", action = clap::ArgAction::SetFalse)]
+    #[arg(help = "Really delete. Without it, only say what would go")]
     pub dry_run: bool,
-    /// How many threads to use, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -21,18 +21,25 @@ use crate::{any_hip, json};
 use kpack_core::marker::encode_stamped;
 
 /// How to [`relink`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct RelinkOptions {
-    /// The new search paths of one binary, from its folder. With none, each keeps its own.
+    /// Where one binary's archives are, from its folder, such as ../.kpack/blas_@GFXARCH@.kpack.
+    /// With none, each binary keeps its own.
+    #[arg(long = "search-path", value_name = "P", num_args = 1..)]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub search_paths: Vec<String>,
-    /// Attach the shim, and write it beside the archives.
+    /// Attach the shim, so that the result also runs on a HIP without kpack support.
+    #[arg(long)]
     pub any_hip: bool,
-    /// A `libkpack_hip.so` to attach in place of the built-in one. It implies `any_hip`.
+    /// Attach this libkpack_hip.so, such as one for another architecture. It implies --any-hip.
+    #[arg(long, value_name = "FILE")]
     pub shim: Option<PathBuf>,
     /// Change a signed Windows binary, and drop its signature.
+    #[arg(long)]
     pub drop_signature: bool,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kpack_base::{Progress, Result};
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::flags::SharedFlag;
 use crate::names::kernel_name;
 use crate::note::Notes;
 use crate::scan::debug_sample::DebugSampler;
@@ -14,12 +14,14 @@ use crate::scan::{Form, Kind, inventory};
 use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`scan`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct ScanOptions {
-    /// How many threads read files, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Can cancel the scan.
+    #[arg(skip)]
     pub progress: Progress,
 }
 
@@ -65,6 +67,22 @@ pub struct ScannedFile {
     pub bytes: BTreeMap<String, u64>,
 }
 
+/// One file or link of a tree.
+#[derive(Serialize)]
+#[serde(rename = "ScannedFile")]
+struct ScannedFields<'a> {
+    /// From the root of the scan.
+    path: &'a str,
+    /// `bundled`, `database`, `symlink` or `opaque`.
+    kind: &'a str,
+    targets: Vec<&'a String>,
+    /// What each target costs.
+    bytes: &'a BTreeMap<String, u64>,
+    /// The kind of database, or such as `archive` or `not_examined`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<&'a str>,
+}
+
 impl Serialize for ScannedFile {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // The broad kinds are those of AMD's scanner.
@@ -82,15 +100,9 @@ impl Serialize for ScannedFile {
             FileKind::Special => ("opaque", Some("special")),
             FileKind::Other => ("opaque", None),
         };
-        let mut fields = serializer.serialize_map(None)?;
-        fields.serialize_entry("path", &self.path)?;
-        fields.serialize_entry("kind", kind)?;
-        fields.serialize_entry("targets", &Vec::from_iter(self.bytes.keys()))?;
-        fields.serialize_entry("bytes", &self.bytes)?;
-        if let Some(format) = format {
-            fields.serialize_entry("format", format)?;
-        }
-        fields.end()
+        let Self { path, bytes, .. } = self;
+        ScannedFields { path, kind, targets: bytes.keys().collect(), bytes, format }
+            .serialize(serializer)
     }
 }
 

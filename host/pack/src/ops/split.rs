@@ -1,5 +1,6 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
+use crate::flags::Without;
 use crate::scan::Kind;
 use crate::stripping::note_if_inside;
 use std::path::{Path, PathBuf};
@@ -46,18 +47,41 @@ pub fn plan_split(
     plan_tree(input, output, None, options)
 }
 
+/// How to split a tree into one archive for a whole family.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(without(["name", "archive_dir"]))]
+#[command(mut_arg("targets", |flag| flag.visible_alias("gfx-arches").help(
+    "The targets that the archive declares. Any other that the tree holds is packed and declared too"
+)))]
+#[non_exhaustive]
+pub struct PackTreeOptions {
+    /// The name of the tree's binaries, such as blas.
+    #[arg(long = "group-name", value_name = "GROUP")]
+    pub group: String,
+    /// A label for the GPUs, such as gfx110X.
+    #[arg(long = "gfx-arch-family", value_name = "FAMILY")]
+    pub family: String,
+    /// How binaries are split. Its targets are declared even with no code, and select nothing.
+    #[command(flatten)]
+    pub split: SplitOptions,
+}
+
 /// Plans a split into the one archive `.kpack/GROUP-FAMILY.kpack`, as AMD's `pack_tree` makes.
-///
-/// The archive declares the `declared` targets even if there is no code for them.
 pub fn plan_pack_tree(
     input: &Path,
     output: &Path,
-    family: &str,
-    declared: &[TargetId],
-    options: &SplitOptions,
+    options: &PackTreeOptions,
 ) -> Result<Plan<SplitReport>> {
-    check_name(family)?;
-    plan_tree(input, output, Some(FamilyArchive { family, declared }), options)
+    let PackTreeOptions { group, family, mut split } = options.clone();
+    check_name(&family)?;
+    split.group = Some(group);
+    let declared = std::mem::take(&mut split.targets);
+    plan_tree(
+        input,
+        output,
+        Some(FamilyArchive { family: &family, declared: declared.targets() }),
+        &split,
+    )
 }
 
 /// One archive for every target.

@@ -16,16 +16,21 @@ use crate::plan::Plan;
 use crate::targets::{Reach, Selection, TargetId};
 
 /// How to unbundle.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct UnbundleOptions {
-    /// The folder for the entries of one input. The default is `STEM.unbundled` beside each.
+    /// The folder for the entries of one input. The default is STEM.unbundled beside each.
+    #[arg(id = "output", short, long = "output-dir", value_name = "DIR")]
     pub folder: Option<PathBuf>,
     /// Only the code for this processor, with any features.
+    #[arg(id = "target", long, visible_aliases = ["gfx-arch", "targets"], value_name = "BASE")]
+    #[arg(value_parser = TargetId::parse_typed)]
     pub processor: Option<TargetId>,
-    /// Leave out the host's entries, and do not count them in the names, as AMD's tool does.
+    /// Leave out the host's entries, and number the others as AMD's tool does.
+    #[arg(long)]
     pub skip_host: bool,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -6,40 +6,57 @@ use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::archive::{Entry, Scheme};
 use kpack_load::Archive;
 
+use crate::flags::{SharedFlag, schemes};
 use crate::guard::Guard;
 use crate::plan::{Action, Plan};
 use crate::stripping::Stripper;
-use crate::targets::{Selection, TargetId};
+use crate::targets::{Reach, Selection, TargetId};
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ManifestOptions, NewObject, WriteOptions};
 
 /// What to [`update`]. Setting `scheme`, `level` or `plain` recompresses every entry.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", |flag| flag.value_parser(Selection::parser(Reach::Exactly))))]
+#[command(mut_arg("targets", |flag| flag.help("The targets that --remove is about").requires("remove")))]
 #[non_exhaustive]
 pub struct UpdateOptions {
     /// Entries that the archive must not have yet.
+    #[arg(skip)]
     pub add: Vec<NewObject>,
     /// Entries that it must have.
+    #[arg(skip)]
     pub replace: Vec<NewObject>,
-    /// Keys to remove, for the targets of `remove_from`.
+    /// Remove a key: for every target, or for those of --target.
+    #[arg(long, value_name = "KEY")]
     pub remove: Vec<String>,
     /// The targets that `remove` is about. The default is all.
+    #[command(flatten)]
     pub remove_from: Selection,
-    /// Targets whose every key is removed.
-    pub remove_targets: Vec<TargetId>,
+    /// Remove every key of these targets.
+    #[arg(long = "remove-target", value_name = "T,...")]
+    #[arg(value_parser = Selection::parser(Reach::Exactly))]
+    pub remove_targets: Vec<Selection>,
     /// Another way to store objects.
+    #[arg(id = "compression", long, value_name = "COMPRESSION", ignore_case = true)]
+    #[arg(value_parser = schemes())]
     pub scheme: Option<Scheme>,
-    /// Another zstd level.
+    /// The zstd level, 1 to 22. The default is 3, or 9 for dense.
+    #[arg(level())]
     pub level: Option<i32>,
-    /// Write AMD's plain layout.
+    /// Write AMD's plain layout, without checksums, stamps, frame offsets, sharing or alignment.
+    #[arg(long)]
     pub plain: bool,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
     /// Also write a manifest. Alone, it leaves the archive as it is.
+    #[command(flatten)]
     pub manifest: Option<ManifestOptions>,
-    /// How many threads compress, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 
@@ -109,9 +126,8 @@ impl UpdateOptions {
                 "--level is for zstd and dense; add --compression zstd",
             ));
         }
-        let level = self.level.unwrap_or(WriteOptions::of(scheme).level);
         let is_asked_for = self.scheme.is_some() || self.level.is_some() || self.plain;
-        Ok(is_asked_for.then_some(WriteOptions { scheme, level, plain: self.plain }))
+        Ok(is_asked_for.then_some(WriteOptions { scheme, level: self.level, plain: self.plain }))
     }
 
     fn draft(
@@ -125,22 +141,21 @@ impl UpdateOptions {
         let has_key = |entry: &Entry<'_>, key: &String| {
             entry.key == key && self.remove_from.includes_label(entry.target)
         };
+        let removed_targets = || self.remove_targets.iter().flat_map(Selection::targets);
         let entries = || archive.index().entries();
         if let Some(key) =
             self.remove.iter().find(|key| !entries().any(|entry| has_key(&entry, key)))
         {
             return Err(absent(format!("entry {key} to remove")));
         }
-        if let Some(target) = self
-            .remove_targets
-            .iter()
-            .find(|target| !entries().any(|entry| has_target(&entry, target)))
+        if let Some(target) =
+            removed_targets().find(|target| !entries().any(|entry| has_target(&entry, target)))
         {
             return Err(absent(format!("code for {target} to remove")));
         }
         let stays = |entry: &Entry<'_>| {
             !self.remove.iter().any(|key| has_key(entry, key))
-                && !self.remove_targets.iter().any(|target| has_target(entry, target))
+                && !removed_targets().any(|target| has_target(entry, target))
         };
         let mut draft = Draft::of_archive(archive, stays, recompression)?;
         draft.stripper = Stripper::new(self.strip_debug);

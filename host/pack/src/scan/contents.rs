@@ -52,12 +52,15 @@ impl fmt::Debug for Object<'_> {
 }
 
 /// Which of a path's code objects are meant. The default means all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", Selection::filter_flag))]
 #[non_exhaustive]
 pub struct Filter {
-    /// Only this key, such as `lib/libfoo.so#0`.
+    /// Only this key, such as lib/libfoo.so#0.
+    #[arg(long, value_name = "K")]
     pub key: Option<String>,
     /// Only these targets.
+    #[command(flatten)]
     pub targets: Selection,
 }
 

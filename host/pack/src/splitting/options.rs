@@ -7,37 +7,49 @@ use kpack_base::{Error, ErrorKind, Progress, Result};
 use kpack_binary::shim::Shim;
 
 use crate::any_hip;
+use crate::flags::SharedFlag;
 use crate::targets::Selection;
 use crate::writer::WriteOptions;
 
 /// How to split.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct SplitOptions {
     /// What archive names start with. The default is the input's file name.
+    #[arg(id = "name", long, value_name = "GROUP")]
     pub group: Option<String>,
-    /// The folder for the archives, from the root of the output. The default is `.kpack`. Only
-    /// [`split`](crate::ops::split) uses it.
+    /// The folder in the output for the archives, such as usr/lib/kpack. The default is .kpack.
+    #[arg(long, value_name = "DIR")]
     pub archive_dir: Option<PathBuf>,
     /// Keep only code that these GPUs could load. Empty keeps all.
+    #[command(flatten)]
     pub targets: Selection,
     /// How objects are stored.
+    #[command(flatten)]
     pub write: WriteOptions,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
-    /// With `strip_debug`: a folder for archives of the unstripped code.
+    /// Keep the unstripped code in this folder, as archives that ROCM_KPACK_PATH_PREFIX can name.
+    #[arg(long, value_name = "DIR", requires = "strip_debug")]
     pub debug_dir: Option<PathBuf>,
-    /// How many threads compress, or 0 for every core. The output does not depend on it.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
-    /// Split a signed Windows binary, whose signature then no longer holds, and drop that.
+    /// Change a signed Windows binary, and drop its signature.
+    #[arg(long)]
     pub drop_signature: bool,
-    /// Attach the shim to each ELF binary, so that it runs on a HIP without kpack support.
+    /// Attach the shim, so that the result also runs on a HIP without kpack support.
+    #[arg(long)]
     pub any_hip: bool,
-    /// A `libkpack_hip.so` to attach in place of the built-in one. It implies `any_hip`.
+    /// Attach this libkpack_hip.so, such as one for another architecture. It implies --any-hip.
+    #[arg(long, value_name = "FILE")]
     pub shim: Option<PathBuf>,
-    /// Copy a binary that cannot be split as it is, with a note, where that would be an error.
+    /// Copy a binary that cannot be split as it is, with a note.
+    #[arg(long)]
     pub keep_going: bool,
     /// Hears of the bytes of GPU code that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use kpack_base::{Error, ErrorKind, Result};
 
 use super::id::{NATIVE, TargetId};
@@ -83,9 +84,50 @@ impl Selection {
             })
     }
 
+    /// Parses one value of a flag.
+    #[doc(hidden)]
+    pub fn parser(reach: Reach) -> impl Fn(&str) -> Result<Self> + Clone {
+        move |list| Self::parse(&[list], reach)
+    }
+
+    /// Makes `--target` choose the code to look at.
+    #[doc(hidden)]
+    pub fn filter_flag(flag: Arg) -> Arg {
+        let help = "Only this target. A bare processor means each of its feature variants";
+        flag.value_name("T").value_parser(Self::parser(Reach::WithVariants)).help(help)
+    }
+
     /// The same for a label from a file.
     pub(crate) fn includes_label(&self, label: &str) -> bool {
         self.targets.is_empty() || self.includes(&TargetId::of_label(label))
+    }
+}
+
+/// Options flatten a selection as `--target`, because clap gathers repeated flags only in a `Vec`.
+/// They change its help or its reach with `mut_arg("targets", ...)`.
+impl clap::Args for Selection {
+    fn augment_args(command: Command) -> Command {
+        let flag = Arg::new("targets").long("target").visible_alias("targets").value_name("T,...");
+        let help = "Keep only what these GPUs could load; `native` means this machine's";
+        command.arg(
+            flag.action(ArgAction::Append).value_parser(Self::parser(Reach::Loadable)).help(help),
+        )
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Selection {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let lists = matches.get_many::<Self>("targets").unwrap_or_default();
+        let reach = lists.clone().next().map(|list| list.reach).unwrap_or_default();
+        Ok(Self::new(lists.flat_map(|list| list.targets.clone()), reach))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|selection| *self = selection)
     }
 }
 

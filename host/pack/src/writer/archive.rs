@@ -183,7 +183,7 @@ impl ArchiveWriter {
         let uses = self.toc.uses();
         let waiting = std::mem::take(&mut self.toc.blobs);
         let mut ordinals = vec![0; waiting.len()];
-        let level = self.options.level;
+        let level = self.options.level();
         spool.finish(level, threads, |Frame { object, base, bytes }| {
             let base = base.map(|base| self.toc.blobs[ordinals[base]].range.clone());
             let record: Vec<_> =

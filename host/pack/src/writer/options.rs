@@ -3,35 +3,39 @@
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::archive::Scheme;
 
+use crate::flags::{SharedFlag, schemes};
+
 /// How objects are stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq, clap::Args)]
 #[non_exhaustive]
 pub struct WriteOptions {
-    /// zstd, unless changed.
+    /// How to store objects.
+    #[arg(id = "compression", long, value_name = "COMPRESSION", ignore_case = true)]
+    #[arg(value_parser = schemes(), default_value = "zstd")]
     pub scheme: Scheme,
-    /// The zstd level; 3 unless changed. [`WriteOptions::of`] gives dense its own default.
-    pub level: i32,
-    /// Write AMD's plain layout: no checksums, frame offsets, sharing or alignment.
+    /// The zstd level, 1 to 22. The default is 3, or 9 for dense.
+    #[arg(level())]
+    pub level: Option<i32>,
+    /// Write AMD's plain layout, without checksums, stamps, frame offsets, sharing or alignment.
+    #[arg(long)]
     pub plain: bool,
 }
 
-impl Default for WriteOptions {
-    fn default() -> Self {
-        Self { scheme: Scheme::Zstd, level: 3, plain: false }
+/// Naming the usual level changes nothing.
+impl PartialEq for WriteOptions {
+    fn eq(&self, other: &Self) -> bool {
+        (self.scheme, self.level(), self.plain) == (other.scheme, other.level(), other.plain)
     }
 }
 
 impl WriteOptions {
-    /// A scheme at its usual level: 9 for dense, and otherwise 3.
-    ///
-    /// ```
-    /// use kpack_host::{WriteOptions, core::archive::Scheme};
-    ///
-    /// assert_eq!(WriteOptions::of(Scheme::Dense).level, 9);
-    /// ```
+    /// A scheme at its usual level.
     pub fn of(scheme: Scheme) -> Self {
-        let usual = Self::default();
-        Self { scheme, level: if scheme == Scheme::Dense { 9 } else { usual.level }, ..usual }
+        Self { scheme, ..Self::default() }
+    }
+
+    pub(crate) fn level(&self) -> i32 {
+        self.level.unwrap_or(if self.scheme == Scheme::Dense { 9 } else { 3 })
     }
 
     pub(crate) fn check(&self) -> Result<()> {

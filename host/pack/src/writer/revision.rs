@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use kpack_base::input::{Input, check_object_size};
 use kpack_base::output::Output;
 use kpack_base::paths::real_path;
@@ -45,13 +46,21 @@ impl NewObject {
 }
 
 /// A manifest to write for an archive.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, clap::Args)]
 #[non_exhaustive]
 pub struct ManifestOptions {
-    /// Its path. A loader knows it by the ending `.kpm`.
+    /// Also write a manifest that lists the archive. A loader knows it by the ending .kpm.
+    #[arg(id = "manifest", long, value_name = "FILE.kpm", required = false)]
+    #[arg(value_parser = PathBufValueParser::new().try_map(manifest_name))]
     pub path: PathBuf,
-    /// The install prefix that it states.
+    /// The install prefix that the manifest states.
+    #[arg(long, default_value = "lib", requires = "manifest")]
     pub prefix: String,
+}
+
+fn manifest_name(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let is_known = path.as_os_str().as_encoded_bytes().ends_with(b".kpm");
+    is_known.then_some(path).ok_or("a manifest's name ends in .kpm")
 }
 
 impl ManifestOptions {
@@ -178,7 +187,8 @@ impl Draft {
             let options = recompressed.insert(WriteOptions::of(Scheme::Dense));
             if let Some(entry) = index.entries().find(&keep) {
                 let records = archive.locate(&entry)?.dense_records(&mut &*archive.input);
-                options.level = records.in_file(archive.path())?.own.level.clamp(1, 22).into();
+                options.level =
+                    Some(records.in_file(archive.path())?.own.level.clamp(1, 22).into());
             }
         }
         let origin = if recompressed.is_some() { Origin::Recompressed } else { Origin::Copied };

@@ -1,4 +1,5 @@
 import errno
+import inspect
 import json
 import os
 import pickle
@@ -149,6 +150,39 @@ def test_a_senseless_argument_is_a_usage_error(wrong):
 def test_a_wrong_type_names_its_argument(name):
     with pytest.raises(TypeError, match=f"argument '{name}'"):
         kpack.split("libfat.so", "out", **{name: 1.5})
+
+
+def test_help_shows_each_keyword_with_its_default():
+    parameters = inspect.signature(kpack.wheel.split).parameters
+    names = ["targets", "compression", "level", "jobs", "rocm_bootstrap", "databases", "progress"]
+    assert [parameters[name].default for name in names] == [(), "zstd", None, 0, True, None, None]
+    assert "`keep_going`: Copy a binary that cannot be split" in kpack.wheel.split.__doc__
+    assert "name" not in parameters
+
+
+def test_unknown_and_missing_keywords_are_type_errors():
+    with pytest.raises(TypeError, match="plain"):
+        kpack.slim("libfat.so", "gfx1100", plain=True)
+    with pytest.raises(TypeError, match="base"):
+        kpack.place("scale.hsaco", "image")
+
+
+def test_a_default_that_is_spelled_out_changes_nothing():
+    objects = [("a", "gfx1100", b"code")]
+    assert kpack.create("a.kpack", objects, prefix="lib", manifest=None, jobs=0).written
+    report = kpack.slim("libfat.so", "gfx1100", compress=False, compression="zstd", level=3)
+    assert report.dry_run
+
+
+def test_keywords_reach_the_operation():
+    assert not kpack.slim("libfat.so", "gfx1100", output=b"-caf\xe9", compress=True).dry_run
+    assert b"CCOB" in Path(os.fsdecode(b"-caf\xe9/libfat.so")).read_bytes()
+    wheel = "demo-1.0-py3-none-linux_x86_64.whl"
+    for wanted in (True, False):
+        output = Path(str(wanted))
+        kpack.wheel.split(wheel, output, as_directories=True, rocm_bootstrap=wanted, databases=[])
+        metadata = "".join(file.read_text() for file in output.rglob("METADATA"))
+        assert ("rocm-bootstrap" in metadata) == wanted
 
 
 def test_a_path_need_not_be_utf8():

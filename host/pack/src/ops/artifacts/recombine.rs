@@ -21,12 +21,14 @@ use crate::scan::{Found, Kind};
 use crate::targets::TargetId;
 
 /// How to recombine.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct RecombineOptions {
-    /// Only this component, such as `blas_lib`.
+    /// Only this component, such as blas_lib.
+    #[arg(long, value_name = "NAME")]
     pub component: Option<String>,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -14,6 +14,7 @@ use super::layout::{
     GENERIC, MANIFEST, check_manifest_lists_something, declare_artifact, extend_manifest,
     folders_in, read_manifest,
 };
+use crate::flags::{SharedFlag, Without, handler};
 use crate::guard::{Guard, check_apart};
 use crate::names::{ARCHIVE_FOLDER, archive_path, check_name};
 use crate::note::{NoteKind, Notes};
@@ -29,14 +30,20 @@ use crate::writer::msgpack::Document;
 use crate::{any_hip, json};
 
 /// How to split artifacts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(without(["name", "archive_dir"]))]
+#[command(mut_arg("targets", |flag| flag.visible_alias("gpu-targets").num_args(1..)))]
+#[command(mut_arg("targets", |flag| flag.help("Keep only what these processors could load")))]
 #[non_exhaustive]
 pub struct ArtifactOptions {
-    /// The kernel databases to move.
+    /// Also move these kernel databases, such as rocblas or miopen.
+    #[arg(long = "split-databases", list_of("HANDLER"), value_parser = handler)]
     pub databases: Vec<Handler>,
-    /// What the host artifact's name ends with. The default is `generic`.
+    /// What the host artifact's name ends with.
+    #[arg(long = "host-artifact-target", value_name = "NAME", default_value = GENERIC)]
     pub host_target: Option<String>,
     /// How binaries are split. Its targets stand for their processors, and its group is not used.
+    #[command(flatten)]
     pub split: SplitOptions,
 }
 

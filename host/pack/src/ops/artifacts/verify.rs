@@ -22,10 +22,11 @@ use crate::targets::TargetId;
 use crate::{any_hip, json};
 
 /// How to [`verify_artifacts`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct VerifyOptions {
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

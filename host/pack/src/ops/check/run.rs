@@ -11,22 +11,28 @@ use super::report::{Cause, CheckReport, Problem};
 use super::split_binaries::SplitBinaries;
 use super::survey::Survey;
 use super::{runtime, unsplit, wheels};
+use crate::flags::SharedFlag;
 use crate::names::ARCHIVE_FOLDER;
 use crate::note::{NoteKind, comma_separated};
 use crate::targets::{Selection, TargetId, TargetKind};
 use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`check`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", |flag| flag.help("A GPU that must work, or `native` for this machine's. The default is each installed target that a binary was built for")))]
 #[non_exhaustive]
 pub struct CheckOptions {
     /// The GPUs that must work. With none, each binary is held to what it was built for.
+    #[command(flatten)]
     pub targets: Selection,
-    /// Causes that give a note in place of a problem.
+    /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail.
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
     pub allow: Vec<Cause>,
-    /// How many threads to use, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Hears of the bytes that are decoded, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

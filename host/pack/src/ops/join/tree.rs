@@ -10,6 +10,7 @@ use kpack_base::{Error, ErrorKind, Progress, Refusal, Result};
 use serde::Serialize;
 
 use super::sources::{Joining, Sources};
+use crate::flags::SharedFlag;
 use crate::guard::{Guard, check_apart};
 use crate::json;
 use crate::mirror::{self, Mirror};
@@ -21,18 +22,24 @@ use crate::stripping::{Stripped, Stripper};
 use crate::targets::Selection;
 
 /// How to [`join`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", |flag| flag.help("Only the code that these GPUs could load. The default is all that is installed")))]
 #[non_exhaustive]
 pub struct JoinOptions {
     /// Only the code that these GPUs could load. The default is all that is installed.
+    #[command(flatten)]
     pub targets: Selection,
-    /// Compress the bundles, with a header of this version: 2 or 3.
+    /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7.
+    #[arg(compress())]
     pub compress: Option<u16>,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
     /// Change a signed Windows binary, and drop its signature.
+    #[arg(long)]
     pub drop_signature: bool,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

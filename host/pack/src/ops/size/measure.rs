@@ -24,12 +24,15 @@ const NOT_COMPILED: &str = "(SPIR-V and bitcode)";
 const DATABASE_FILES: &str = "(other database files)";
 
 /// How to measure the [`size`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(mut_arg("targets", Selection::filter_flag))]
 #[non_exhaustive]
 pub struct SizeOptions {
     /// Only these targets. The default is all.
+    #[command(flatten)]
     pub targets: Selection,
     /// Can cancel the work.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kpack_base::{Progress, Result};
 use serde::Serialize;
 
+use crate::flags::{SharedFlag, Without};
 use crate::note::Notes;
 use crate::pruning::Removal;
 use crate::splitting::Settings;
@@ -15,30 +16,46 @@ use crate::writer::WriteOptions;
 use crate::{any_hip, json};
 
 /// How to [`slim`](super::slim).
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(without(["plain"]))]
 #[non_exhaustive]
 pub struct SlimOptions {
-    /// Write a copy here, and leave the input as it is. For a wheel it is a `.whl` file or a folder.
+    /// Write a copy to this folder, and leave the input as it is. For a wheel it may be a .whl
+    /// file.
+    #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Only report what would change.
+    #[arg(id = "yes", short, long, action = clap::ArgAction::SetFalse)]
+    #[arg(default_value_if("output", clap::builder::ArgPredicate::IsPresent, "false"))]
+    #[arg(help = "Really change the files. Without it or an output, only report the plan")]
     pub dry_run: bool,
-    /// Compress plain bundles, with a header of this version: 2 or 3.
+    /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7.
+    #[arg(compress())]
     pub compress: Option<u16>,
-    /// Split each ELF binary and attach the shim, with its archives beside it.
+    /// Split each ELF binary and attach the shim, which runs on any HIP and is smallest for large
+    /// libraries.
+    #[arg(long, conflicts_with = "compress")]
     pub pack: bool,
-    /// A `libkpack_hip.so` to attach in place of the built-in one.
+    /// With --pack: attach this libkpack_hip.so in place of the built-in one.
+    #[arg(long, value_name = "FILE", requires = "pack")]
     pub shim: Option<PathBuf>,
     /// With `pack`: how the archives store their objects.
+    #[command(flatten)]
     pub write: WriteOptions,
-    /// Remove the debug sections of the code objects.
+    /// Remove the debug sections of the code objects. They load and run as before.
+    #[arg(long)]
     pub strip_debug: bool,
-    /// With `pack` and `strip_debug`: a folder for archives of the unstripped code.
+    /// Keep the unstripped code in this folder, as archives that ROCM_KPACK_PATH_PREFIX can name.
+    #[arg(long, value_name = "DIR", requires = "strip_debug")]
     pub debug_dir: Option<PathBuf>,
     /// Change a signed Windows binary, and drop its signature.
+    #[arg(long)]
     pub drop_signature: bool,
-    /// How many threads to use, or 0 for every core.
+    /// How many threads to use. The default, 0, is every core.
+    #[arg(id = "jobs", jobs())]
     pub threads: usize,
     /// Hears of the bytes that are done, and can cancel.
+    #[arg(skip)]
     pub progress: Progress,
 }
 

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ArgAction;
+use clap::builder::{PossibleValue, TypedValueParser};
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 
+use crate::flags::{SharedFlag, Without, choice, handler};
 use crate::scan::Handler;
 use crate::splitting::SplitOptions;
 use crate::wheel_file::metadata::{installed_name, is_package_name};
@@ -12,33 +15,55 @@ use crate::wheel_file::sink::WheelFormat;
 
 /// The databases that PyTorch's wheels carry.
 const TORCH_DATABASES: [&str; 5] = ["rocblas", "hipblaslt", "hipsparselt", "aotriton", "miopen"];
+const VARIANT_LABEL: &str = "variant";
 
 /// How to split a wheel.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, clap::Args)]
+#[command(without(["name", "archive_dir"]))]
 #[non_exhaustive]
 pub struct WheelOptions {
-    /// What the names of device packages start with, such as `amd-torch-device`. If it is empty,
-    /// it is the name of the package and `-device`.
+    /// What the names of device packages start with. The default is the package's name and -device.
+    #[arg(id = "device_package_prefix", long = "device-package-prefix")]
+    #[arg(value_name = "PREFIX", empty_if_absent())]
     pub device_prefix: String,
-    /// The folder in the wheel whose binaries are split, such as `torch`, or `.` for all. If it is
-    /// empty, it is the top-level package that holds every fat binary, or else `.`.
+    /// The folder in the wheel whose binaries are split, or . for all. The default is the package
+    /// that holds them all, or else the whole wheel.
+    #[arg(long, value_name = "FOLDER", empty_if_absent())]
     pub overlay_root: String,
-    /// What device wheels require besides the host wheel. `@GFXARCH@` stands for the GPU.
+    /// What device wheels also require. @GFXARCH@ stands for the GPU.
+    #[arg(id = "device_requires_dist", long = "device-requires-dist")]
+    #[arg(value_name = "REQ", num_args = 0..)]
     pub requires: Vec<String>,
-    /// Whether the host wheel requires `rocm-bootstrap`, as with AMD's tool. It does by default.
+    /// Whether the host wheel requires rocm-bootstrap, as it does by default.
+    #[arg(long = "no-rocm-bootstrap", action = ArgAction::SetFalse)]
+    #[arg(help = "Do not make the host wheel require rocm-bootstrap")]
     pub rocm_bootstrap: bool,
     /// What to write.
+    #[arg(id = "output_format", long = "output-format", value_name = "FORMAT")]
+    #[arg(default_value = "wheel", value_parser = formats())]
     pub format: WheelFormat,
     /// The kernel databases that move to the device wheels. The default is PyTorch's.
+    #[arg(long, list_of("HANDLER"), value_parser = handler, default_values = TORCH_DATABASES)]
     pub databases: Vec<Handler>,
-    /// Also write the host wheel as a PEP 817 variant.
+    /// Also write the host wheel as a PEP 817 variant, which requires the device wheels.
+    #[arg(id = "generate_variant_wheel", long = "generate-variant-wheel")]
     pub variant: bool,
-    /// What that wheel's name ends with. The default is `variant`.
+    /// What the variant wheel's name ends with.
+    #[arg(long, value_name = "LABEL", default_value = VARIANT_LABEL)]
     pub variant_label: String,
     /// Where fat binaries and archives wait, if not in the output folder.
+    #[arg(long, value_name = "DIR")]
     pub tmp_dir: Option<PathBuf>,
     /// How binaries are split. Its targets also choose the databases, and its group is not used.
+    #[command(flatten)]
     pub split: SplitOptions,
+}
+
+fn formats() -> impl TypedValueParser<Value = WheelFormat> {
+    let wheel = PossibleValue::new("wheel").help("A .whl file for each package");
+    let folder =
+        PossibleValue::new("directory").help("A folder for each, with what that would hold");
+    choice([wheel, folder], [WheelFormat::Wheel, WheelFormat::Directory])
 }
 
 fn invalid(value: &str, what: &str, advice: &str) -> Error {
@@ -47,16 +72,9 @@ fn invalid(value: &str, what: &str, advice: &str) -> Error {
 
 impl Default for WheelOptions {
     fn default() -> Self {
-        Self::new("", "")
-    }
-}
-
-impl WheelOptions {
-    /// The defaults, but for the device prefix and the overlay root.
-    pub fn new(device_prefix: impl Into<String>, overlay_root: impl Into<String>) -> Self {
         Self {
-            device_prefix: device_prefix.into(),
-            overlay_root: overlay_root.into(),
+            device_prefix: String::new(),
+            overlay_root: String::new(),
             requires: Vec::new(),
             rocm_bootstrap: true,
             format: WheelFormat::default(),
@@ -64,12 +82,14 @@ impl WheelOptions {
                 .filter(|handler| TORCH_DATABASES.contains(&handler.name()))
                 .collect(),
             variant: false,
-            variant_label: "variant".into(),
+            variant_label: VARIANT_LABEL.into(),
             tmp_dir: None,
             split: SplitOptions::default(),
         }
     }
+}
 
+impl WheelOptions {
     /// The same with each value checked and in its one spelling. The overlay root then ends in a
     /// slash, or is empty. What was left empty stays so.
     pub(super) fn normalized(&self) -> Result<Self> {

@@ -49,10 +49,10 @@ impl Zstd {
     ) -> Result<&'a [u8]> {
         // Smaller tables stay in the cache. 0 is a level's own size.
         let (hash_log, chain_log) =
-            if options.level == 3 && object.len() <= SMALL_OBJECT { (16, 15) } else { (0, 0) };
+            if options.level() == 3 && object.len() <= SMALL_OBJECT { (16, 15) } else { (0, 0) };
         let context = self.context()?;
         let parameters = [
-            CParameter::CompressionLevel(options.level),
+            CParameter::CompressionLevel(options.level()),
             CParameter::ChainLog(chain_log),
             CParameter::HashLog(hash_log),
             CParameter::ChecksumFlag(!options.plain),
