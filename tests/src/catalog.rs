@@ -3,17 +3,22 @@
 use crate::tools::{Origin, Probe, Tool};
 
 macro_rules! catalog {
-    ($($(#[$doc:meta])* $id:ident = $name:literal, $probe:expr, $origin:expr;)*) => {
+    (
+        $(#[$list_doc:meta])* $list:ident:
+        $($(#[$doc:meta])* $id:ident = $name:literal, $probe:expr, $origin:expr;)*
+    ) => {
         $($(#[$doc])* pub const $id: Tool = Tool { name: $name, probe: $probe, origin: $origin };)*
-        /// All of them, in the order in which they are installed.
-        pub const ALL: &[Tool] = &[$($id),*];
+        $(#[$list_doc])* pub const $list: &[Tool] = &[$($id),*];
     };
 }
 
-use Origin::{Apt, Conda, CondaPython, Crate, Pip, UnpackedDeb, UnpackedWheel};
+use Origin::{Apt, Conda, CondaPython, Crate, DebianRoot, Pip, UnpackedDeb, UnpackedWheel};
 use Probe::{File, Modules, Programs};
 
 catalog! {
+    /// All that CI uses, in the order in which they are installed.
+    ALL:
+
     /// Builds HIP code; `clang-offload-bundler` and `llvm-readelf` are oracles.
     LLVM = "llvm-19", Programs(&["clang-19", "clang-offload-bundler", "ld.lld", "llvm-readelf"]),
         Apt(&["clang-19", "clang-tools-19", "lld-19", "llvm-19"]);
@@ -99,6 +104,15 @@ catalog! {
         Apt(&["libamdhip64-dev", "libamd-comgr2"]);
     /// HIP 6.3.3, with the ROCr of that release beside it.
     HIP_6 = "hip-6.3", File("lib/libamdhip64.so.6"), Conda("hip-runtime-amd=6.3.3");
+    /// HIP 5.7.
+    HIP_5_7 = "hip-5.7", File("usr/lib/x86_64-linux-gnu/libamdhip64.so.5"),
+        DebianRoot { suites: &["trixie"], packages: &["libamdhip64-5"] };
+    /// HIP 6.4.
+    HIP_6_4 = "hip-6.4", File("usr/lib/x86_64-linux-gnu/libamdhip64.so.6"),
+        DebianRoot { suites: &["sid"], packages: &["libamdhip64-6"] };
+    /// HIP 7.2 and its rocBLAS, which makes it the one whole stack that is small enough for CI.
+    HIP_7_2 = "hip-7.2", File("usr/lib/x86_64-linux-gnu/libamdhip64.so.7"),
+        DebianRoot { suites: &["experimental", "sid"], packages: &["libamdhip64-7", "librocblas5"] };
     /// The headers of HIP 7.1, which Triton ships.
     HIP_7_HEADERS = "hip-7.1-headers", File("tree/triton/backends/amd/include"), UnpackedWheel(&[
         "--python-version", "3.12", "triton==3.9.0",
@@ -130,4 +144,23 @@ catalog! {
     JAX = "jax", File("tree/jax_rocm7_plugin"), UnpackedWheel(&[
         "--python-version", "3.12", "jax-rocm7-plugin==0.12.1",
     ]);
+}
+
+catalog! {
+    /// What only `cargo xtask test --stacks` and the benchmarks install, for its size.
+    STACKS:
+
+    /// HIP 5.7 and rocBLAS: 2.5 GB.
+    STACK_5_7 = "stack-5.7", File("usr/lib/x86_64-linux-gnu/librocblas.so.0"),
+        DebianRoot { suites: &["trixie"], packages: &["libamdhip64-5", "librocblas0"] };
+    /// HIP 6.4, five of its libraries, and llama.cpp: 6.6 GB.
+    STACK_6_4 = "stack-6.4", File("usr/lib/x86_64-linux-gnu/librocblas.so.4"), DebianRoot {
+        suites: &["sid"],
+        packages: &[
+            "libamdhip64-6", "librocblas4", "libhipblaslt1", "libmiopen1", "librocfft0",
+            "librocrand1", "libggml0-backend-hip", "llama.cpp-tools",
+        ],
+    };
+    /// Writes a model for llama.cpp.
+    GGUF = "gguf", Modules("gguf, numpy"), Pip(&["gguf", "numpy"]);
 }

@@ -4,6 +4,7 @@ pub mod capi;
 pub mod catalog;
 pub mod cli;
 pub mod code_objects;
+pub mod debian_root;
 pub mod dense;
 pub mod driver;
 pub mod elf;

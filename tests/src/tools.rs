@@ -12,6 +12,8 @@ use crate::product::{root, target_dir};
 pub const SKIP_LOG: &str = "KPACK_TEST_SKIP_LOG";
 /// When set, a missing tool fails the test that needs it.
 pub const REQUIRE_TOOLS: &str = "KPACK_TEST_REQUIRE_TOOLS";
+/// When set, the tests of the [larger stacks](crate::catalog::STACKS) run.
+pub const RUN_STACKS: &str = "KPACK_TEST_STACKS";
 
 /// Where a tool comes from.
 #[derive(Debug)]
@@ -22,6 +24,14 @@ pub enum Origin {
     Pip(&'static [&'static str]),
     /// A Debian package to unpack into the tool's [`Tool::dir`], never to install.
     UnpackedDeb(&'static str),
+    /// Packages of other Debian suites, with all that they need down to the C library, to unpack
+    /// into the tool's [`Tool::dir`]. Suites drop packages, so such a tool may be unobtainable.
+    DebianRoot {
+        /// Where to look. The first is preferred.
+        suites: &'static [&'static str],
+        /// What to unpack.
+        packages: &'static [&'static str],
+    },
     /// Arguments of `pip download`; the wheel is kept in [`Tool::dir`] and unzipped to `tree` there.
     UnpackedWheel(&'static [&'static str]),
     /// A package of conda-forge, in an environment of its own in the tool's [`Tool::dir`].
@@ -137,9 +147,23 @@ pub fn wine() -> Command {
 /// Whether the calling test must be skipped. See [`require!`](crate::require).
 pub fn must_skip(suite: &str, needed: &[&Tool]) -> bool {
     let Some(missing) = needed.iter().find(|tool| !tool.is_present()) else { return false };
-    assert!(env::var_os(REQUIRE_TOOLS).is_none(), "{} is missing", missing.name);
-    record_skip(suite, missing.name);
+    if env::var_os(REQUIRE_TOOLS).is_none() {
+        record_skip(suite, missing.name);
+        return true;
+    }
+    // The installer has run, and fails on anything but a package that Debian no longer offers.
+    assert!(matches!(missing.origin, Origin::DebianRoot { .. }), "{} is missing", missing.name);
+    record_skip(suite, &format!("{}, which Debian no longer offers", missing.name));
     true
+}
+
+/// Whether the calling test must be skipped because nobody asked for the larger stacks.
+pub fn must_skip_stacks(suite: &str) -> bool {
+    let is_unwanted = env::var_os(RUN_STACKS).is_none();
+    if is_unwanted {
+        record_skip(suite, "--stacks");
+    }
+    is_unwanted
 }
 
 /// The path in `variable`, or else a recorded skip. It is for what no task can install, so the

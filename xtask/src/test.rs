@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::Result;
 use kpack_tests::catalog;
 use kpack_tests::product::cargo;
-use kpack_tests::tools::{REQUIRE_TOOLS, SKIP_LOG};
+use kpack_tests::tools::{REQUIRE_TOOLS, RUN_STACKS, SKIP_LOG};
 
 use crate::{install, shell};
 
@@ -15,6 +15,9 @@ pub struct Options {
     /// Install every tool and real input first, and fail a test that misses one
     #[arg(long)]
     all: bool,
+    /// Also install and test the larger ROCm stacks, which take 9 GB
+    #[arg(long)]
+    stacks: bool,
     /// Arguments for `cargo test`, such as `--release` or `--test runtime c_api`
     #[arg(last = true)]
     cargo_arguments: Vec<String>,
@@ -28,6 +31,11 @@ pub fn run(options: &Options) -> Result<()> {
     if options.all {
         install::ensure_present(catalog::ALL)?;
         test.env(REQUIRE_TOOLS, "1");
+    }
+    if options.stacks {
+        install::ensure_present(&[catalog::HIP_7_2])?;
+        install::ensure_present(catalog::STACKS)?;
+        test.env(RUN_STACKS, "1");
     }
     build(&options.cargo_arguments)?;
     let outcome = shell::run(&mut test);
@@ -65,7 +73,7 @@ fn report_skips(log: &str) {
         tests.sort_unstable();
         println!("Skipped in suite {suite}, for want of {missing}: {}", tests.join(", "));
     }
-    if skips.keys().any(|(_, missing)| !missing.starts_with('$')) {
+    if skips.keys().any(|(_, missing)| catalog::ALL.iter().any(|tool| tool.name == *missing)) {
         println!("`cargo xtask test --all` installs the missing tools.");
     }
 }
