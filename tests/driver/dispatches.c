@@ -31,6 +31,15 @@ static const char *find_image(const void *descriptor) {
   return NULL;
 }
 
+static const Elf64_Phdr *find_segment(const char *image, Elf64_Addr address) {
+  const Elf64_Ehdr *header = (void *)image;
+  const Elf64_Phdr *segments = (void *)(image + header->e_phoff);
+  for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++)
+    if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz) return segment;
+  fputs("stand-in driver: a kernel lies in no segment\n", stderr);
+  abort();
+}
+
 // The table that a tag of the dynamic section points at.
 static const void *find_table(const char *image, Elf64_Sxword tag) {
   const Elf64_Ehdr *header = (void *)image;
@@ -44,14 +53,33 @@ static const void *find_table(const char *image, Elf64_Sxword tag) {
   abort();
 }
 
+static uint32_t count_symbols(const char *image) {
+  return ((const uint32_t *)find_table(image, DT_HASH))[1];
+}
+
 static const Elf64_Sym *find_function(const char *image, const char *code) {
   const Elf64_Sym *symbols = find_table(image, DT_SYMTAB);
-  uint32_t count = ((const uint32_t *)find_table(image, DT_HASH))[1];
+  uint32_t count = count_symbols(image);
   for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
     if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && image + symbol->st_value == code)
       return symbol;
   fputs("stand-in driver: a descriptor points at no function\n", stderr);
   abort();
+}
+
+// Tensile's kernels are written in assembly and state no size. Such a kernel ends at the next one's
+// entry, or with its segment.
+static size_t code_size(const char *image, const Elf64_Sym *function) {
+  if (function->st_size) return function->st_size;
+  const Elf64_Phdr *segment = find_segment(image, function->st_value);
+  Elf64_Addr end = segment->p_vaddr + segment->p_memsz;
+  const Elf64_Sym *symbols = find_table(image, DT_SYMTAB);
+  uint32_t count = count_symbols(image);
+  for (const Elf64_Sym *next = symbols; next < symbols + count; next++)
+    if (ELF64_ST_TYPE(next->st_info) == STT_FUNC && next->st_value > function->st_value &&
+        next->st_value < end)
+      end = next->st_value;
+  return end - function->st_value;
 }
 
 static uint64_t fnv1a(uint64_t hash, const void *bytes, size_t size) {
@@ -106,7 +134,8 @@ bool dispatch_loaded_kernel(unsigned gpu, const struct packet *packet) {
   const char *name = (const char *)find_table(image, DT_STRTAB) + function->st_name;
   if (!strncmp(name, HIPS_OWN, sizeof HIPS_OWN - 1)) return true;
   uint64_t hash = fnv1a(0xcbf29ce484222325, descriptor, sizeof *descriptor);
-  if (log) append(log, "%u %s %016" PRIx64 "\n", gpu, name, fnv1a(hash, code, function->st_size));
+  hash = fnv1a(hash, code, code_size(image, function));
+  if (log) append(log, "%u %s %016" PRIx64 "\n", gpu, name, hash);
   if (packet_log) log_packet(packet_log, name, packet);
   return true;
 }

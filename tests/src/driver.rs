@@ -21,11 +21,14 @@ pub const RUNTIME: &str = "KPACK_TEST_HSA_RUNTIME";
 
 const CPU: &str = "cpu_core_id_base 0\nmax_engine_clk_ccompute 2000\n";
 // The runtime would take the processor from a `device_id` that it knows.
-const GPU: &str = "simd_count 4\nsimd_per_cu 4\narray_count 1\nsimd_arrays_per_engine 1\n\
-    cu_per_simd_array 1\nmax_waves_per_simd 8\nwave_front_size 64\nlds_size_in_kb 64\n\
+const GPU: &str = "array_count 1\nsimd_arrays_per_engine 1\nlds_size_in_kb 64\n\
     max_slots_scratch_cu 32\nvendor_id 4098\ndevice_id 1\nnum_sdma_engines 2\n\
     num_sdma_queues_per_engine 2\nnum_cp_queues 8\nmax_engine_clk_fcompute 1000\n\
     fw_version 500\nnum_xcc 1\n";
+/// With fewer, llama.cpp divides by zero.
+const COMPUTE_UNITS: u32 = 8;
+/// The driver's version of gfx1010.
+const FIRST_RDNA: u32 = 100100;
 
 const CPU_DATA_CACHE: u32 = 5;
 const GPU_DATA_CACHE: u32 = 9;
@@ -58,8 +61,13 @@ impl Gpu {
     fn properties(self, node: usize) -> String {
         let capability = 0x2000 | u32::from(self.sramecc) << 26;
         let memory = if self.is_apu { 0 } else { 4_u64 << 30 };
+        let is_rdna = self.version >= FIRST_RDNA;
+        let (simds_per_unit, lanes, waves) = if is_rdna { (2, 32, 16) } else { (4, 64, 8) };
+        let simds = COMPUTE_UNITS * simds_per_unit;
         format!(
-            "cpu_cores_count 0\n{GPU}gfx_target_version {}\ndrm_render_minor {}\n\
+            "cpu_cores_count 0\nsimd_count {simds}\nsimd_per_cu {simds_per_unit}\n\
+             cu_per_simd_array {COMPUTE_UNITS}\nwave_front_size {lanes}\n\
+             max_waves_per_simd {waves}\n{GPU}gfx_target_version {}\ndrm_render_minor {}\n\
              capability {capability}\nlocal_mem_size {memory}\n",
             self.version,
             127 + node
@@ -116,6 +124,8 @@ impl Machine {
         let mut command = Command::new(program);
         command.env("LD_PRELOAD", env::join_paths(preloaded).expect("paths without a colon"));
         command.env("STANDIN_TOPOLOGY", self.topology());
+        // HIP 7 would make small copies with a kernel of its own, which the driver does not run.
+        command.env("GPU_FORCE_BLIT_COPY_SIZE", "0");
         command
     }
 
@@ -159,6 +169,12 @@ pub fn dump_image() -> &'static Path {
 pub fn workload() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| build("tests/driver/workload", "workload", &["-ldl"]))
+}
+
+/// The program of `tests/driver/rocblas/rocblas.c`, which calls whichever rocBLAS it is given.
+pub fn rocblas_client() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| build("tests/driver/rocblas", "rocblas", &["-ldl"]))
 }
 
 fn library() -> &'static Path {
