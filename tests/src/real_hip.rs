@@ -5,9 +5,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::catalog::{HIP_5, HIP_6};
+use crate::catalog::{HIP_5, HIP_5_7, HIP_6, HIP_6_4, HIP_7_2};
+use crate::debian_root::DebianRoot;
 use crate::hip::Clang;
-use crate::tools::Tool;
+use crate::tools::{Origin, Tool};
 
 /// Names the file to which the stand-in driver appends each [`Dispatch`].
 pub const DISPATCH_LOG: &str = "STANDIN_DISPATCH_LOG";
@@ -15,10 +16,16 @@ pub const DISPATCH_LOG: &str = "STANDIN_DISPATCH_LOG";
 /// A HIP runtime that knows nothing of archives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hip {
-    /// Debian's 5.2.3.
-    V5 = 5,
+    /// Debian 12's 5.2.3, which is installed.
+    V5,
+    /// Debian 13's 5.7.
+    V5_7,
     /// conda-forge's 6.3.3.
-    V6 = 6,
+    V6,
+    /// Debian unstable's 6.4.
+    V6_4,
+    /// Debian experimental's 7.2.
+    V7_2,
 }
 
 impl Hip {
@@ -26,8 +33,26 @@ impl Hip {
     pub fn tool(self) -> Tool {
         match self {
             Self::V5 => HIP_5,
+            Self::V5_7 => HIP_5_7,
             Self::V6 => HIP_6,
+            Self::V6_4 => HIP_6_4,
+            Self::V7_2 => HIP_7_2,
         }
+    }
+
+    /// The number in its soname.
+    pub fn major(self) -> u8 {
+        match self {
+            Self::V5 | Self::V5_7 => 5,
+            Self::V6 | Self::V6_4 => 6,
+            Self::V7_2 => 7,
+        }
+    }
+
+    /// The root whose dynamic linker must start its programs, if the system's cannot.
+    pub fn root(self) -> Option<DebianRoot> {
+        let tool = self.tool();
+        matches!(tool.origin, Origin::DebianRoot { .. }).then(|| DebianRoot(tool.dir()))
     }
 
     /// Its shared library.
@@ -45,7 +70,7 @@ impl Hip {
     }
 }
 
-/// Compiles `NAME.hip` so that both runtimes load it.
+/// Compiles `NAME.hip` so that every runtime loads it.
 pub fn compile_module(name: &str, targets: &[&str]) -> Clang {
     Clang::kernel(&format!("real_hip/{name}"), targets).flags(["-mcode-object-version=4"])
 }

@@ -1,4 +1,4 @@
-// The calls of a real HIP that the test programs make. They are the same in HIP 5 and 6.
+// The calls of a real HIP that the test programs make. They are the same in HIP 5 to 7.
 #pragma once
 
 #include "../hip.h"

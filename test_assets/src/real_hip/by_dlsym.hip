@@ -6,7 +6,9 @@
 KERNEL found(int *out) { out[lane()] = 3; }
 
 STEP launch_by_dlsym(int major) {
-  void *hip = dlopen(major == 5 ? "libamdhip64.so.5" : "libamdhip64.so.6", RTLD_NOW | RTLD_NOLOAD);
+  char soname[] = "libamdhip64.so.N";
+  soname[sizeof soname - 2] = '0' + major;
+  void *hip = dlopen(soname, RTLD_NOW | RTLD_NOLOAD);
   if (!hip) return -1;
   return launch((const void *)found, (decltype(hipLaunchKernel) *)dlsym(hip, "hipLaunchKernel"));
 }

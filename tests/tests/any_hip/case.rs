@@ -1,7 +1,7 @@
 //! A folder with the tree `fat`, its twin `split`, and the program `run` beside them.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kpack_tests::driver::{Gpu, Machine};
@@ -16,6 +16,7 @@ use crate::objects::{FIRST, Object, RUN, SECOND};
 
 pub const GFX900: u32 = 90000;
 pub const GFX906: u32 = 90006;
+pub const GFX908: u32 = 90008;
 pub const GFX90A: u32 = 90010;
 pub const GFX1030: u32 = 100300;
 pub const GFX1031: u32 = 100301;
@@ -120,10 +121,16 @@ impl Case {
         let program = self.path(tree).join(program);
         let gpus: Vec<_> = self.gpus.iter().copied().map(Gpu::discrete).collect();
         let machine = Machine::new(&gpus);
-        let mut command = if gpus.is_empty() {
-            Command::new(program)
-        } else {
-            machine.command_preloading(program, self.preloaded.clone())
+        let start = |program: &Path| {
+            if gpus.is_empty() {
+                Command::new(program)
+            } else {
+                machine.command_preloading(program, self.preloaded.clone())
+            }
+        };
+        let mut command = match self.hip.root() {
+            Some(root) => root.command(start, &program, self.folder.path()),
+            None => start(&program),
         };
         let log = NamedTempFile::new_in(&self.folder).unwrap();
         command.current_dir(self.path(tree)).args(steps.split(' '));

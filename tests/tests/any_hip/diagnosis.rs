@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::case::Case;
 
-on_both_runtimes!(check_advises_the_flag_for_the_hip_in_the_tree);
+on_each_runtime!(check_advises_the_flag_for_the_hip_in_the_tree);
 
 fn report(command: &mut Command, status: i32) -> Value {
     serde_json::from_slice(&command.arg("--json").exits_with(status).stdout).unwrap()
@@ -47,7 +47,7 @@ fn check_advises_the_flag_for_the_installed_hip() {
 fn check_advises_the_flag_for_the_hip_in_the_tree(hip: Hip) {
     let case = Case::standard(hip);
     case.kpack("split fat -o plain").succeeds();
-    let bundled = format!("plain/lib/libamdhip64.so.{}", hip as u8);
+    let bundled = format!("plain/lib/libamdhip64.so.{}", hip.major());
     fs::copy(hip.library(), case.path(&bundled)).unwrap();
     assert_mentions(&notes(&case, "plain"), &["--any-hip", &bundled]);
 }

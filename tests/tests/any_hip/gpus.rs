@@ -3,23 +3,36 @@
 use kpack_tests::real_hip::Hip;
 use kpack_tests::run::assert_mentions;
 
-use crate::case::{Case, GFX90A, GFX900, GFX906, GFX1030, GFX1031};
+use crate::case::{Case, GFX90A, GFX900, GFX906, GFX908, GFX1030, GFX1031};
 use crate::objects::FIRST_GENERIC;
 
-on_both_runtimes!(
+on_each_runtime!(
     two_kinds,
-    one_without_code_does_not_spoil_the_other,
-    the_only_one_has_no_code,
     hsa_xnack_chooses_the_variant,
     hsa_override_gfx_version_chooses_the_processor,
     a_generic_target_is_the_second_choice,
     a_generic_object_is_decoded_once_and_hides_no_better_one,
+);
+// Not on 7.2, which crashes when the shim lets a launch through to a module with no code.
+on_runtimes!(
+    [hip_5_2, hip_5_7, hip_6_3, hip_6_4],
+    one_without_code_does_not_spoil_the_other,
+    the_only_one_has_no_code
 );
 
 const LAUNCH: &str = "../run open=lib/libk.so launch_first";
 
 /// A lazy module asks HIP for the GPUs. An eager one must find them before HIP has started.
 const LAZY_AND_EAGER: [&[(&str, &str)]; 2] = [&[], &[("ROCM_KPACK_HIP_EAGER", "1")]];
+
+/// A GPU for which [`Case::standard`] has no code, and the shim's complaint about it.
+fn gpu_without_code(hip: Hip) -> (u32, &'static str) {
+    match hip {
+        // Debian's 5.7 runs a fat library's gfx900 code on a gfx906, which the shim does not know.
+        Hip::V5_7 => (GFX908, "cannot load lib/libk.so#0 for gfx908"),
+        _ => (GFX906, "cannot load lib/libk.so#0 for gfx906"),
+    }
+}
 
 fn two_kinds(hip: Hip) {
     let mut case = Case::standard(hip);
@@ -39,7 +52,8 @@ fn two_kinds(hip: Hip) {
 fn one_without_code_does_not_spoil_the_other(hip: Hip) {
     let mut case = Case::standard(hip);
     let mut expected = case.run("fat", LAUNCH).dispatches;
-    for (gpus, served) in [([GFX900, GFX906], 0), ([GFX906, GFX900], 1)] {
+    let (other, complaint) = gpu_without_code(hip);
+    for (gpus, served) in [([GFX900, other], 0), ([other, GFX900], 1)] {
         case.gpus = gpus.to_vec();
         expected[0].gpu = served;
         let unserved = 1 - served;
@@ -52,20 +66,21 @@ fn one_without_code_does_not_spoil_the_other(hip: Hip) {
             let failed: Vec<_> = outcome.results.iter().map(|&result| result != 0).collect();
             assert_eq!(failed, [false, true, false, false], "{outcome:#?}");
             assert_eq!(outcome.dispatches, expected);
-            assert_mentions(&outcome.messages, &["cannot load lib/libk.so#0 for gfx906"]);
+            assert_mentions(&outcome.messages, &[complaint]);
         }
     }
 }
 
 fn the_only_one_has_no_code(hip: Hip) {
     let mut case = Case::standard(hip);
-    case.gpus = vec![GFX906];
+    let (gpu, complaint) = gpu_without_code(hip);
+    case.gpus = vec![gpu];
     for variables in LAZY_AND_EAGER {
         case.variables = variables.to_vec();
         let outcome = case.run("split", &format!("{LAUNCH} last_error"));
         assert!(!outcome.results.contains(&0), "{outcome:#?}");
         assert_eq!(outcome.dispatches, []);
-        assert_mentions(&outcome.messages, &["cannot load lib/libk.so#0 for gfx906"]);
+        assert_mentions(&outcome.messages, &[complaint]);
     }
 }
 
@@ -93,7 +108,7 @@ fn hsa_override_gfx_version_chooses_the_processor(hip: Hip) {
     case.run("split", LAUNCH).assert_same_as(&lazy);
 }
 
-/// Neither runtime's ROCr loads generic code, so this shows the choice and a clean refusal.
+/// ROCr loads generic code from 6.4 on. Before that, this shows the choice and a clean refusal.
 fn a_generic_target_is_the_second_choice(hip: Hip) {
     let mut case = Case::of(hip, &[&FIRST_GENERIC]);
     case.variables = vec![("ROCM_KPACK_DEBUG", "1")];
@@ -103,8 +118,13 @@ fn a_generic_target_is_the_second_choice(hip: Hip) {
     case.gpus = vec![GFX1031];
     let outcome = case.run("split", LAUNCH);
     assert_eq!(outcome.loaded(), ["lib/libk.so#0 for gfx10-3-generic"]);
-    assert_ne!(outcome.results, [0]);
-    assert_eq!(outcome.dispatches, []);
+    if matches!(hip, Hip::V6_4 | Hip::V7_2) {
+        outcome.assert_launched(&["first"]);
+        outcome.assert_same_as(&case.run("fat", LAUNCH));
+    } else {
+        assert_ne!(outcome.results, [0]);
+        assert_eq!(outcome.dispatches, []);
+    }
 }
 
 /// Before HIP has started, each GPU stands for all its feature variants.

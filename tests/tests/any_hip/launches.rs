@@ -8,7 +8,7 @@ use kpack_tests::run::Run;
 use crate::case::{Case, LAUNCH_BOTH, shim};
 use crate::objects::{FIRST, FIRST_REBUILT, SECOND, THREADS};
 
-on_both_runtimes!(
+on_each_runtime!(
     from_a_library,
     with_chevrons,
     through_a_graph,
@@ -25,7 +25,9 @@ on_both_runtimes!(
 fn from_a_library(hip: Hip) {
     let outcome = Case::standard(hip).compare(&format!("{LAUNCH_BOTH} launch_first last_error"));
     outcome.assert_launched(&["first", "second", "first"]);
-    assert_eq!(outcome.messages, "");
+    // HIP 7.2 prints this as it ends on the stand-in driver, for the fat twin too.
+    let is_hips_own = |line: &&str| hip == Hip::V7_2 && line.contains("SharedSignalPool");
+    assert_eq!(outcome.messages.lines().find(|line| !is_hips_own(line)), None);
 }
 
 fn with_chevrons(hip: Hip) {

@@ -1,8 +1,9 @@
 //! A module loads on first use, unless a call could reach HIP without passing the shim.
 
-use kpack_tests::catalog::{HIP_6, LLVM};
+use std::os::unix::fs::symlink;
+
+use kpack_tests::hip::Clang;
 use kpack_tests::real_hip::Hip;
-use kpack_tests::require;
 
 use crate::case::Case;
 use crate::objects::{
@@ -10,7 +11,7 @@ use crate::objects::{
     SECOND_EXPORTED, TEMPLATE_HERE, TEMPLATE_THERE,
 };
 
-on_both_runtimes!(
+on_each_runtime!(
     only_the_used_module_loads_and_only_once,
     the_eager_variable_loads_everything,
     a_managed_variable_loads_only_its_module,
@@ -18,6 +19,8 @@ on_both_runtimes!(
     exported_kernels_and_variables_reach_hip_directly,
     a_binary_that_uses_dlsym_reaches_hip_directly,
 );
+// HIP 5 lacks the call.
+on_runtimes!([hip_6_3, hip_6_4, hip_7_2], a_call_from_hip_get_proc_address_finds_its_kernel);
 
 const MODULE_0: &str = "lib/libk.so#0 for gfx900";
 const MODULE_1: &str = "lib/libk.so#1 for gfx900";
@@ -71,12 +74,16 @@ fn exported_kernels_and_variables_reach_hip_directly(hip: Hip) {
 
 fn a_binary_that_uses_dlsym_reaches_hip_directly(hip: Hip) {
     let case = Case::of(hip, &[&BY_DLSYM]);
-    case.compare(&format!("{OPEN} launch_by_dlsym={}", hip as u8)).assert_launched(&["found"]);
+    case.compare(&format!("{OPEN} launch_by_dlsym={}", hip.major())).assert_launched(&["found"]);
 }
 
-#[test]
-fn a_call_from_hip_get_proc_address_finds_its_kernel() {
-    require!(LLVM, HIP_6);
-    let case = Case::of(Hip::V6, &[&BY_PROC_ADDRESS]);
+fn a_call_from_hip_get_proc_address_finds_its_kernel(hip: Hip) {
+    let case = Case::of(hip, &[&BY_PROC_ADDRESS]);
+    if hip.root().is_some() {
+        // HIP opens itself by this name, which only Debian's development package provides.
+        symlink(hip.library(), case.path("libamdhip64.so")).unwrap();
+        let link = Clang::link(case.write_objects(&[&RUN]));
+        link.flags(["-Wl,--disable-new-dtags,-rpath,$ORIGIN"]).build(case.path("run")).unwrap();
+    }
     case.compare(&format!("{OPEN} launch_by_proc_address")).assert_launched(&["found"]);
 }

@@ -12,7 +12,7 @@ use kpack_tests::run::Run;
 use crate::case::{Case, LAUNCH_BOTH};
 use crate::objects::{FIRST, RUN, SECOND};
 
-on_both_runtimes!(
+on_each_runtime!(
     by_bfd,
     by_gold,
     by_lld,
@@ -117,11 +117,17 @@ fn a_new_program_against_a_split_library(hip: Hip) {
     let fat = case.run("fat", LAUNCH_BOTH);
     fat.assert_launched(&["first", "second"]);
     let folder = format!("-L{}", case.path("split/lib").display());
+    // bfd checks HIP's own imports too, which the system's libraries are too old to satisfy.
+    let for_root = hip.root().map_or_else(Vec::new, |root| {
+        let libraries = root.libraries();
+        let search = format!("-Wl,-rpath-link,{}", libraries.display());
+        vec![search.into(), libraries.join("libc.so.6"), root.dynamic_linker()]
+    });
     for linker in ["bfd", "lld"] {
         // Without `Hip::link`, whose flag would hide the library's undefined symbols.
         let link = Clang::link(case.write_objects(&[&RUN])).linker(linker);
         let flags = ["-Wl,--no-as-needed,-rpath,$ORIGIN/lib", &folder, "-lk"];
-        link.flags(flags).build(case.path("split/new")).unwrap();
+        link.flags(flags).flags(&for_root).build(case.path("split/new")).unwrap();
         case.run("split", "new launch_first launch_second").assert_same_as(&fat);
     }
 }

@@ -1,26 +1,46 @@
 //! Split binaries on HIP runtimes that know nothing of archives, beside their fat twins.
 
 /// Makes a test for each runtime out of each of these functions, which take a `Hip`.
-macro_rules! on_both_runtimes {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            use kpack_tests::catalog::{HIP_5, HIP_6, LLVM};
-            use kpack_tests::real_hip::Hip;
-            use kpack_tests::require;
+macro_rules! on_each_runtime {
+    ($($test:ident),+ $(,)?) => {
+        on_runtimes!([hip_5_2, hip_5_7, hip_6_3, hip_6_4, hip_7_2], $($test),+);
+    };
+}
 
+/// The same for some of the runtimes. A comment says why not for the others.
+macro_rules! on_runtimes {
+    ($runtimes:tt, $($test:ident),+ $(,)?) => {
+        $(on_runtimes!(@module $test $runtimes);)+
+    };
+    (@module $test:ident [$($runtime:ident),+]) => {
+        mod $test {$(
             #[test]
-            fn hip_5() {
-                require!(LLVM, HIP_5);
-                super::$test(Hip::V5);
+            fn $runtime() {
+                let hip = runtime!($runtime);
+                kpack_tests::require!(kpack_tests::catalog::LLVM, hip.tool());
+                super::$test(hip);
             }
+        )+}
+    };
+}
 
-            #[test]
-            fn hip_6() {
-                require!(LLVM, HIP_6);
-                super::$test(Hip::V6);
-            }
-        }
-    )+};
+/// The runtime that a test is named after.
+macro_rules! runtime {
+    (hip_5_2) => {
+        kpack_tests::real_hip::Hip::V5
+    };
+    (hip_5_7) => {
+        kpack_tests::real_hip::Hip::V5_7
+    };
+    (hip_6_3) => {
+        kpack_tests::real_hip::Hip::V6
+    };
+    (hip_6_4) => {
+        kpack_tests::real_hip::Hip::V6_4
+    };
+    (hip_7_2) => {
+        kpack_tests::real_hip::Hip::V7_2
+    };
 }
 
 mod attaching;

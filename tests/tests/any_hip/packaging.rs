@@ -11,7 +11,7 @@ use kpack_tests::run::Run;
 use crate::case::{Case, LAUNCH_BOTH, LIBRARY};
 use crate::objects::{FIRST, SECOND};
 
-on_both_runtimes!(relink, artifacts_split_and_recombine, wheel_split);
+on_each_runtime!(relink, artifacts_split_and_recombine, wheel_split);
 
 /// A case with the fat twin alone, and a copy of its library in `folder`.
 fn with_copy_in(hip: Hip, folder: &str) -> Case {

@@ -8,7 +8,7 @@ use kpack_tests::run::Run;
 use crate::case::{Case, LAUNCH_BOTH, LIBRARY};
 use crate::objects::{FIRST, RUN, SECOND};
 
-on_both_runtimes!(libraries, programs, a_static_library);
+on_each_runtime!(libraries, programs, a_static_library);
 
 /// Each way to make `tree` of `fat` or its split twin.
 fn ways(hip: Hip) -> Vec<&'static str> {
@@ -19,18 +19,23 @@ fn ways(hip: Hip) -> Vec<&'static str> {
         "join split",
         "join split --target gfx900",
     ];
-    if matches!(hip, Hip::V6) {
+    if hip.major() >= 6 {
         ways.extend(["slim fat --keep gfx900 --compress", "join split --compress"]);
     }
     ways
 }
 
 #[track_caller]
-fn compare_each_way(case: &Case, binary: &str, line: &str) {
+fn compare_each_way(mut case: Case, binary: &str, line: &str) {
     let fat = case.run("fat", line);
     fat.assert_launched(&["first", "second"]);
     for way in ways(case.hip) {
         println!("{way}");
+        case.variables.clear();
+        if case.hip == Hip::V6_4 && way.ends_with("--compress") {
+            // With comgr's cache on, Debian's 6.4 aborts on a library with compressed bundles.
+            case.variables.push(("AMD_COMGR_CACHE", "0"));
+        }
         case.kpack(&format!("{way} -o tree")).succeeds();
         assert!(
             fs::read(case.path("tree").join(binary)).unwrap()
@@ -48,7 +53,7 @@ fn compare_each_way(case: &Case, binary: &str, line: &str) {
 }
 
 fn libraries(hip: Hip) {
-    compare_each_way(&Case::standard(hip), LIBRARY, LAUNCH_BOTH);
+    compare_each_way(Case::standard(hip), LIBRARY, LAUNCH_BOTH);
 }
 
 fn programs(hip: Hip) {
@@ -56,7 +61,7 @@ fn programs(hip: Hip) {
         let case = Case::new(hip);
         case.link("fat/app", &[&RUN, &FIRST, &SECOND], &[flags[0], flags[1], "-rdynamic"]);
         case.split("fat", "split");
-        compare_each_way(&case, "app", "app launch_first launch_second");
+        compare_each_way(case, "app", "app launch_first launch_second");
     }
 }
 

@@ -8,7 +8,7 @@ use kpack_tests::run::{Run, assert_mentions};
 use crate::case::{Case, LAUNCH_BOTH};
 use crate::objects::{FIRST_DEBUG, SECOND_DEBUG};
 
-on_both_runtimes!(stripped_code_dispatches_the_same, a_debugging_run_loads_the_originals);
+on_each_runtime!(stripped_code_dispatches_the_same, a_debugging_run_loads_the_originals);
 
 fn stripped_code_dispatches_the_same(hip: Hip) {
     let case = Case::of(hip, &[&FIRST_DEBUG, &SECOND_DEBUG]);

@@ -5,7 +5,7 @@ use kpack_tests::real_hip::Hip;
 use crate::case::Case;
 use crate::objects::{FIRST, MANAGED};
 
-on_both_runtimes!(each_call_can_be_the_first, a_launch_keeps_what_was_written, managed);
+on_each_runtime!(each_call_can_be_the_first, a_launch_keeps_what_was_written, managed);
 
 fn each_call_can_be_the_first(hip: Hip) {
     let case = Case::standard(hip);
