@@ -1,0 +1,4 @@
+//! Whole ROCm installs from Debian, slimmed, dispatch what their originals do.
+
+mod slimming;
+mod stack;
