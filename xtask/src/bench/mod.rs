@@ -8,6 +8,7 @@ mod device;
 mod embedded;
 mod harness;
 mod hip;
+mod installs;
 mod load;
 mod packaging;
 mod probe;
@@ -89,6 +90,10 @@ enum Group {
     Binaries,
     /// Slimming rocSPARSE, `size` on ONNX Runtime, and how small each real input gets
     Slim,
+    /// Slimming the whole ROCm 6.4 stack, which takes 6.6 GB to install
+    Stack,
+    /// Slimming, checking and joining ten times the packed binaries
+    Packed,
     /// The large window, stripping and the dense scheme, on each real input
     Dense,
     /// Each way to shrink llama.cpp: its size, and its time to a first kernel
@@ -182,6 +187,8 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Check => packaging::check(&bench, &mut report),
         Group::Binaries => binaries::run(&bench, &mut report),
         Group::Slim => slim::run(&bench, &mut report),
+        Group::Stack => installs::stack(&bench, &mut report),
+        Group::Packed => installs::packed(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
         Group::Decoder => decoder::run(&bench, &mut report),

@@ -1,0 +1,87 @@
+//! Whole installs: a real ROCm stack, and thousands of packed binaries in one folder.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use kpack_tests::catalog::{STACK_6_4, ZSTD};
+use kpack_tests::libfat::libfat;
+use kpack_tests::tools::{tool, tools_dir};
+
+use super::harness::{interleave, measure};
+use super::report::{Goal, Report};
+use super::{Bench, kpack};
+use crate::{install, shell};
+
+pub fn stack(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[STACK_6_4, ZSTD])?;
+    if !STACK_6_4.is_present() {
+        eprintln!("Skipped, for want of {}: slimming a whole stack", STACK_6_4.name);
+        return Ok(());
+    }
+    let original = STACK_6_4.dir();
+    let ours = || {
+        // Hard links cannot leave the file system. `slim` replaces files, so the originals stay.
+        let folder = tempfile::tempdir_in(tools_dir())?;
+        let copy = folder.path().join("stack");
+        shell::read(Command::new("cp").args(["--archive", "--link"]).args([&original, &copy]))?;
+        let mut slim = kpack();
+        slim.args(["slim", "-j", "2", "--target", "gfx1100", "--yes"]).arg(&copy);
+        measure(&mut slim, &bench.path("no output"))
+    };
+    let tarball = bench.path("stack.tar.zst");
+    let zstd = || {
+        let pipeline = r#"tar -C "$1" -c . | zstd -q -3 -T2 -o "$2""#;
+        let mut bash = tool("bash");
+        bash.args(["-o", "pipefail", "-c", pipeline, "bash"]).args([&original, &tarball]);
+        measure(&mut bash, &tarball)
+    };
+    let [ours, zstd] = interleave(bench.rounds.div_ceil(5), [&ours, &zstd])?;
+    report.row(
+        "Slim the 6.4 stack to one GPU, in place",
+        ours.time(),
+        ("`tar \\| zstd -3 -T2`", Some(zstd.time())),
+        Goal::AtMostTimes(0.1),
+    );
+    Ok(fs::remove_file(tarball)?)
+}
+
+/// A folder of binaries that are packed for two GPUs, so that `slim` has one to remove.
+fn packed_tree(bench: &Bench, binaries: usize) -> Result<PathBuf> {
+    let tree = bench.path(&format!("{binaries} packed"));
+    fs::create_dir(&tree)?;
+    for number in 0..binaries {
+        fs::copy(libfat(), tree.join(format!("lib{number}.so")))?;
+    }
+    let pack = ["slim", "--pack", "--keep", "gfx1030", "--keep", "gfx1100", "--yes"];
+    shell::read(kpack().args(pack).arg(&tree))?;
+    let files = shell::files_in(&tree.join(".kpack"))?.len();
+    ensure!(files >= 2 * binaries, "{binaries} binaries share {files} files in .kpack");
+    Ok(tree)
+}
+
+pub fn packed(bench: &Bench, report: &mut Report) -> Result<()> {
+    const OUT: &str = "from packed";
+    let large = packed_tree(bench, 3000)?;
+    let small = packed_tree(bench, 300)?;
+    let out = bench.path(OUT);
+    for (verb, flags) in [
+        ("slim", &["-j", "2", "--keep", "gfx1100", "-o", OUT][..]),
+        ("check", &[]),
+        ("join", &["-o", OUT]),
+    ] {
+        let run = |tree| {
+            measure(kpack().current_dir(&bench.scratch).arg(verb).arg(tree).args(flags), &out)
+        };
+        let [ours, tenth] =
+            interleave(bench.rounds.div_ceil(3), [&|| run(&large), &|| run(&small)])?;
+        report.row(
+            &format!("`{verb}` of 3,000 packed binaries in one folder"),
+            ours.time(),
+            ("300 binaries", Some(tenth.time())),
+            Goal::AtMostTimes(12.0),
+        );
+    }
+    Ok(())
+}
