@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use kpack_tests::catalog::{STACK_6_4, ZSTD};
@@ -72,7 +72,10 @@ pub fn packed(bench: &Bench, report: &mut Report) -> Result<()> {
         ("join", &["-o", OUT]),
     ] {
         let run = |tree| {
-            measure(kpack().current_dir(&bench.scratch).arg(verb).arg(tree).args(flags), &out)
+            let mut command = kpack();
+            command.current_dir(&bench.scratch).arg(verb).arg(tree).args(flags);
+            // `join` has a note for each binary, which would bury the table.
+            measure(command.stderr(Stdio::null()), &out)
         };
         let [ours, tenth] =
             interleave(bench.rounds.div_ceil(3), [&|| run(&large), &|| run(&small)])?;
