@@ -36,6 +36,10 @@ pub enum Error {
     #[error("unknown compression scheme \"{0}\"")]
     UnknownScheme(Name),
     /// The object is a zstd frame, no workspace was lent, and the `zstd` feature is off.
+    ///
+    /// ```
+    /// assert!(kpack_core::Error::ZstdDisabled.to_string().contains("load_with"));
+    /// ```
     #[error("the archive is zstd: use load_with and lend a workspace, or turn on the zstd feature")]
     ZstdDisabled,
     /// No entry has the key.

@@ -26,6 +26,12 @@ pub struct DeployedKernel {
 }
 
 /// A code object that is mapped and uploaded. It does not borrow the object's file.
+///
+/// ```
+/// fn has_saxpy(code: &kpack_core::device::CodeHandle) -> bool {
+///     code.kernel("saxpy").is_some()
+/// }
+/// ```
 #[derive(Debug)]
 #[must_use = "its memory stays taken until `DeviceMemory::release_code`"]
 pub struct CodeHandle {

@@ -95,6 +95,10 @@ fn subcommands_flags_and_aliases() {
     let mut lines = BTreeSet::new();
     describe("kpack", &definition, &mut lines);
     assert_still_present("flags.txt", &lines);
+    // Next to an `id`, a bare `long` copies that ID, underscores and all.
+    for flag in lines.iter().flat_map(|line| line.split(' ')) {
+        assert!(!(flag.starts_with("--") && flag.contains('_')), "{flag} needs `long = \"...\"`");
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@
 //!
 //! let mut options = CheckOptions::default();
 //! options.targets = keep;
-//! assert!(ops::check(out, &options)?.ok);
+//! assert_eq!(serde_json::to_value(ops::check(out, &options)?)?["ok"], true);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

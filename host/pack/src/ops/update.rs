@@ -63,13 +63,13 @@ pub struct UpdateOptions {
 /// Replaces an archive, in one step, with a changed version of itself.
 ///
 /// ```
-/// use kpack_host::ops::{UpdateOptions, update};
+/// use kpack_host::ops::{Reach, Selection, UpdateOptions, update};
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let archive = folder.path().join("a.kpack");
 /// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/archives/test_zstd.kpack"), &archive)?;
 /// let mut options = UpdateOptions::default();
-/// options.remove_targets = vec!["gfx1101".parse()?];
+/// options.remove_targets = vec![Selection::parse(&["gfx1101"], Reach::Exactly)?];
 /// assert_eq!(update(&archive, &options)?.objects, 2);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
