@@ -30,8 +30,18 @@ pub use kpack_trace as trace;
 #[cfg(feature = "pack")]
 pub use {
     kpack_base::Progress,
-    kpack_pack::{ArchiveWriter, WriteOptions, ops, scan},
+    kpack_pack::{ArchiveWriter, WriteOptions},
 };
+
+#[cfg(feature = "pack")]
+pub mod ops;
+
+/// Walking a tree, with your own visitor and your own kinds of kernel database.
+#[cfg(feature = "pack")]
+pub mod scan {
+    pub use kpack_install::databases::{Artifact, Database, DatabaseFile, Handler, Recognizer};
+    pub use kpack_install::{Found, Kind, Scanner};
+}
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

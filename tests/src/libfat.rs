@@ -80,3 +80,35 @@ pub fn object_of_build(build: u8, index: usize, target: &str) -> Vec<u8> {
     code[first_instruction] ^= build;
     code
 }
+
+/// `libfat.so` as if built for these processors in place of gfx900, gfx1030 and gfx1100. Each name
+/// is as long as the one that it replaces. The code for gfx90a stays.
+pub fn libfat_for(processors: [&str; 3]) -> Vec<u8> {
+    const FLAGS_OFFSET: usize = 48;
+    let machine = |processor| match processor {
+        "gfx900" => 0x2c,
+        "gfx906" => 0x2f,
+        "gfx908" => 0x30,
+        "gfx1030" => 0x36,
+        "gfx1031" => 0x37,
+        "gfx1100" => 0x41,
+        "gfx1102" => 0x47,
+        "gfx1103" => 0x44,
+        "gfx1201" => 0x4e,
+        _ => panic!("{processor} has no number here"),
+    };
+    let original = fs::read(libfat()).unwrap();
+    let mut bytes = original.clone();
+    for unit in units() {
+        let places = |text: &[u8]| {
+            Vec::from_iter(unit.bundle.clone().filter(|&at| original[at..].starts_with(text)))
+        };
+        for (old, new) in ["gfx900", "gfx1030", "gfx1100"].into_iter().zip(processors) {
+            for at in places(old.as_bytes()) {
+                bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
+            }
+            bytes[places(&unit.objects[old])[0] + FLAGS_OFFSET] = machine(new);
+        }
+    }
+    bytes
+}

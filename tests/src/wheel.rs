@@ -29,7 +29,7 @@ pub const DATABASES: [(&str, &str); 6] = [
     ("pkg/lib/aotriton.images/amd-gfx11xx/k.aks2", "gfx11"),
     ("pkg/lib/aotriton.images/amd-gfx110x/k.aks2", "gfx110x"),
     ("pkg/lib/aotriton.images/amd-gfx120x/k.aks2", "gfx12_0"),
-    ("pkg/lib/hipsparselt/library/k_gfx1990.co", "gfx1990"),
+    ("pkg/lib/hipsparselt/library/TensileLibrary_gfx1990.co", "gfx1990"),
 ];
 
 /// The contents of a wheel's files, by name.
@@ -40,7 +40,7 @@ pub fn members() -> Members {
     let text = [
         ("pkg/__init__.py".to_owned(), "# The package.\n".to_owned()),
         ("pkg/lib/rocblas/library/TensileLibrary_fallback.dat".into(), "for all".into()),
-        ("other/rocblas/library/k_gfx906.co".into(), "outside the root".into()),
+        ("other/rocblas/library/TensileLibrary_gfx906.co".into(), "outside the root".into()),
         (format!("{INFO}/METADATA"), METADATA.into()),
         (format!("{INFO}/WHEEL"), format!("Wheel-Version: 1.0\nTag: {TAG}\nTag: py3-none-any\n")),
         (format!("{INFO}/RECORD"), "stale".into()),

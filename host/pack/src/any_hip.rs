@@ -1,7 +1,5 @@
 //! `--any-hip`: which shim binaries are attached to, and where it goes.
 
-use crate::names::ARCHIVE_FOLDER;
-use crate::note::{NoteKind, Notes};
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
@@ -10,15 +8,17 @@ use kpack_base::input::Input;
 use kpack_base::output::Output;
 use kpack_base::{InFile, Refusal, Result, sys};
 use kpack_binary::Linkage;
-use kpack_binary::shim::{SHIM_STEM, Shim};
+use kpack_binary::shim::Shim;
+use kpack_install::names::ARCHIVE_FOLDER;
+use kpack_install::note::{NoteKind, Notes};
 
 /// Even an unoptimized shim is far smaller.
 const SHIM_LIMIT: u64 = 256 << 20;
 /// A library is executable, and everyone may read it.
-pub(crate) const SHIM_MODE: u32 = 0o755;
+pub const SHIM_MODE: u32 = 0o755;
 
 /// The shim that options ask for: a named file, the built-in one, or none.
-pub(crate) fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
+pub fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
     if let Some(file) = file {
         return read_shim(file).map(Some);
     }
@@ -33,23 +33,13 @@ pub(crate) fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<S
     Shim::parse(Cow::Borrowed(kpack_shim::BYTES)).map(Some)
 }
 
-pub(crate) fn read_shim(file: &Path) -> Result<Shim> {
+/// The shim in this file.
+pub fn read_shim(file: &Path) -> Result<Shim> {
     Shim::parse(Input::open(file)?.read_start(SHIM_LIMIT)?.into()).in_file(file)
 }
 
-/// The shim's file name. Packages that share a folder each own a copy, named after their group.
-pub(crate) fn shim_name(group: Option<&str>) -> String {
-    group.map_or(format!("{SHIM_STEM}.so"), |group| format!("{SHIM_STEM}_{group}.so"))
-}
-
-/// Whether a file has the name of a shim.
-pub(crate) fn is_shim(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with(SHIM_STEM) && name.ends_with(".so")
-}
-
 /// `readers` are those who may read the binaries that need it.
-pub(crate) fn write_shim(shim: &Shim, path: &Path, readers: u32) -> Result<()> {
+pub fn write_shim(shim: &Shim, path: &Path, readers: u32) -> Result<()> {
     let mut output = Output::create(path)?;
     output.file.write_all(&shim.bytes).in_file(path)?;
     sys::set_mode(output.file.get_ref(), SHIM_MODE).in_file(path)?;
@@ -60,7 +50,7 @@ pub(crate) fn write_shim(shim: &Shim, path: &Path, readers: u32) -> Result<()> {
 }
 
 /// Notes what the user should know about binaries that are attached to the shim.
-pub(crate) fn add_caveats<'a>(
+pub fn add_caveats<'a>(
     binaries: impl Iterator<Item = &'a Path>,
     shim: &Shim,
     notes: &mut Notes,

@@ -1,22 +1,9 @@
-//! A second stamp for stripped code, which says only which bundles had code for a target.
-//!
-//! `check` tells a binary that was built without some code from an archive that has lost it, by
-//! computing the build stamp again. Stripped objects no longer give that stamp.
+//! Which bundle stamps a new version of an archive gets.
 
 use kpack_core::archive::Index;
 use kpack_core::stamp::Stamp;
-
-use crate::key::Key;
-
-/// The name that it has among an archive's build stamps.
-pub(crate) fn name(kernel_name: &str) -> String {
-    format!("{kernel_name}#bundles")
-}
-
-/// The stamp for these bundles, in ascending order.
-pub(crate) fn of(indices: impl IntoIterator<Item = u32>) -> Stamp {
-    Stamp::of(indices.into_iter().map(|index| (index, 0, 0)))
-}
+use kpack_install::key::Key;
+use kpack_install::packed::{bundle_stamp, bundle_stamp_name};
 
 /// The names, targets and stamps for a new version of an archive: those that it has, and if it is
 /// being stripped, one for all code that is still as it was built.
@@ -31,10 +18,11 @@ pub(crate) fn after_revision(archive: &Index, is_stripped: bool) -> Vec<(String,
     }
     let stamps = code.into_iter().filter_map(|((binary, target), mut objects)| {
         objects.sort_unstable();
-        let bundles = of(objects.iter().map(|object| object.0));
+        let bundles = bundle_stamp(objects.iter().map(|object| object.0));
         let is_new = is_stripped && archive.stamp(binary, target) == Some(Stamp::of(objects));
-        let stamp = archive.stamp(&name(binary), target).or(is_new.then_some(bundles))?;
-        Some((name(binary), target, stamp))
+        let stamp =
+            archive.stamp(&bundle_stamp_name(binary), target).or(is_new.then_some(bundles))?;
+        Some((bundle_stamp_name(binary), target, stamp))
     });
     stamps.collect()
 }

@@ -13,8 +13,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, Command, value_parser};
 use kpack_base::Error;
 use kpack_core::archive::Scheme;
-
-use crate::scan::Handler;
+use kpack_install::databases::Handler;
 
 /// Each scheme, with its name in `--compression` and its help.
 pub const SCHEMES: [(Scheme, &str, &str); 4] = [

@@ -1,31 +1,28 @@
 //! kpack's operations, and the steps that they share. Programs use `kpack-host`, which re-exports
-//! the public part.
+//! the public part. The other modules are open only for `kpack-dist`, which runs the same steps.
 
-mod any_hip;
+pub mod any_hip;
 mod bundle_stamp;
+mod debug_sample;
+mod filter;
 pub mod flags;
-mod guard;
-mod hip_runtime;
-mod json;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod guard;
 mod kernel_names;
-mod key;
-mod mirror;
-mod names;
-mod note;
+mod kernel_sizes;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod mirror;
 pub mod ops;
-mod plan;
-mod pruning;
+mod outlook;
+pub mod plan;
 mod records;
-mod rewriting;
-pub mod scan;
-mod slimming;
-mod splitting;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod rewriting;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod splitting;
 mod stripping;
-mod targets;
-mod text_file;
-mod wheel_file;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod wheel_file;
 mod writer;
 
-pub use hip_runtime::HipRuntime;
-pub use scan::contents;
-pub use writer::{ArchiveWriter, WriteOptions};
+pub use writer::{ArchiveWriter, WriteOptions, text_map};

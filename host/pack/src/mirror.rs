@@ -10,12 +10,13 @@ use kpack_base::input::Input;
 use kpack_base::output::{Output, write_link};
 use kpack_base::{Error, InFile, Refusal, Result, sys};
 use kpack_binary::Rewrite;
+use kpack_install::records::is_record;
+use kpack_install::{Found, Kind};
 
 use crate::guard::{Content, have_same_bytes};
-use crate::scan::{Found, Kind};
 
 /// What a copy will be, for the guard. Refuses what a copy could not reproduce.
-pub(crate) fn content_of(found: &Found) -> Result<Content> {
+pub fn content_of(found: &Found) -> Result<Content> {
     if found.kind == Kind::Special {
         let cause = "a device, FIFO or socket cannot be copied; remove it from the tree";
         return Err(Refusal::UnsafePath.because(cause).in_file(found.path()));
@@ -26,7 +27,7 @@ pub(crate) fn content_of(found: &Found) -> Result<Content> {
 /// The same for a copy of a tree in which some files are rewritten. So that a second run can
 /// finish the job, such a file may replace one that `rewrite` would give again, and pip's RECORD
 /// may replace any.
-pub(crate) fn content_when_rewritten(
+pub fn content_when_rewritten(
     found: &Found,
     to: &Path,
     rewrite: impl FnOnce(&Arc<Input>) -> Result<Option<Rewrite>>,
@@ -47,13 +48,8 @@ pub(crate) fn content_when_rewritten(
     content_of(found)
 }
 
-fn is_record(path: &Path) -> bool {
-    path.ends_with("RECORD")
-        && path.parent().and_then(Path::extension).is_some_and(|ending| ending == "dist-info")
-}
-
 /// Makes an output folder that is missing. Others get the access that they have to the input's.
-pub(crate) fn make_root(input: &Path, output: &Path) -> Result<()> {
+pub fn make_root(input: &Path, output: &Path) -> Result<()> {
     let model = input.metadata().ok().filter(|input| input.is_dir() && !output.exists());
     fs::create_dir_all(output).in_file(output)?;
     let Some(model) = model else { return Ok(()) };
@@ -64,7 +60,7 @@ pub(crate) fn make_root(input: &Path, output: &Path) -> Result<()> {
 
 /// Copies things into one output tree. Names of one file stay names of one file.
 #[derive(Default)]
-pub(crate) struct Mirror {
+pub struct Mirror {
     first_copies: HashMap<sys::FileId, PathBuf>,
     /// Modes wait for the end, because a read-only folder takes no files.
     folders: Vec<(PathBuf, Permissions)>,

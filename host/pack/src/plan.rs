@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use kpack_base::Result;
+use kpack_install::json;
 use serde::Serialize;
-
-use crate::json;
 
 /// What happens to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -69,8 +68,16 @@ impl<R> Plan<R> {
         (self.work)()
     }
 
+    /// The same plan, with another form of its report.
+    pub(crate) fn map<T>(self, convert: impl FnOnce(R) -> T + Send + 'static) -> Plan<T>
+    where
+        R: 'static,
+    {
+        Plan::approved(self.changes, move || (self.work)().map(convert))
+    }
+
     /// One plan that runs several in turn, and makes its report from theirs.
-    pub(crate) fn of_all<T: 'static>(
+    pub fn of_all<T: 'static>(
         plans: Vec<Plan<T>>,
         report: impl FnOnce(Vec<T>) -> R + Send + 'static,
     ) -> Self {

@@ -6,27 +6,24 @@ use std::path::{Path, PathBuf};
 use kpack_base::input::Input;
 use kpack_base::output::Output;
 use kpack_base::sys::FileVersion;
-use kpack_base::{InFile, Refusal, Result};
+use kpack_base::{InFile, Progress, Refusal, Result};
 use kpack_binary::Rewrite;
-
-use crate::scan::{Kind, Scanner};
+use kpack_install::names::is_shim;
+use kpack_install::{Install, Kind};
 
 /// Each file that is named, and the split binaries of each folder.
-pub(crate) fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut binaries = Vec::new();
     for path in paths {
-        let is_named = !path.is_dir();
-        Scanner::with_handlers([]).scan_all(path, |found| {
-            match found {
-                Ok(found) if is_named || found.kind == Kind::Split => binaries.push(found.path()),
+        let install = Install::as_it_lies(path, 0, &Progress::default())?;
+        for file in &install.files {
+            match &file.damage {
                 // Writing it again is the cure for a damaged shim.
-                Err(error) if !error.path().is_some_and(crate::any_hip::is_shim) => {
-                    return Err(error);
-                }
+                Some(error) if !is_shim(&file.relative) => return Err(error.clone()),
+                None if !install.is_tree || file.kind == Kind::Split => binaries.push(file.path()),
                 _ => {}
             }
-            Ok(())
-        })?;
+        }
     }
     let mut seen = std::collections::HashSet::new();
     binaries.retain(|path| seen.insert(kpack_base::paths::real_path(path)));
@@ -34,7 +31,7 @@ pub(crate) fn binaries_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// A change to one file, which holds no descriptor while it waits.
-pub(crate) struct PendingRewrite {
+pub struct PendingRewrite {
     pub path: PathBuf,
     version: FileVersion,
     pub rewrite: Rewrite,
@@ -65,10 +62,7 @@ impl PendingRewrite {
 
 /// Replaces a file by rename, and keeps its owner, mode and extended attributes. Its other hard
 /// links keep the old contents.
-pub(crate) fn replace(
-    input: &Input,
-    write: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
+pub fn replace(input: &Input, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let path = input.path();
     let mut output = Output::replacing(input)?;
     write(&mut output.file).in_file(path)?;

@@ -1,15 +1,14 @@
 //! Stripping objects on their way out, and telling what that saved.
 
-use kpack_base::paths::real_path;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use kpack_base::paths::real_path;
 use kpack_base::text::size;
 use kpack_binary::{Stripping, strip_debug};
+use kpack_install::json;
+use kpack_install::note::{NoteKind, Notes};
 use serde::Serialize;
-
-use crate::json;
-use crate::note::{NoteKind, Notes};
 
 /// What stripping debug sections saved.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -39,14 +39,38 @@ class WrittenArchive:
     objects: int  # How many entries it has.
     code_bytes: int  # Their decoded size.
     bytes: int  # The file's size.
+    database_bytes: int  # The size of the database files that its GPUs need beside it.
 
 @dataclass(frozen=True)
-class SplitReport:
+class NeededOverride:
+    """A GPU that runs the install only if HIP takes it for another."""
+    target: str  # The GPU.
+    variable: str  # What to set, such as `HSA_OVERRIDE_GFX_VERSION=11.0.0`.
+    components: List[Path]  # The components that need it.
+
+@dataclass(frozen=True)
+class Unserved:
+    """A component that does not run on a GPU."""
+    path: Path  # Its library, or else its file or folder.
+    target: str  # The GPU.
+    reason: str  # What is missing.
+
+@dataclass(frozen=True)
+class Outlook:
+    """What stands between a result and the GPUs that it was made for."""
+    overrides: List[NeededOverride]  # Each kept GPU that needs an override.
+    will_not_run: List[Unserved]  # Each component that will not run on a kept GPU, even with that override.
+
+@dataclass(frozen=True)
+class SplitReport(Outlook):
     """What a split did."""
     binaries: int  # How many fat binaries were split.
     bytes_before: int  # Their size with the GPU code.
     bytes_after: int  # Their size without it.
-    shim_bytes: int  # The size of the shim, if they were attached to it.
+    shim_bytes: int  # The size of all copies of the shim, if they were attached to it.
+    other_bytes: int  # The size of the files that every GPU needs, and that are copied as they are.
+    tree_bytes_before: int  # The size of the whole input.
+    tree_bytes_after: int  # The size of the whole output, with every archive.
     archives: List[WrittenArchive]  # The archives, in order of their paths.
     dropped_targets: List[str]  # Targets whose code was left out, as asked.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
@@ -126,11 +150,11 @@ class DiffReport:
 @dataclass(frozen=True)
 class DoctorReport:
     """Facts about this machine. Each part also has a `trail` of findings and hints."""
-    driver: Dict[str, Any]
-    hip: Dict[str, Any]
-    hsa: Dict[str, Any]
-    roctx: Dict[str, Any]
-    variables: Dict[str, Any]
+    driver: Dict[str, Any]  # The driver and its GPUs.
+    hip: Dict[str, Any]  # The HIP that a program would get.
+    hsa: Dict[str, Any]  # The HSA runtime.
+    roctx: Dict[str, Any]  # The search for roctx.
+    variables: Dict[str, Any]  # The variables that change what kpack does.
 
 @dataclass(frozen=True)
 class ExtractReport:
@@ -180,7 +204,7 @@ class Kernel:
     wavefront_size: int  # Work-items in a wavefront.
     max_flat_workgroup_size: int  # The most work-items in a group.
     args: List[Argument]  # Its arguments, the hidden ones too.
-    code_size: int  # The bytes of its instructions, from its symbol.
+    code_size: int  # The bytes of its instructions: its symbol's size, or else all up to the next function.
 
 @dataclass(frozen=True)
 class ObjectKernels:
@@ -210,6 +234,49 @@ class ListReport:
     family: Optional[str]  # The family, if the path is an archive.
     objects: List[ListedObject]  # Each object, once.
     notes: List[Note]  # What else the user should hear.
+
+@dataclass(frozen=True)
+class LoadedKernel:
+    """A kernel as the HSA runtime found it."""
+    name: str
+    address: int
+    kernarg_segment_size: int
+    group_segment_fixed_size: int
+    private_segment_fixed_size: int
+
+@dataclass(frozen=True)
+class LoadedObject:
+    """One object that was loaded, and the time of each step."""
+    key: str
+    target: str
+    path: Path
+    size: int
+    read_ms: float
+    load_ms: float
+    freeze_ms: float
+    find_ms: float
+    unload_ms: float
+    kernels: List[LoadedKernel]
+
+@dataclass(frozen=True)
+class LoadedGpu:
+    """What loaded on one GPU."""
+    index: int  # Its place in the runtime's list.
+    name: str  # Its name.
+    target: str  # Its target.
+    objects: List[LoadedObject]  # The objects that loaded.
+    skipped: List[str]  # Keys with no code for this GPU that are no failure.
+    errors: List[str]  # Why the other objects did not load.
+
+@dataclass(frozen=True)
+class LoadReport:
+    """Whether code loads on the GPUs present."""
+    ok: bool  # Whether some object loaded, and none failed.
+    runtime: str  # The path of the HSA runtime.
+    start_ms: float  # How long that took to start.
+    shut_down_ms: float  # How long it took to shut down.
+    gpus: List[LoadedGpu]  # Each GPU that was tried.
+    def __bool__(self) -> bool: return self.ok
 
 @dataclass(frozen=True)
 class Normalized:
@@ -244,12 +311,14 @@ class Removal:
     bytes: int  # The bytes that this frees.
 
 @dataclass(frozen=True)
-class PruneReport:
+class PruneReport(Outlook):
     """What was pruned, or would be."""
     dry_run: bool  # Whether nothing was changed, as asked.
     removals: List[Removal]  # Each file that loses some or all of its code.
     rewritten: List[ArchiveReport]  # The archives that were shrunk, as they are now.
     bytes_freed: int  # The bytes that they free together.
+    tree_bytes_before: int  # The size of the whole tree as it was. A file with several names counts once.
+    tree_bytes_after: int  # Its new size.
     notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
@@ -276,49 +345,6 @@ class RelinkReport:
     """What `relink` did."""
     binaries: List[Relinked]  # Each binary.
     notes: List[Note]  # What else the user should hear.
-
-@dataclass(frozen=True)
-class LoadedKernel:
-    """A kernel as the HSA runtime found it."""
-    name: str
-    address: int
-    kernarg_segment_size: int
-    group_segment_fixed_size: int
-    private_segment_fixed_size: int
-
-@dataclass(frozen=True)
-class LoadedObject:
-    """One object that was loaded, and the time of each step."""
-    key: str
-    target: str
-    path: Path
-    size: int
-    read_ms: float
-    load_ms: float
-    freeze_ms: float
-    find_ms: float
-    unload_ms: float
-    kernels: List[LoadedKernel]
-
-@dataclass(frozen=True)
-class LoadedGpu:
-    """What loaded on one GPU."""
-    index: int
-    name: str
-    target: str
-    objects: List[LoadedObject]
-    skipped: List[str]  # Keys with no code for this GPU that are no failure.
-    errors: List[str]
-
-@dataclass(frozen=True)
-class LoadReport:
-    """Whether code loads on the GPUs present."""
-    ok: bool
-    runtime: str
-    start_ms: float
-    shut_down_ms: float
-    gpus: List[LoadedGpu]
-    def __bool__(self) -> bool: return self.ok
 
 @dataclass(frozen=True)
 class ScannedFile:
@@ -369,7 +395,7 @@ class SlimmedFile:
     bytes_after: int  # Its new size, with its archives and any new shim.
 
 @dataclass(frozen=True)
-class SlimReport:
+class SlimReport(Outlook):
     """What was slimmed, or would be."""
     dry_run: bool  # Whether nothing was changed, as asked.
     wheel: Optional[Path]  # The new wheel, if one was written.
@@ -377,6 +403,8 @@ class SlimReport:
     removals: List[Removal]  # Each archive and database file that loses some or all of its code.
     bytes_before: int  # The size of all those as they were.
     bytes_after: int  # Their new size.
+    tree_bytes_before: int  # The size of the whole tree as it was. A file with several names counts once.
+    tree_bytes_after: int  # Its new size.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
     notes: List[Note]  # What else the user should hear.
 

@@ -57,22 +57,22 @@ impl Recognizer for PythonRecognizer {
     }
 }
 
-fn show(visitor: &Bound<'_, PyAny>, found: Found) -> PyResult<()> {
-    let (kind, link, database) = match found.kind {
-        Kind::Directory => ("directory", None, None),
-        Kind::Symlink(link) => ("symlink", Some(link), None),
-        Kind::Bundled => ("bundled", None, None),
-        Kind::Split => ("split", None, None),
-        Kind::Archive => ("archive", None, None),
-        Kind::Bundle => ("bundle", None, None),
-        Kind::Database(database) => ("database", None, Some(database)),
-        Kind::Special => ("special", None, None),
-        _ => ("opaque", None, None),
+fn show(visitor: &Bound<'_, PyAny>, found: &Found, database: Option<Database>) -> PyResult<()> {
+    let (kind, link) = match &found.kind {
+        _ if database.is_some() => ("database", None),
+        Kind::Directory => ("directory", None),
+        Kind::Symlink(link) => ("symlink", Some(link)),
+        Kind::Fat => ("bundled", None),
+        Kind::Split => ("split", None),
+        Kind::Archive => ("archive", None),
+        Kind::Bundle => ("bundle", None),
+        Kind::Special => ("special", None),
+        _ => ("opaque", None),
     };
     let database: Option<DatabaseFields> = database.map(|Database { name, artifacts, .. }| {
         (name, artifacts.into_iter().map(|file| (file.path, file.target, file.kind)).collect())
     });
-    visitor.call1((&*found.root, found.relative, kind, link, database)).map(drop)
+    visitor.call1((&*found.root, &found.relative, kind, link, database)).map(drop)
 }
 
 /// Both functions are called on this thread, and an exception from either ends the scan.
@@ -97,8 +97,8 @@ pub(crate) fn scan(
             scanner =
                 scanner.recognizer(PythonRecognizer { recognize, is_folder: Cell::default() });
         }
-        scanner.scan(&path, |found| {
-            Python::attach(|py| show(visitor.bind(py), found)).map_err(carried)
+        scanner.scan(&path, |found, database| {
+            Python::attach(|py| show(visitor.bind(py), found, database)).map_err(carried)
         })
     });
     scanned.map_err(raise)

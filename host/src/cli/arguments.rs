@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use kpack_base::{Error, ErrorKind, Result};
-use kpack_pack::ops::{NewObject, Selection, TargetId};
 use serde::Serialize;
 
 use super::terminal;
+use crate::ops::{NewObject, Selection, TargetId};
 
 /// Flags of AMD's tools that change nothing here: kpack runs no bundler and unpacks nothing.
 #[derive(clap::Args)]

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::ops::{self, ArtifactOptions, RecombineOptions, VerifyOptions};
 
 use super::arguments::{Format, Ignored};
 use super::split::show;
 use super::terminal::{self, count};
+use crate::ops::{self, ArtifactOptions, RecombineOptions, VerifyOptions};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::{Error, Result};
-use kpack_pack::ops::{self, CheckOptions, CheckReport, Problem, Selection};
 
 use super::arguments::{Format, Ignored};
 use super::terminal::{self, count};
+use crate::ops::{self, CheckOptions, CheckReport, Problem, Selection};
 
 /// How many problems of one cause get a line.
 const LISTED: usize = 10;

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, ArchiveReport, CreateOptions};
 
 use super::arguments::{Format, new_objects};
 use super::terminal;
+use crate::ops::{self, ArchiveReport, CreateOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -1,16 +1,10 @@
 //! `kpack doctor`
 
-mod gpus;
-mod hip;
-mod libraries;
-mod section;
-mod variables;
-
 use kpack_base::Result;
 use serde_json::json;
 
-use self::section::Section;
-use super::terminal;
+use super::{relaunch, terminal};
+use crate::ops::{self, DoctorOptions, DoctorReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -22,25 +16,17 @@ pub(super) struct Arguments {
     start_hsa: bool,
 }
 
-/// Facts about this machine. Each part also has a `trail` of findings and hints.
-#[derive(serde::Serialize)]
-struct DoctorReport {
-    driver: Section,
-    hip: Section,
-    hsa: Section,
-    roctx: Section,
-    variables: Section,
-}
-
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     if arguments.start_hsa {
-        return terminal::print(format_args!("\n{}", json!(libraries::start_hsa())));
+        return terminal::print(format_args!("\n{}", json!(ops::start_hsa())));
     }
-    let (driver, hip) = (gpus::examine(), hip::examine());
-    let (hsa, roctx, variables) = (libraries::hsa(), libraries::roctx(), variables::examine());
+    let mut hsa_starter = relaunch::words()?;
+    hsa_starter.extend(["doctor".into(), "--start-hsa".into()]);
+    let report = ops::doctor(&DoctorOptions { hsa_starter });
     if arguments.json {
-        return terminal::print_json(&DoctorReport { driver, hip, hsa, roctx, variables });
+        return terminal::print_json(&report);
     }
+    let DoctorReport { driver, hip, hsa, roctx, variables } = report;
     terminal::print(format_args!(
         "Driver and GPUs{driver}\n\nHIP{hip}\n\nHSA{hsa}\n\nroctx{roctx}\n\nVariables{variables}"
     ))

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, JoinOptions};
 
 use super::arguments::Format;
 use super::terminal;
+use crate::ops::{self, JoinOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, ArgumentInfo, KernelInfo, KernelsOptions};
 
 use super::terminal;
+use crate::ops::{self, ArgumentInfo, KernelInfo, KernelsOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, ListOptions, ListReport};
 
 use super::terminal;
+use crate::ops::{self, ListOptions, ListReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

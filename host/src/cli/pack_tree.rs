@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, PackTreeOptions};
 
 use super::arguments::{Format, Ignored};
 use super::split::show;
 use super::terminal;
+use crate::ops::{self, PackTreeOptions};
 
 #[derive(clap::Args)]
 #[command(mut_arg("targets", |flag| flag.required(true)))]

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, PlaceOptions, PlaceReport};
 
 use super::arguments::Format;
 use super::terminal;
+use crate::ops::{self, PlaceOptions, PlaceReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Action, PruneOptions, PruneReport};
 
 use super::arguments::{Format, Keep};
 use super::terminal::{self, size};
+use crate::ops::{self, Action, PruneOptions, PruneReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -35,15 +35,20 @@ fn show(report: &PruneReport) -> Result<()> {
         ]
     });
     terminal::print(terminal::table(["action", ">size", "code for", "file"], rows))?;
-    let freed = size(report.bytes_freed);
+    let [freed, before, after] =
+        [report.bytes_freed, report.tree_bytes_before, report.tree_bytes_after].map(size);
     if report.dry_run {
-        return terminal::print(format_args!("\nThis was a dry run. Add --yes to free {freed}."));
+        return terminal::print(format_args!(
+            "\nThis was a dry run. Add --yes to free {freed}, and go from {before} to {after}."
+        ));
     }
     report.rewritten.iter().try_for_each(super::create::show)?;
-    terminal::print(format_args!("\nFreed {freed}."))
+    terminal::print(format_args!("\nFreed {freed}, and went from {before} to {after}."))
 }
 
 pub(super) fn run(Arguments { tree, keep, mut options, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
-    format.print(&ops::prune(&tree, &keep.targets, &options)?, show)
+    format.print(&ops::prune(&tree, &keep.targets, &options)?, |report| {
+        show(report).and_then(|()| terminal::outlook(&report.outlook))
+    })
 }

@@ -1,7 +1,6 @@
 //! Starting this command in another process.
 
 use std::ffi::OsString;
-use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, io};
 
@@ -12,11 +11,6 @@ pub(super) fn set(words: Vec<OsString>) {
     WORDS.get_or_init(|| words);
 }
 
-pub(super) fn command() -> io::Result<Command> {
-    let Some((program, arguments)) = WORDS.get().and_then(|words| words.split_first()) else {
-        return Ok(Command::new(env::current_exe()?));
-    };
-    let mut command = Command::new(program);
-    command.args(arguments);
-    Ok(command)
+pub(super) fn words() -> io::Result<Vec<OsString>> {
+    WORDS.get().cloned().map_or_else(|| Ok(vec![env::current_exe()?.into()]), Ok)
 }

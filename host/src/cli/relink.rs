@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::{Refusal, Result};
-use kpack_pack::ops::{self, NormalizeOptions, RelinkOptions};
 
 use super::arguments::Format;
 use super::terminal::{self, count, size};
+use crate::ops::{self, NormalizeOptions, RelinkOptions};
 
 #[derive(clap::Args)]
 #[command(mut_arg("search_paths", |flag| flag.required_unless_present_any(["normalize", "any_hip", "shim"])))]

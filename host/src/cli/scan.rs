@@ -5,9 +5,10 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, FileKind, ScanOptions, ScannedFile};
 
 use super::terminal::{self, size};
+use crate::ops::{self, ScanOptions, ScannedFile};
+use crate::scan::Kind;
 
 const BAR_WIDTH: usize = 30;
 const NOT_EXAMINED: &str = "not examined";
@@ -44,16 +45,16 @@ struct Totals {
 impl Totals {
     fn add(&mut self, file: ScannedFile) {
         let (name, column) = match file.kind {
-            FileKind::Fat => ("fat binaries", 0),
-            FileKind::Bundle => ("bundles", 0),
-            FileKind::Object => ("object files", 0),
-            FileKind::StaticLibrary => ("static libraries", 0),
-            FileKind::Split => ("split binaries", 0),
-            FileKind::Archive => ("archives", 1),
-            FileKind::Database(_) => ("database files", 2),
-            FileKind::CodeObject => ("code objects", 3),
-            FileKind::NotExamined => (NOT_EXAMINED, 0),
-            FileKind::Symlink => ("links", 0),
+            _ if file.database.is_some() => ("database files", 2),
+            Kind::Fat => ("fat binaries", 0),
+            Kind::Bundle => ("bundles", 0),
+            Kind::Object => ("object files", 0),
+            Kind::StaticLibrary => ("static libraries", 0),
+            Kind::Split => ("split binaries", 0),
+            Kind::Archive => ("archives", 1),
+            Kind::CodeObject => ("code objects", 3),
+            Kind::Unexamined(_) => (NOT_EXAMINED, 0),
+            Kind::Symlink(_) => ("links", 0),
             _ => ("other files", 0),
         };
         *self.files.entry(name).or_default() += 1;

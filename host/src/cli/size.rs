@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Share, SizeOptions, SizeReport};
 
 use super::arguments::Format;
 use super::terminal::{self, bar, size};
+use crate::ops::{self, Share, SizeOptions, SizeReport};
 
 const BAR_WIDTH: usize = 20;
 

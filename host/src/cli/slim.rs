@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, Action, SlimOptions, SlimReport};
 
 use super::arguments::{Format, Keep};
 use super::terminal::{self, count, size};
+use crate::ops::{self, Action, SlimOptions, SlimReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -58,7 +58,7 @@ fn show(report: &SlimReport, flag: &str) -> Result<()> {
         ]);
     }
     terminal::print(terminal::table(["action", ">before", ">after", "file"], rows))?;
-    let change = format!("{} to {}", size(report.bytes_before), size(report.bytes_after));
+    let change = format!("{} to {}", size(report.tree_bytes_before), size(report.tree_bytes_after));
     if report.dry_run {
         return terminal::print(format_args!(
             "\nThis was a dry run. Add {flag} to go from {change}."
@@ -75,5 +75,7 @@ pub(super) fn run(Arguments { path, keep, mut options, format }: Arguments) -> R
     options.progress = terminal::progress();
     let is_wheel = path.extension().is_some_and(|extension| extension == "whl");
     let flag = if is_wheel { "-o FOLDER" } else { "--yes" };
-    format.print(&ops::slim(&path, &keep.targets, &options)?, |report| show(report, flag))
+    format.print(&ops::slim(&path, &keep.targets, &options)?, |report| {
+        show(report, flag).and_then(|()| terminal::outlook(&report.outlook))
+    })
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, SplitOptions, SplitReport};
 
 use super::arguments::Format;
 use super::terminal::{self, count, size};
+use crate::ops::{self, SplitOptions, SplitReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -45,28 +45,41 @@ pub(super) fn show(report: &SplitReport) -> Result<()> {
     if report.archives.is_empty() {
         return Ok(());
     }
+    if report.other_bytes > 0 {
+        terminal::print(format_args!(
+            "Every GPU needs {} of other files, which count too",
+            size(report.other_bytes)
+        ))?;
+    }
+    let has_databases = report.archives.iter().any(|archive| archive.database_bytes > 0);
     let rows = report.archives.iter().map(|archive| {
-        let installed = report.bytes_after + report.shim_bytes + archive.bytes;
-        let saving = 100.0 * (1.0 - installed as f64 / report.bytes_before as f64);
+        let installed = report.bytes_after
+            + report.shim_bytes
+            + report.other_bytes
+            + archive.bytes
+            + archive.database_bytes;
+        let saving = 100.0 * (1.0 - installed as f64 / report.tree_bytes_before as f64);
         [
             archive.targets.join(","),
             archive.objects.to_string(),
             size(archive.code_bytes),
             size(archive.bytes),
+            if has_databases { size(archive.database_bytes) } else { String::new() },
             size(installed),
             format!("{saving:.1}%"),
         ]
     });
-    let heading = ["target", ">objects", ">code", ">archive", ">with host", ">saving"];
+    let databases = if has_databases { ">databases" } else { "" };
+    let heading = ["target", ">objects", ">code", ">archive", databases, ">with host", ">saving"];
     terminal::print(format_args!("\n{}", terminal::table(heading, rows)))?;
-    let whole = report.bytes_after
-        + report.shim_bytes
-        + report.archives.iter().map(|archive| archive.bytes).sum::<u64>();
-    if whole > report.bytes_before {
-        terminal::print(format_args!(
-            "\nWith every archive the output is {}, which is more than the input",
-            size(whole)
-        ))?;
-    }
-    Ok(())
+    let [before, after] = [report.tree_bytes_before, report.tree_bytes_after].map(size);
+    let growth = if report.tree_bytes_after > report.tree_bytes_before {
+        "which is more than"
+    } else {
+        "against"
+    };
+    terminal::print(format_args!(
+        "\nWith every archive the output is {after}, {growth} the input's {before}"
+    ))?;
+    terminal::outlook(&report.outlook)
 }

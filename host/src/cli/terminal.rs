@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::ops::{NeededOverride, Notes, Outlook};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kpack_base::text::printable;
 pub(super) use kpack_base::text::size;
 use kpack_base::{InFile, Progress, Result};
-use kpack_pack::ops::Notes;
 use serde::Serialize;
 
 use super::interrupt;
@@ -51,6 +51,31 @@ pub(super) fn note(text: impl Display) {
 
 pub(super) fn notes(notes: &Notes) {
     notes.iter().for_each(note);
+}
+
+/// What a result needs on the GPUs that it was made for, and what will not run on them.
+pub(super) fn outlook(outlook: &Outlook) -> Result<()> {
+    for NeededOverride { target, variable, components, .. } in &outlook.overrides {
+        let others = match components.len() - 1 {
+            0 => " has".to_owned(),
+            more => format!(" and {more} more have"),
+        };
+        print(format_args!(
+            "\nOn {target}, set {variable} for your programs, because {}{others} no code for that GPU itself. AMD does not support this.",
+            components[0].display()
+        ))?;
+    }
+    for unserved in outlook.will_not_run.chunk_by(|a, b| a.target == b.target) {
+        let lines = unserved
+            .iter()
+            .map(|component| format!("\n  {}: {}", component.path.display(), component.reason));
+        print(format_args!(
+            "\nWill not run on {}:{}",
+            unserved[0].target,
+            String::from_iter(lines)
+        ))?;
+    }
+    Ok(())
 }
 
 /// A bar that shows on a terminal only, and vanishes when the work is done. Ctrl-C cancels it.

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, UnbundleOptions};
 
 use super::arguments::{Format, Ignored};
 use super::terminal;
+use crate::ops::{self, UnbundleOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, UpdateOptions};
 
 use super::arguments::{Format, new_objects};
 use super::create::show;
 use super::terminal;
+use crate::ops::{self, UpdateOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

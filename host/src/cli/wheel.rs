@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use kpack_base::Result;
-use kpack_pack::ops::{self, WheelFormat, WheelOptions, WheelReport};
 
 use super::arguments::Format;
 use super::split::show;
 use super::terminal::{self, size};
+use crate::ops::{self, WheelFormat, WheelOptions, WheelReport};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

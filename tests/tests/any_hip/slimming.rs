@@ -2,13 +2,15 @@
 
 use std::fs;
 
+use kpack_tests::driver::{Gpu, Machine};
+use kpack_tests::product::build_dir;
 use kpack_tests::real_hip::Hip;
-use kpack_tests::run::Run;
+use kpack_tests::run::{Run, assert_mentions};
 
-use crate::case::{Case, LAUNCH_BOTH, LIBRARY};
+use crate::case::{Case, GFX900, GFX1030, LAUNCH_BOTH, LIBRARY};
 use crate::objects::{FIRST, RUN, SECOND};
 
-on_each_runtime!(libraries, programs, a_static_library);
+on_each_runtime!(libraries, programs, a_static_library, a_gpu_after_another_kind);
 
 /// Each way to make `tree` of `fat` or its split twin.
 fn ways(hip: Hip) -> Vec<&'static str> {
@@ -82,4 +84,30 @@ fn a_static_library(hip: Hip) {
         );
         case.run("tree", LAUNCH_BOTH).assert_same_as(&fat);
     }
+}
+
+/// HIP gives up on a fat binary that has no code for the machine's first GPU.
+fn a_gpu_after_another_kind(hip: Hip) {
+    let mut case = Case::standard(hip);
+    case.gpus = vec![GFX1030, GFX900];
+    let machine = Machine::new(&[GFX1030, GFX900].map(Gpu::discrete));
+    let slim_a_copy = |case: &Case, flags: &str| {
+        case.tool("rm -rf tree");
+        case.tool("cp -a fat tree");
+        let mut slim = machine.command(build_dir().join("kpack"));
+        slim.arg("slim").arg(case.path("tree")).arg("--yes").args(flags.split(' '));
+        slim
+    };
+    let on_the_second = "../run open=lib/libk.so use_gpu=1 launch_first";
+    let refusal = slim_a_copy(&case, "--target gfx900").fails_with(1);
+    assert_mentions(&refusal, &["--target gfx900,gfx1030", "ROCR_VISIBLE_DEVICES", "--pack"]);
+    case.run("tree", on_the_second).assert_launched(&["first"]);
+
+    for cure in ["--target gfx900,gfx1030", "--target gfx900 --pack"] {
+        slim_a_copy(&case, cure).succeeds();
+        case.run("tree", on_the_second).assert_launched(&["first"]);
+    }
+    slim_a_copy(&case, "--target gfx900").env("ROCR_VISIBLE_DEVICES", "1").succeeds();
+    case.variables.push(("ROCR_VISIBLE_DEVICES", "1"));
+    case.run("tree", LAUNCH_BOTH).assert_launched(&["first", "second"]);
 }

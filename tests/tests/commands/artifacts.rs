@@ -20,9 +20,9 @@ const SPLIT: &str = "artifacts split --artifact-dir in/blas_lib_all --artifact-p
 const RECOMBINE: &str =
     "artifacts recombine --input-shards-dir shards --config c.json --output-dir out";
 const DATABASES: [&str; 6] = [
-    "lib/rocblas/library/T_gfx90a.dat",
-    "lib/rocblas/library/T_gfx90a-xnack+.hsaco",
-    "lib/rocblas/library/T_gfx90a-xnack-.hsaco",
+    "lib/rocblas/library/TensileLibrary_gfx90a.dat",
+    "lib/rocblas/library/TensileLibrary_gfx90a-xnack+.hsaco",
+    "lib/rocblas/library/TensileLibrary_gfx90a-xnack-.hsaco",
     "lib/rocblas/library/gfx1100/TensileManifest.txt",
     "lib/aotriton.images/amd-gfx110x/flash/k.aks2",
     "share/miopen/db/gfx90a68.HIP.fdb.txt",
@@ -34,7 +34,7 @@ fn artifact() -> TempDir {
     put(root.join("artifact_manifest.txt"), "b/stage\nabsent/stage\na/stage\n");
     put(root.join("b/stage/lib/libfat.so"), fs::read(libfat()).unwrap());
     put(root.join("a/stage/bin/app"), fs::read(asset("hip/fat_app")).unwrap());
-    for path in DATABASES.into_iter().chain(["lib/rocblas/library/T_fallback.dat"]) {
+    for path in DATABASES.into_iter().chain(["lib/rocblas/library/TensileLibrary_fallback.dat"]) {
         put(root.join("b/stage").join(path), path);
     }
     dir
@@ -107,7 +107,7 @@ fn split_gives_amds_layout() {
     assert_eq!(files(&out.join("blas_lib_gfx90a/b")).len(), 4);
     assert_eq!(
         names(&out.join("blas_lib_generic/b/stage/lib/rocblas/library")),
-        ["T_fallback.dat"]
+        ["TensileLibrary_fallback.dat"]
     );
     kpack_in(dir.path(), "artifacts verify --artifacts-dir out").succeeds();
 
@@ -190,14 +190,14 @@ fn recombine_honours_each_validation_option() {
     let matching = sharded(r#", "validation": {"verify_generic_artifacts_match": true}"#);
     kpack_in(matching.path(), RECOMBINE).succeeds();
     put(
-        matching
-            .path()
-            .join("shards/s2/blas_lib_generic/b/stage/lib/rocblas/library/T_fallback.dat"),
+        matching.path().join(
+            "shards/s2/blas_lib_generic/b/stage/lib/rocblas/library/TensileLibrary_fallback.dat",
+        ),
         "?",
     );
     assert_mentions(
         &kpack_in(matching.path(), RECOMBINE).fails_with(1),
-        &["T_fallback.dat", "differs"],
+        &["TensileLibrary_fallback.dat", "differs"],
     );
 
     let lenient = r#", "validation": {"error_on_duplicate_device_code": false}"#;
@@ -283,12 +283,15 @@ fn verify_names_each_kind_of_fault() {
     let dir = sharded("");
     let shard = dir.path().join("shards/s2");
     put(shard.join("blas_lib_generic/b/stage/libfat2.so"), fs::read(libfat()).unwrap());
-    put(shard.join("blas_lib_gfx1100/b/stage/K_gfx942.co"), "");
+    put(shard.join("blas_lib_gfx1100/b/stage/TensileLibrary_gfx942.co"), "");
     put(shard.join("blas_lib_gfx1030/b/stage/.kpack/cut.kpack"), "KPAK");
     fs::remove_file(shard.join("blas_lib_gfx110x/artifact_manifest.txt")).unwrap();
     let said = kpack_in(&shard, "artifacts verify --artifacts-dir .").exits_with(1).stdout;
     let said = String::from_utf8(said).unwrap();
-    assert_mentions(&said, &["libfat2.so", "K_gfx942.co", "cut.kpack", "artifact_manifest.txt"]);
+    assert_mentions(
+        &said,
+        &["libfat2.so", "TensileLibrary_gfx942.co", "cut.kpack", "artifact_manifest.txt"],
+    );
     assert_eq!(said.lines().count(), 4, "{said}");
 }
 

@@ -78,9 +78,9 @@ fn a_library_that_was_never_built_for_the_gpu_says_so() {
 fn each_database_needs_files_for_the_gpu() {
     let dir = scratch();
     let dir = dir.path();
-    put(dir.join("lib/rocblas/library/T_gfx1201.dat"), "kernels");
-    put(dir.join("lib/rocblas/library/T_gfx942.dat"), "kernels");
-    put(dir.join("lib/hipblaslt/library/gfx942/T.dat"), "kernels");
+    put(dir.join("lib/rocblas/library/TensileLibrary_gfx1201.dat"), "kernels");
+    put(dir.join("lib/rocblas/library/TensileLibrary_gfx942.dat"), "kernels");
+    put(dir.join("lib/hipblaslt/library/gfx942/TensileLibrary.dat"), "kernels");
     assert_eq!(causes(dir, ". --target gfx942"), NONE);
     for tree in [".", "lib/hipblaslt/library"] {
         assert_eq!(causes(dir, &format!("{tree} --target gfx1201")), ["no_database_for_gpu"]);

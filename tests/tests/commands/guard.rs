@@ -143,8 +143,11 @@ fn a_fat_library_or_a_database_does_not_excuse_deleting_every_archive() {
     let dir = install("--targets gfx90a");
     let dir = dir.path();
     put(dir.join("out/libfat.so"), build_of_libfat(0));
-    put(dir.join("out/lib/rocblas/library/T_gfx1100.dat"), "kernels");
-    assert_refused(dir, "prune out --keep gfx1100 --yes", &["no code for gfx1100"]);
+    put(dir.join("out/lib/rocblas/library/TensileLibrary_gfx1100.dat"), "kernels");
+    let before = files(dir);
+    let summary = kpack_in(dir, "prune out --keep gfx1100 --yes").succeeds();
+    assert_mentions(&summary, &["Will not run on gfx1100:\n  out/libk.so"]);
+    assert_same(&files(dir), &before);
 }
 
 #[test]

@@ -203,18 +203,20 @@ fn prune_keeps_everything_that_a_kept_gpu_could_load() {
     let dir = installed();
     let tree = dir.path().join("t");
     put(tree.join("mixed.kpack"), fs::read(asset("archives/firmware_zstd.kpack")).unwrap());
+    kpack_in(&tree, "update mixed.kpack --add firmware#0 gfx900 ../in/lib/libfat.so").succeeds();
     let kept = [
-        "rocblas/library/T_gfx90a-xnack+.co",
-        "rocblas/library/T_fallback.dat",
+        "rocblas/library/TensileLibrary_gfx90a-xnack+.co",
+        "rocblas/library/TensileLibrary_fallback.dat",
         "aotriton.images/amd-gfx11xx/k",
         "aotriton.images/amd-gfx115x/k",
+        // The library has no code for a gfx1151, which must therefore run as a gfx1100.
+        "aotriton.images/amd-gfx110x/k",
     ];
     let gone = [
-        "rocblas/library/gfx942/T.txt",
-        "aotriton.images/amd-gfx110x/k",
+        "rocblas/library/gfx942/TensileManifest.txt",
+        "aotriton.images/amd-gfx120x/k",
         ".kpack/g_gfx900.kpack",
         ".kpack/g_gfx1030.kpack",
-        ".kpack/g_gfx1100.kpack",
     ];
     kept.iter().chain(&gone[..2]).for_each(|path| put(tree.join(path), "data"));
     let mut expected = files(&tree);
@@ -227,12 +229,11 @@ fn prune_keeps_everything_that_a_kept_gpu_could_load() {
     assert_same(&files(&tree), &expected);
 
     kpack_in(&tree, "prune . --keep gfx90a,gfx1151 --yes").succeeds();
-    assert!(
-        Archive::open(tree.join("mixed.kpack"))
-            .unwrap()
-            .targets()
-            .eq(["gfx90a:xnack-", "gfx11-generic"])
-    );
+    assert!(Archive::open(tree.join("mixed.kpack")).unwrap().targets().eq([
+        "gfx90a:xnack-",
+        "gfx1100",
+        "gfx11-generic"
+    ]));
     expected.retain(|path, _| !gone.contains(&path.to_str().unwrap()));
     assert!(files(&tree).keys().eq(expected.keys()));
     assert!(!tree.join("rocblas/library/gfx942").exists());
@@ -299,14 +300,17 @@ fn prune_follows_links_and_is_not_fooled_by_a_family() {
         &["gfx9oa"],
     );
 
-    for (link, file) in [("T_gfx1031.dat", "T_gfx1030.dat"), ("T_gfx902.dat", "T_gfx900.dat")] {
+    for (link, file) in [
+        ("TensileLibrary_gfx1031.dat", "TensileLibrary_gfx1030.dat"),
+        ("TensileLibrary_gfx902.dat", "TensileLibrary_gfx900.dat"),
+    ] {
         put(library.join(file), file);
         symlink(file, library.join(link)).unwrap();
     }
-    // No archive is for gfx1031, and keeping only its database would delete them all.
-    assert_mentions(&kpack_in(&tree, "prune . --keep gfx1031 -y").fails_with(1), &["gfx1031"]);
-    kpack_in(&tree, "prune . --keep gfx1031,gfx1100 -y").succeeds();
-    assert_eq!(names(&library), ["T_gfx1030.dat", "T_gfx1031.dat"]);
+    // No archive is for gfx1031, so the one that its override loads stays.
+    kpack_in(&tree, "prune . --keep gfx1031 -y").succeeds();
+    assert_eq!(names(&tree.join(".kpack")), ["g_gfx1030.kpack"]);
+    assert_eq!(names(&library), ["TensileLibrary_gfx1030.dat", "TensileLibrary_gfx1031.dat"]);
 }
 
 #[test]

@@ -98,11 +98,11 @@ fn loose_objects_are_seen_and_kept_and_loose_bundles_slimmed() {
 fn databases_are_known_as_they_ship_from_any_folder() {
     for (file, expected) in [
         ("usr/lib/rocblas/5.1.0/library/Kernels.so-000-gfx1030.hsaco", "rocblas [gfx1030]"),
-        ("lib/hipblaslt/library/X_gfx942.dat.zlib", "hipblaslt [gfx942]"),
-        ("lib/hipblaslt/library/gfx90a:xnack-/X.yaml", "hipblaslt [gfx90a:xnack-]"),
+        ("lib/hipblaslt/library/TensileLibrary_gfx942.dat.zlib", "hipblaslt [gfx942]"),
+        ("lib/hipblaslt/library/gfx90a:xnack-/TensileManifest.txt", "hipblaslt [gfx90a:xnack-]"),
         ("share/miopen/db/gfx90878.db", "miopen [gfx908]"),
         ("share/miopen/db/gfx803_36.HIP.fdb.txt", "miopen [gfx803]"),
-        ("bin/gfx1030_36.HIP.fdb.txt", "miopen [gfx1030]"),
+        ("bin/gfx1030_36.HIP.fdb.txt", "- []"),
         ("bin/gfx1030_results.db", "- []"),
     ] {
         let dir = scratch();
@@ -115,6 +115,11 @@ fn databases_are_known_as_they_ship_from_any_folder() {
             );
         }
     }
+    // On Windows, MIOpen's files lie beside it.
+    let dir = scratch();
+    put(dir.path().join("bin/gfx1030_36.HIP.fdb.txt"), "data");
+    put(dir.path().join("bin/MIOpen.dll"), "");
+    assert_eq!(scanned(dir.path(), "bin"), ["- []", "miopen [gfx1030]"]);
 }
 
 #[test]

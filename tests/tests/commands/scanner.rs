@@ -19,13 +19,13 @@ const EXAMPLES: &str = "
     rocblas lib/rocblas/library/Kernels.so-000-gfx90a-xnack+.hsaco gfx90a-xnack+
     rocblas lib/rocblas/library/TensileLibrary_Type_HH_fallback.dat -
     rocblas lib/rocblas/library/gfx942/TensileManifest.txt gfx942
-    rocblas lib/rocblas/library/gfx942/Tensile_gfx1100.co gfx1100
+    rocblas lib/rocblas/library/gfx942/TensileLibrary_gfx1100.co gfx1100
     rocblas lib/rocblas/library/notes_gfx942.txt -
     rocblas lib/rocblas/library/gfx1250v0/a.dat.gz -
     rocblas lib/rocblas/Tensile_gfx942.dat -
-    hipblaslt lib/hipblaslt/library/gfx1250v0/Manifest.txt gfx1250
-    hipblaslt lib/hipblaslt/library/T_gfx1250-strict.dat gfx1250-strict
-    hipsparselt lib/hipsparselt/library/T_gfx950.co gfx950
+    hipblaslt lib/hipblaslt/library/gfx1250v0/TensileManifest.txt gfx1250
+    hipblaslt lib/hipblaslt/library/TensileLibrary_gfx1250-strict.dat gfx1250-strict
+    hipsparselt lib/hipsparselt/library/TensileLibrary_gfx950.co gfx950
     aotriton lib/aotriton.images/amd-gfx110x/flash/attn_fwd/k.aks2 gfx110x
     aotriton lib/aotriton.images/amd-gfx11xx/k.aks2 gfx11
     aotriton lib/aotriton.images/amd-gfx120x/k.aks2 gfx12_0
@@ -49,10 +49,10 @@ const EXAMPLES: &str = "
     hotswap_cache share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH0.obj -
     hotswap_cache x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj -";
 
-fn scan(scanner: &Scanner, root: &Path) -> Vec<Found> {
+fn scan(scanner: &Scanner, root: &Path) -> Vec<(PathBuf, Kind, Option<Database>)> {
     let mut all = Vec::new();
-    let keep = |found| {
-        all.push(found);
+    let keep = |found: &Found, database| {
+        all.push((found.relative.clone(), found.kind.clone(), database));
         Ok::<_, Error>(())
     };
     scanner.scan(root, keep).unwrap();
@@ -73,19 +73,23 @@ fn every_handler_keys_its_files_and_no_others() {
             target,
             "{path}"
         );
+        // Only the name of a prefix starts a path that is to be packaged, but a scan may start anywhere.
+        if path.starts_with("x/") {
+            continue;
+        }
         put(tree.path().join(path), "data");
         expected.push((PathBuf::from(path), target.map(|it| (handler.to_owned(), it.to_owned()))));
     }
     let mut reported = Vec::new();
-    for found in scan(&Scanner::new(), tree.path()) {
-        match found.kind {
-            Kind::Opaque => reported.push((found.relative, None)),
-            Kind::Database(Database { name, artifacts, .. }) => {
+    for (relative, kind, database) in scan(&Scanner::new(), tree.path()) {
+        match (database, kind) {
+            (Some(Database { name, artifacts, .. }), _) => {
                 reported.extend(
                     artifacts.into_iter().map(|it| (it.path, Some((name.clone(), it.target)))),
                 );
             }
-            other => assert_eq!(other, Kind::Directory),
+            (None, Kind::Other) => reported.push((relative, None)),
+            (None, other) => assert_eq!(other, Kind::Directory),
         }
     }
     reported.sort();
@@ -123,10 +127,10 @@ fn a_users_recognizer_claims_files_or_declines() {
         put(tree.path().join(path), "");
     }
     let mut found = scan(&Scanner::new().recognizer(Tuned), tree.path());
-    found.retain(|it| it.kind != Kind::Directory);
-    let paths: Vec<_> = found.iter().map(|it| it.relative.to_str().unwrap()).collect();
+    found.retain(|it| it.1 != Kind::Directory || it.2.is_some());
+    let paths: Vec<_> = found.iter().map(|it| it.0.to_str().unwrap()).collect();
     assert_eq!(paths, ["a/tuned", "a/tuned/other", "b/tuned/decline", "b/tuned/gfx900.db"]);
-    let Kind::Database(database) = &found[0].kind else { panic!("{found:?}") };
+    let Some(database) = &found[0].2 else { panic!("{found:?}") };
     assert_eq!(database.architectures(), ["gfx1100", "gfx900"].into());
     assert_eq!(database.artifacts[0].kind, "db");
 }
@@ -137,7 +141,7 @@ fn threads_change_nothing_and_a_visitors_error_ends_the_scan() {
     for number in 0..1000 {
         put(
             tree.path().join(format!(
-                "{}/rocblas/library/{number}_gfx900.{}",
+                "{}/rocblas/library/TensileLibrary_{number}_gfx900.{}",
                 number % 7,
                 ["co", "txt"][number % 2]
             )),
@@ -145,11 +149,11 @@ fn threads_change_nothing_and_a_visitors_error_ends_the_scan() {
         );
     }
     let sequential = scan(&Scanner::new().threads(1), tree.path());
-    assert!(sequential.len() > 500 && sequential.is_sorted_by_key(|it| it.relative.clone()));
+    assert!(sequential.len() > 500 && sequential.is_sorted_by_key(|it| it.0.clone()));
     assert_eq!(scan(&Scanner::new().threads(5), tree.path()), sequential);
 
     let mut visits = 0;
-    let ended = Scanner::new().scan(tree.path(), |_| {
+    let ended = Scanner::new().scan(tree.path(), |_, _| {
         visits += 1;
         if visits == 200 { Err(Error::new(ErrorKind::Refused, "enough")) } else { Ok(()) }
     });
@@ -161,7 +165,7 @@ fn scan_tells_kinds_by_content_and_adds_up_each_target() {
     let dir = scratch();
     put(dir.path().join("t/fat.txt"), fs::read(libfat()).unwrap());
     put(dir.path().join("t/lib.so"), "KPAK is text here");
-    put(dir.path().join("t/rocblas/library/T_gfx90a-xnack+.dat"), [0; 5000]);
+    put(dir.path().join("t/rocblas/library/TensileLibrary_gfx90a-xnack+.dat"), [0; 5000]);
     symlink(".", dir.path().join("t/loop")).unwrap();
     let rows: Vec<Value> =
         serde_json::from_str(&kpack_in(dir.path(), "scan t --json").succeeds()).unwrap();
@@ -171,7 +175,7 @@ fn scan_tells_kinds_by_content_and_adds_up_each_target() {
         ["fat.txt", "bundled", ["gfx1030", "gfx1100", "gfx900", "gfx90a:xnack+", "gfx90a:xnack-"]],
         ["lib.so", "opaque", []],
         ["loop", "symlink", []],
-        ["rocblas/library/T_gfx90a-xnack+.dat", "database", ["gfx90a:xnack+"]],
+        ["rocblas/library/TensileLibrary_gfx90a-xnack+.dat", "database", ["gfx90a:xnack+"]],
     ]);
     assert_eq!(Value::from(brief), expected);
     let code = units().into_iter().flat_map(|it| it.objects).filter(|it| it.0 == "gfx900");

@@ -1,10 +1,13 @@
 //! `kpack size` and `kpack diff`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use kpack_tests::catalog::LLVM;
 use kpack_tests::cli::{kpack_in, listed};
+use kpack_tests::code_objects::pointers;
+use kpack_tests::elf::structure::section;
 use kpack_tests::files::put;
 use kpack_tests::hip::Clang;
 use kpack_tests::libfat::build_of_libfat;
@@ -117,4 +120,36 @@ fn diff_tells_what_came_went_grew_and_changed() {
     assert_mentions(row("sum(int*)"), &["+", "LDS 0 to 256"]);
     assert_mentions(&text, &["1 came, 1 went, 1 changed, 2 cost the same"]);
     assert_eq!(json(dir, "diff a a")["changes"], serde_json::json!([]));
+}
+
+#[test]
+fn a_kernel_whose_symbol_has_no_size_reaches_to_the_next() {
+    const FUNCTION: u8 = 2;
+    require!(LLVM);
+    // Tensile writes assembly, and states no sizes.
+    let mut code = pointers("gfx1100", 4);
+    let mut entries = BTreeSet::new();
+    for table in [".symtab", ".dynsym"].map(|name| section(&code, name)) {
+        for symbol in code[table].chunks_mut(24).filter(|symbol| symbol[4] & 0xf == FUNCTION) {
+            entries.insert(u64::from_le_bytes(symbol[8..16].try_into().unwrap()));
+            symbol[16..].fill(0);
+        }
+    }
+    let [first, second] = Vec::from_iter(entries)[..] else { panic!("there are two kernels") };
+    let text = section(&code, ".text").len() as u64;
+    let expected = BTreeSet::from([second - first, text - (second - first)]);
+    let dir = scratch();
+    put(dir.path().join("k.co"), code);
+    put(dir.path().join("libk.so"), build_of_libfat(0));
+    for (line, list, size) in [
+        ("kernels k.co", "", "/code_size"),
+        ("size k.co", "/kernels", "/bytes"),
+        ("diff k.co libk.so", "/changes", "/before/code_size"),
+    ] {
+        let json = kpack_in(dir.path(), &format!("{line} --json")).succeeds();
+        let report: Value = serde_json::from_str(&json).unwrap();
+        let rows = report.pointer(list).unwrap().as_array().unwrap().iter();
+        let sizes = BTreeSet::from_iter(rows.filter_map(|row| row.pointer(size)?.as_u64()));
+        assert_eq!(sizes, expected, "{line}");
+    }
 }

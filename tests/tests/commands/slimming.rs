@@ -27,7 +27,7 @@ fn tree() -> TempDir {
         put(dir.path().join("t").join(fixture), fs::read(asset(fixture)).unwrap());
     }
     for target in ["gfx900", "gfx1100"] {
-        put(dir.path().join(format!("t/rocblas/library/{target}/T.dat")), target);
+        put(dir.path().join(format!("t/rocblas/library/{target}/TensileLibrary.dat")), target);
     }
     dir
 }
@@ -49,7 +49,7 @@ fn slim_keeps_exactly_the_code_for_the_gpu() {
     let before = files(&tree);
     let expected = only_gfx1100(&tree);
     let plan = kpack_in(dir, "slim t --keep gfx1100").succeeds();
-    assert_mentions(&plan, &["dry run", "120.0 KB", "fat.dll", "T.dat"]);
+    assert_mentions(&plan, &["dry run", "120.0 KB", "fat.dll", "TensileLibrary.dat"]);
     for _ in 0..2 {
         kpack_in(dir, "slim t --keep gfx1100 -o copy").succeeds();
     }

@@ -216,7 +216,7 @@ fn shards_that_lost_their_hidden_folder_are_refused() {
     let dir = shards();
     let dir = dir.path();
     fs::remove_dir_all(dir.join("shards/s1/k_gfx1100/stage/.kpack")).unwrap();
-    for database in [None, Some("stage/lib/rocblas/library/T_gfx1100.dat")] {
+    for database in [None, Some("stage/lib/rocblas/library/TensileLibrary_gfx1100.dat")] {
         database.inspect(|file| put(dir.join("shards/s1/k_gfx1100").join(file), "kernels"));
         assert_mentions(&kpack_in(dir, RECOMBINE).fails_with(1), &["k_gfx1100", ".kpack"]);
         assert!(!dir.join("out").exists());

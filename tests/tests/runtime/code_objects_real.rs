@@ -79,8 +79,8 @@ fn rocsparse() {
 fn cupy() {
     require!(LLVM, CUPY);
     let mut modules = Vec::new();
-    let scanned = Scanner::new().scan(&CUPY.dir().join("tree"), |found| {
-        modules.extend((found.kind == Kind::Bundled).then(|| found.path()));
+    let scanned = Scanner::new().scan(&CUPY.dir().join("tree"), |found, _| {
+        modules.extend((found.kind == Kind::Fat).then(|| found.path()));
         Ok::<_, kpack_host::Error>(())
     });
     scanned.unwrap();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use kpack_host::scan::{Kind, Scanner};
+use kpack_host::scan::Scanner;
 use kpack_tests::catalog::{BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, ROCRAND, ROCSPARSE};
 
 use super::harness::{interleave, measure};
@@ -29,10 +29,8 @@ pub fn files_of(input: &Tool) -> PathBuf {
 /// The sum of all files.
 pub fn bytes_in(path: &Path) -> Result<Figure> {
     let mut bytes = 0;
-    Scanner::with_handlers([]).scan(path, |found| {
-        if !matches!(found.kind, Kind::Directory | Kind::Symlink(_)) {
-            bytes += fs::metadata(found.path())?.len();
-        }
+    Scanner::with_handlers([]).scan(path, |found, _| {
+        bytes += found.len;
         anyhow::Ok(())
     })?;
     Ok(Figure::Bytes(bytes as f64))

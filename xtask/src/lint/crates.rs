@@ -20,9 +20,11 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("kpack-binary", &["kpack-base"]),
     ("kpack-trace", &["kpack-base"]),
     ("kpack-load", &["kpack-roctx"]),
-    ("kpack-pack", &["kpack-load", "kpack-binary", SHIM]),
+    ("kpack-install", &["kpack-load", "kpack-binary"]),
+    ("kpack-pack", &["kpack-install", SHIM]),
+    ("kpack-dist", &["kpack-pack"]),
     ("kpack-hsa", &["kpack-load", "kpack-binary"]),
-    ("kpack-host", &["kpack-pack", "kpack-hsa", "kpack-trace"]),
+    ("kpack-host", &["kpack-dist", "kpack-hsa", "kpack-trace"]),
     ("kpack-python", &["kpack-host"]),
     ("kpack-ffi", &["kpack-load"]),
     ("kpack-core-ffi", &["kpack-core"]),
@@ -36,7 +38,7 @@ const SHIM: &str = "kpack-shim";
 const ONLY_USERS: &[(&str, &[&str])] = &[
     ("rusqlite", &["kpack-trace"]),
     ("libsqlite3", &["kpack-trace"]),
-    ("clap", &["kpack-pack", "kpack-host", "kpack-python"]),
+    ("clap", &["kpack-install", "kpack-pack", "kpack-dist", "kpack-host", "kpack-python"]),
     ("clap_", &["kpack-host"]),
 ];
 

@@ -1,5 +1,6 @@
 //! Making a bundle: of some entries of another, or of objects from archives.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use kpack_base::{Refusal, Result};
 use kpack_core::bundle::{HIP_ID_PREFIX, Method, encode_table};
 use md5::{Digest, Md5};
 
-use super::read::{Bundle, Payload};
+use super::read::{Bundle, PAGE, Payload, SLIMMED_FROM};
 use crate::debug_sections::{Stripping, strip_debug};
 use crate::rewrite::{Fetch, Piece, Rewrite};
 
@@ -55,10 +56,17 @@ fn alignment_of(offset: u64) -> u64 {
     1 << (offset | ALIGNMENT).trailing_zeros()
 }
 
-fn plain(entries: Vec<NewEntry>) -> Vec<Piece> {
+fn plain(entries: Vec<NewEntry>, former_targets: &BTreeSet<&str>) -> Vec<Piece> {
     let mut table: Vec<_> = entries.iter().map(|entry| (entry.id.clone(), 0..0)).collect();
     let mut end = encode_table(&table).len() as u64;
     let mut pieces = Vec::new();
+    let list = String::from_iter(former_targets.iter().flat_map(|target| [target, " "]));
+    let record = format!("{SLIMMED_FROM}{list}\0");
+    // A bundle ends with its last entry, so the record needs one behind it.
+    if !list.is_empty() && !entries.is_empty() && end + record.len() as u64 <= PAGE {
+        end += record.len() as u64;
+        pieces.push(Piece::Bytes(record.into_bytes()));
+    }
     for (entry, (_, range)) in entries.into_iter().zip(&mut table) {
         let start = end.next_multiple_of(entry.alignment);
         *range = start..start + entry.piece.len();
@@ -179,7 +187,9 @@ impl NewBundle {
         if is_same {
             return Ok(copy(kept));
         }
-        let mut pieces = plain(entries);
+        let dropped = bundle.code().filter(|(_, payload)| !keep(payload)).map(|(target, _)| target);
+        let former_targets = dropped.chain(bundle.former_targets.iter().map(String::as_str));
+        let mut pieces = plain(entries, &former_targets.collect());
         if let Some((version, method)) = new_form {
             pieces = compress(pieces, input, version, method)?;
         }
@@ -205,7 +215,7 @@ impl NewBundle {
                 alignment: ALIGNMENT,
             });
         }
-        let mut pieces = plain(entries);
+        let mut pieces = plain(entries, &BTreeSet::new());
         if let Some(version) = version {
             pieces = compress(pieces, host, version, Method::Zstd)?;
         }

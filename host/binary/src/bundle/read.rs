@@ -1,5 +1,6 @@
 //! Offload bundles in a file: finding them, and reading their payloads.
 
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,7 +12,10 @@ use kpack_core::bundle::{
 
 use super::stream::Stream;
 
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
+/// After the entry table of a slimmed bundle come this, its former targets with a space after each,
+/// and a zero. No entry covers them, so to every other reader they are padding.
+pub(super) const SLIMMED_FROM: &str = "kpack slimmed: ";
 /// Real entry tables are under 4 KiB.
 const TABLE_LIMIT: u64 = 16 << 20;
 
@@ -25,6 +29,8 @@ pub struct Bundle {
     pub(crate) is_in_sections: bool,
     /// Its entries, in table order.
     pub payloads: Vec<Payload>,
+    /// The targets whose code slimming has taken from it.
+    pub former_targets: Vec<String>,
 }
 
 /// One entry of a bundle.
@@ -85,8 +91,17 @@ fn payloads_of(plain: &format::Plain<'_>) -> Vec<Payload> {
     plain.entries().map(payload).collect()
 }
 
+/// `start` is the first page of a plain bundle, or all of it.
+fn former_targets(plain: &format::Plain<'_>, start: &[u8]) -> Vec<String> {
+    let table = Vec::from_iter(plain.entries().map(|entry| (entry.id, entry.range)));
+    let after_table = start.get(format::encode_table(&table).len()..).unwrap_or_default();
+    let text = CStr::from_bytes_until_nul(after_table).ok().and_then(|text| text.to_str().ok());
+    let list = text.and_then(|text| text.strip_prefix(SLIMMED_FROM)).unwrap_or_default();
+    list.split_whitespace().map(str::to_owned).collect()
+}
+
 enum Head {
-    Plain { size: u64, payloads: Vec<Payload> },
+    Plain { size: u64, payloads: Vec<Payload>, former_targets: Vec<String> },
     Compressed(Compressed),
 }
 
@@ -98,7 +113,9 @@ fn read_head(room: u64, mut grow: impl FnMut(&mut Vec<u8>, u64) -> Result<()>) -
         grow(&mut start, len)?;
         match format::Bundle::parse(&start) {
             Ok(format::Bundle::Plain(plain)) if plain.size() <= room => {
-                return Ok(Head::Plain { size: plain.size(), payloads: payloads_of(&plain) });
+                let (payloads, former_targets) =
+                    (payloads_of(&plain), former_targets(&plain, &start));
+                return Ok(Head::Plain { size: plain.size(), payloads, former_targets });
             }
             Ok(format::Bundle::Compressed(header)) if header.size.unwrap_or(0) <= room => {
                 return Ok(Head::Compressed(header));
@@ -119,12 +136,13 @@ impl Bundle {
         let header = match read_head(room.end - start, |bytes, len| {
             input.read_reusing(start..start + len, bytes)
         })? {
-            Head::Plain { size, payloads } => {
+            Head::Plain { size, payloads, former_targets } => {
                 return Ok(Self {
                     range: start..start + size,
                     compressed: None,
                     is_in_sections: false,
                     payloads,
+                    former_targets,
                 });
             }
             Head::Compressed(header) => header,
@@ -133,11 +151,17 @@ impl Bundle {
         let mut stream = Stream::open(input, &header, start..stated_end.unwrap_or(room.end))?;
         let inside =
             read_head(header.plain_size, |bytes, len| stream.append(len - stream.position, bytes))?;
-        let Head::Plain { payloads, .. } = inside else {
+        let Head::Plain { payloads, former_targets, .. } = inside else {
             return Err(Error::malformed("it holds another compressed bundle"));
         };
         let end = stated_end.map_or_else(|| stream.finish(), Ok)?;
-        Ok(Self { range: start..end, compressed: Some(header), is_in_sections: false, payloads })
+        Ok(Self {
+            range: start..end,
+            compressed: Some(header),
+            is_in_sections: false,
+            payloads,
+            former_targets,
+        })
     }
 
     /// Stands for the sections of an object file that each hold one entry. `entries` has their IDs
@@ -152,6 +176,7 @@ impl Bundle {
             compressed: None,
             is_in_sections: true,
             payloads: payloads_of(&plain),
+            former_targets: Vec::new(),
         })
     }
 

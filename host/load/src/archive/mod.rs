@@ -53,6 +53,16 @@ impl Archive {
         Ok(Self { input: Arc::new(input), catalog, decoders: Arc::default() })
     }
 
+    /// Like [`Archive::open`], but takes over `catalog` if the file has not changed since that.
+    #[doc(hidden)]
+    pub fn reopen(path: &Path, catalog: Arc<Catalog>) -> Result<Self> {
+        let input = Input::open(path)?;
+        if kpack_base::sys::FileVersion::of(input.metadata()) != catalog.version {
+            return Self::from_input(input);
+        }
+        Ok(Self { input: Arc::new(input), catalog, decoders: Arc::default() })
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         self.input.path()

@@ -14,7 +14,7 @@ pub(super) struct Build<'a> {
 
 /// Which code for one target is the binary's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Expected {
+pub enum Expected {
     /// Any: the marker does not say, or the user chose the archive.
     Anything,
     /// Code with this stamp, or with none.

@@ -12,6 +12,7 @@ use std::fmt::{self, Write as _};
 
 use std::path::{self, Path};
 
+pub use build::Expected;
 use kpack_base::{Error, ErrorKind, InFile, Result, debug_log, ranges};
 use kpack_core::search::Miss;
 pub use options::LoaderOptions;

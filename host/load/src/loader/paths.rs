@@ -12,7 +12,7 @@ use kpack_core::manifest::Manifest;
 use kpack_core::marker::Marker;
 
 use super::LoaderOptions;
-use super::pattern::Pattern;
+use super::pattern::{List, Pattern};
 
 /// The places to look for one binary's archives, in order. They may hold `@GFXARCH@`.
 #[derive(Debug)]
@@ -48,8 +48,8 @@ impl SearchPaths {
     }
 
     /// The same for whatever targets are installed.
-    pub fn installed_archives(&self) -> Vec<Result<PathBuf>> {
-        self.expand_all(&Vec::from_iter(self.installed_targets()), &|_| true)
+    pub fn installed_archives(&self, list: List<'_>) -> Vec<Result<PathBuf>> {
+        self.expand_all(&Vec::from_iter(self.listed_targets(list)), &|_| true)
     }
 
     fn expand_all(
@@ -76,7 +76,14 @@ impl SearchPaths {
 
     /// The values of `@GFXARCH@` for which a file exists.
     pub fn installed_targets(&self) -> BTreeSet<String> {
-        self.0.iter().filter_map(Pattern::installed_targets).flatten().collect()
+        self.listed_targets(&mut |folder, _| {
+            let files = fs::read_dir(folder).into_iter().flatten().flatten();
+            files.filter_map(|file| file.file_name().into_string().ok()).collect()
+        })
+    }
+
+    fn listed_targets(&self, list: List<'_>) -> BTreeSet<String> {
+        self.0.iter().filter_map(|pattern| pattern.installed_targets(list)).flatten().collect()
     }
 }
 

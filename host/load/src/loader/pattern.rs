@@ -1,10 +1,12 @@
 //! A search path in which `@GFXARCH@` stands for a target.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use kpack_base::sys;
 use kpack_core::search::TARGET_PLACEHOLDER;
+
+/// Gives the names in a folder, or at least those that start with a prefix.
+pub type List<'a> = &'a mut dyn FnMut(&Path, &str) -> Vec<String>;
 
 #[derive(Debug)]
 pub(super) struct Pattern {
@@ -83,14 +85,13 @@ impl Pattern {
     }
 
     /// Lists the folder above the first placeholder for names that fit.
-    pub fn installed_targets(&self) -> Option<Vec<String>> {
+    pub fn installed_targets(&self, list: List<'_>) -> Option<Vec<String>> {
         let varying = self.path.ancestors().take_while(|path| self.varies(path)).last()?;
         let (before, after) = varying.file_name()?.to_str()?.split_once(TARGET_PLACEHOLDER)?;
-        let target_in = |file: fs::DirEntry| {
-            let name = file.file_name();
-            let target = name.to_str()?.strip_prefix(before)?.strip_suffix(after)?;
+        let target_in = |name: &String| {
+            let target = name.strip_prefix(before)?.strip_suffix(after)?;
             self.substitute(target).exists().then(|| target.to_owned())
         };
-        Some(fs::read_dir(varying.parent()?).ok()?.flatten().filter_map(target_in).collect())
+        Some(list(varying.parent()?, before).iter().filter_map(target_in).collect())
     }
 }

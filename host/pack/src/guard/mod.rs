@@ -8,5 +8,5 @@
 mod places;
 mod replacing;
 
-pub(crate) use places::{Guard, check_apart};
-pub(crate) use replacing::{Content, Entries, have_same_bytes};
+pub use places::{Guard, check_apart};
+pub use replacing::{Content, Entries, have_same_bytes};

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 
 use kpack_base::paths::real_path;
 use kpack_base::{Refusal, Result};
+use kpack_install::Found;
 
 use super::replacing::Content;
 use crate::plan::{Action, Change, Plan};
-use crate::scan::{Found, Kind};
 
 /// Refuses an output that is the input, or lies inside it.
-pub(crate) fn check_apart(input: &Path, output: &Path) -> Result<()> {
+pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
     if real_path(output).starts_with(real_path(input)) {
         return Err(inside(input, output));
     }
@@ -26,7 +26,7 @@ fn inside(input: &Path, output: &Path) -> kpack_base::Error {
 
 /// An operation's inputs and outputs.
 #[derive(Default)]
-pub(crate) struct Guard {
+pub struct Guard {
     /// The input files and trees as they were named, by their real paths.
     inputs: HashMap<PathBuf, PathBuf>,
     /// The symbolic links by which inputs are reached.
@@ -60,7 +60,7 @@ impl Guard {
 
     /// Also protects the files that a tree's symbolic links lead to.
     pub fn reads_through_links<'a>(&mut self, tree: impl IntoIterator<Item = &'a Found>) {
-        let links = tree.into_iter().filter(|found| matches!(found.kind, Kind::Symlink(_)));
+        let links = tree.into_iter().filter(|found| found.is_link());
         for link in links.map(Found::path).filter(|link| link.is_file()) {
             self.inputs.entry(real_path(&link)).or_insert(link);
         }

@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 use kpack_base::input::Input;
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::{FileType, SplitBinary, read_split_binary};
+use kpack_install::note::some_of;
 use kpack_load::Archive;
 
-use crate::note::some_of;
 use crate::plan::Action;
 
 const NAMED_KEYS: usize = 10;
 
 /// An archive's entries, as keys and targets.
-pub(crate) type Entries = HashSet<(String, String)>;
+pub type Entries = HashSet<(String, String)>;
 
-pub(crate) fn entries_of(archive: &Archive) -> Entries {
+pub fn entries_of(archive: &Archive) -> Entries {
     archive.index().entries().map(|entry| (entry.key.to_owned(), entry.target.to_owned())).collect()
 }
 
 /// What an output is, which decides what it may replace.
-pub(crate) enum Content {
+pub enum Content {
     Folder,
     /// It may replace an archive that has no other entries.
     Archive(Entries),
@@ -59,7 +59,7 @@ fn unreadable(path: &Path, error: Error) -> Error {
 }
 
 /// Whether two files have the same bytes.
-pub(crate) fn have_same_bytes(a: &Input, b: &Input) -> Result<bool> {
+pub fn have_same_bytes(a: &Input, b: &Input) -> Result<bool> {
     const STEP: u64 = 1 << 20;
     if a.len() != b.len() {
         return Ok(false);
@@ -133,7 +133,7 @@ impl Content {
         {
             return Ok(());
         }
-        if matches!(self, Self::Named) && crate::any_hip::is_shim(path) {
+        if matches!(self, Self::Named) && kpack_install::names::is_shim(path) {
             return Ok(());
         }
         let is_superseded =

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kpack_base::{Progress, Result};
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::targets::Selection;
 use serde::Serialize;
 
 use super::kernels::{KernelInfo, KernelsOptions, kernels};
 use crate::kernel_names::demangled;
-use crate::note::{NoteKind, Notes};
-use crate::targets::Selection;
 
 /// How to [`diff`].
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::output::{confined, named_by_user, portable, write_file};
 use kpack_base::{InFile, Progress, Refusal, Result};
+use kpack_install::Install;
+use kpack_install::json;
+use kpack_install::note::Notes;
+use kpack_install::objects::Object;
+use kpack_install::targets::{Reach, Selection, TargetId};
 use serde::Serialize;
 
+use crate::filter::Filter;
 use crate::guard::{Content, Guard, check_apart};
-use crate::json;
-use crate::note::Notes;
 use crate::plan::Plan;
-use crate::scan::contents::{Filter, Object};
 use crate::stripping::{Stripped, Stripper};
-use crate::targets::{Reach, Selection, TargetId};
 
 /// How to [`extract`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -74,7 +76,8 @@ pub fn plan_extract(
     let mut sources = BTreeSet::from([path.to_owned()]);
     let mut destinations = BTreeSet::new();
     let mut total = 0_u64;
-    options.filter.visit(path, |object| {
+    let install = Install::open(path, 0, &options.progress)?;
+    options.filter.visit(&install, |object| {
         total = total.saturating_add(object.size);
         sources.insert(object.file.to_owned());
         destinations.insert(destination(folder, &object)?);
@@ -92,7 +95,7 @@ pub fn plan_extract(
         let mut written = HashSet::new();
         let mut done = 0;
         let stripper = Stripper::new(options.strip_debug);
-        let mut notes = options.filter.visit(&path, |object| {
+        let mut notes = options.filter.visit(&install, |object| {
             let to = destination(&folder, &object)?;
             let bytes = stripper.apply((object.read)()?);
             if written.insert(to.clone()) {
@@ -127,7 +130,7 @@ pub fn plan_extract_one(
         key: Some(key.to_owned()),
         targets: Selection::new([target.clone()], Reach::WithVariants),
     };
-    let mut notes = filter.visit(path, |object| {
+    let mut notes = filter.visit(&Install::open(path, 0, &Progress::default())?, |object| {
         if bytes.is_none() && TargetId::of_label(object.target) == *target {
             bytes = Some((object.read)()?);
         }

@@ -4,11 +4,13 @@ use std::path::Path;
 
 use kpack_base::{Progress, Result};
 use kpack_core::code_object::{Argument, CodeObject, Kernel};
+use kpack_install::Install;
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::targets::{TargetId, TargetKind};
 use serde::Serialize;
 
-use crate::note::{NoteKind, Notes};
-use crate::scan::contents::Filter;
-use crate::targets::{TargetId, TargetKind};
+use crate::filter::Filter;
+use crate::kernel_sizes::FunctionSizes;
 
 /// Which [`kernels`] to read.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -65,7 +67,7 @@ pub struct KernelInfo<'a> {
     pub max_flat_workgroup_size: u32,
     /// Its arguments, the hidden ones too.
     pub args: Vec<ArgumentInfo<'a>>,
-    /// The bytes of its instructions, from its symbol.
+    /// The bytes of its instructions: its symbol's size, or else all up to the next function.
     pub code_size: u64,
 }
 
@@ -95,7 +97,11 @@ pub struct ArgumentInfo<'a> {
     pub address_space: Option<&'a str>,
 }
 
-fn describe<'a>(kernel: Kernel<'a>, code: &CodeObject<'_>) -> KernelInfo<'a> {
+fn describe<'a>(
+    kernel: Kernel<'a>,
+    code: &CodeObject<'_>,
+    sizes: &FunctionSizes<'_>,
+) -> KernelInfo<'a> {
     let args =
         kernel.arguments().map(
             |Argument { offset, size, value_kind, name, type_name, address_space, .. }| {
@@ -118,7 +124,7 @@ fn describe<'a>(kernel: Kernel<'a>, code: &CodeObject<'_>) -> KernelInfo<'a> {
         args: args.collect(),
         code_size: code
             .symbol(kernel.symbol.strip_suffix(".kd").unwrap_or(kernel.name))
-            .map_or(0, |symbol| symbol.size),
+            .map_or(0, |symbol| sizes.of(&symbol)),
     }
 }
 
@@ -147,23 +153,24 @@ pub fn kernels(
     let mut notes = Notes::default();
     let mut done = 0;
     let mut total = 0_u64;
-    // This pass reads no code, but it would unpack a wheel once more.
-    if options.progress.is_heard() && path.extension().is_none_or(|extension| extension != "whl") {
-        options.filter.visit(path, |object| {
+    let install = &Install::open(path, 0, &options.progress)?;
+    if options.progress.is_heard() {
+        options.filter.visit(install, |object| {
             total = total.saturating_add(object.size);
             Ok(())
         })?;
     }
-    let of_files = options.filter.visit(path, |object| {
+    let of_files = options.filter.visit(install, |object| {
         options.progress.report(done, total.max(done))?;
         done += object.size;
         let bytes = (object.read)()?;
         match CodeObject::parse(&bytes).and_then(|code| Ok((code.metadata()?, code))) {
-            Ok((metadata, code)) => visit(ObjectKernels {
-                key: object.key,
-                target: object.target,
-                kernels: metadata.kernels().map(|kernel| describe(kernel, &code)).collect(),
-            }),
+            Ok((metadata, code)) => {
+                let sizes = FunctionSizes::new(&code);
+                let kernels =
+                    metadata.kernels().map(|kernel| describe(kernel, &code, &sizes)).collect();
+                visit(ObjectKernels { key: object.key, target: object.target, kernels })
+            }
             Err(_)
                 if TargetId::of_label(object.target).kind() == TargetKind::Spirv
                     || is_bitcode(&bytes) =>

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use kpack_base::{Progress, Result};
+use kpack_install::Install;
+use kpack_install::json;
+use kpack_install::note::Notes;
+use kpack_install::objects::Object;
+use kpack_install::targets::Selection;
 use kpack_load::Archive;
 use serde::Serialize;
-
-use crate::json;
-use crate::note::Notes;
-use crate::scan::contents;
-use crate::targets::Selection;
 
 /// How to [`list`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -64,8 +64,8 @@ pub struct ListReport {
 /// ```
 pub fn list(path: &Path, options: &ListOptions) -> Result<ListReport> {
     let mut objects = Vec::new();
-    let notes = contents::visit_all(path, &mut |object| {
-        let contents::Object { key, target, size, file, .. } = object;
+    let notes = Install::open(path, 0, &options.progress)?.objects(&mut |object| {
+        let Object { key, target, size, file, .. } = object;
         objects.push(ListedObject {
             key: key.to_owned(),
             target: target.to_owned(),

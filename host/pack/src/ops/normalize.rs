@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use kpack_base::input::Input;
 use kpack_base::{Progress, Result};
+use kpack_install::json;
 use serde::Serialize;
 
 use crate::guard::Guard;
-use crate::json;
 use crate::plan::{Action, Plan};
 use crate::rewriting::{PendingRewrite, binaries_in};
 

@@ -8,14 +8,15 @@ use kpack_base::output::{named_by_user, write_file};
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
+use kpack_install::Install;
+use kpack_install::note::comma_separated;
+use kpack_install::objects::Object;
+use kpack_install::targets::TargetId;
 use serde::Serialize;
 
 use crate::flags::{address, definition};
 use crate::guard::{Content, Guard, check_apart};
-use crate::note::comma_separated;
 use crate::plan::Plan;
-use crate::scan::contents::{self, Object};
-use crate::targets::TargetId;
 
 /// Which object to place, and where.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -75,9 +76,14 @@ struct Choice {
 }
 
 /// The one object that the options mean.
-fn choose(path: &Path, key: Option<&str>, gpu: Option<&Target<'_>>) -> Result<Choice> {
+fn choose(
+    install: &Install,
+    path: &Path,
+    key: Option<&str>,
+    gpu: Option<&Target<'_>>,
+) -> Result<Choice> {
     let mut objects = Vec::new();
-    contents::visit_all(path, &mut |object| {
+    install.objects(&mut |object| {
         if key.is_none_or(|key| key == object.key) {
             objects.push(Choice { key: object.key.to_owned(), target: object.target.to_owned() });
         }
@@ -156,7 +162,8 @@ fn relocate(
 pub fn plan_place(path: &Path, file: &Path, options: &PlaceOptions) -> Result<Plan<PlaceReport>> {
     check_apart(path, file)?;
     let gpu = options.gpu.as_ref().map(|gpu| Target::parse(gpu.as_str())).transpose()?;
-    let choice = choose(path, options.key.as_deref(), gpu.as_ref())?;
+    let install = Install::open(path, 0, &Default::default())?;
+    let choice = choose(&install, path, options.key.as_deref(), gpu.as_ref())?;
     // With no GPU named, the object is compared with its own label.
     let label = || {
         Target::parse(&choice.target)
@@ -166,7 +173,7 @@ pub fn plan_place(path: &Path, file: &Path, options: &PlaceOptions) -> Result<Pl
     let mut guard = Guard::default();
     guard.reads(path);
     let mut placed = None;
-    contents::visit_all(path, &mut |object| {
+    install.objects(&mut |object| {
         if placed.is_none() && object.key == choice.key && object.target == choice.target {
             let bytes = (object.read)()?;
             placed = Some(

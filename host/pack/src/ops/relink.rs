@@ -9,16 +9,17 @@ use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, InFile, Progress, Result, sys};
 use kpack_binary::shim::{Shim, path_to_shim};
 use kpack_binary::{Linkage, read_split_binary};
+use kpack_core::marker::encode_stamped;
 use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_install::json;
+use kpack_install::names::relative_to;
+use kpack_install::note::{NoteKind, Notes};
 use serde::Serialize;
 
+use crate::any_hip;
 use crate::guard::{Content, Guard};
-use crate::names::relative_to;
-use crate::note::{NoteKind, Notes};
 use crate::plan::{Action, Plan};
 use crate::rewriting::{PendingRewrite, binaries_in};
-use crate::{any_hip, json};
-use kpack_core::marker::encode_stamped;
 
 /// How to [`relink`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -147,7 +148,7 @@ impl Relinking {
         if let Some(shim) = &self.shim {
             let name = attached
                 .and_then(|old| old.rsplit('/').next())
-                .map_or(any_hip::shim_name(None), str::to_owned);
+                .map_or(kpack_install::names::shim_name(None), str::to_owned);
             let file = archive_folder(&real, &search_paths).join(name);
             let attach = kpack_binary::plan_attach(
                 &rewrite.preview(&input),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kpack_base::{Progress, Result};
+use kpack_install::databases::Handler;
+use kpack_install::names::kernel_name;
+use kpack_install::note::Notes;
+use kpack_install::{Install, Kind};
 use serde::{Serialize, Serializer};
 
+use crate::debug_sample::DebugSampler;
 use crate::flags::SharedFlag;
-use crate::names::kernel_name;
-use crate::note::Notes;
-use crate::scan::debug_sample::DebugSampler;
-use crate::scan::{Form, Kind, inventory};
-use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`scan`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -25,36 +25,6 @@ pub struct ScanOptions {
     pub progress: Progress,
 }
 
-/// What a [`ScannedFile`] is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileKind {
-    /// An executable or shared library that holds GPU code.
-    Fat,
-    /// One whose GPU code has moved to archives.
-    Split,
-    /// A `.kpack` archive.
-    Archive,
-    /// An offload bundle that is a file of its own.
-    Bundle,
-    /// A code object that is a file of its own.
-    CodeObject,
-    /// An object file that holds GPU code.
-    Object,
-    /// A static library that holds GPU code.
-    StaticLibrary,
-    /// It may hold GPU code in a form that kpack does not read. A note says what it is.
-    NotExamined,
-    /// A file of the kernel database with this name.
-    Database(String),
-    /// A symbolic link.
-    Symlink,
-    /// A device, FIFO or socket.
-    Special,
-    /// Any other file.
-    Other,
-}
-
 /// One file or link of a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,7 +32,9 @@ pub struct ScannedFile {
     /// Its path under the tree, with `%XX` for a byte that is not UTF-8.
     pub path: String,
     /// What it is.
-    pub kind: FileKind,
+    pub kind: Kind,
+    /// The kernel database that it belongs to.
+    pub database: Option<Handler>,
     /// By target: decoded bytes in bundles, and stored bytes in archives and databases.
     pub bytes: BTreeMap<String, u64>,
 }
@@ -86,19 +58,19 @@ struct ScannedFields<'a> {
 impl Serialize for ScannedFile {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // The broad kinds are those of AMD's scanner.
-        let (kind, format) = match &self.kind {
-            FileKind::Fat => ("bundled", None),
-            FileKind::Database(name) => ("database", Some(&**name)),
-            FileKind::Symlink => ("symlink", None),
-            FileKind::Split => ("opaque", Some("split")),
-            FileKind::Archive => ("opaque", Some("archive")),
-            FileKind::Bundle => ("opaque", Some("bundle")),
-            FileKind::CodeObject => ("opaque", Some("code_object")),
-            FileKind::Object => ("opaque", Some("object")),
-            FileKind::StaticLibrary => ("opaque", Some("static_library")),
-            FileKind::NotExamined => ("opaque", Some("not_examined")),
-            FileKind::Special => ("opaque", Some("special")),
-            FileKind::Other => ("opaque", None),
+        let (kind, format) = match (self.database, &self.kind) {
+            (_, Kind::Symlink(_)) => ("symlink", None),
+            (Some(handler), _) => ("database", Some(handler.name())),
+            (_, Kind::Fat) => ("bundled", None),
+            (_, Kind::Split) => ("opaque", Some("split")),
+            (_, Kind::Archive) => ("opaque", Some("archive")),
+            (_, Kind::Bundle) => ("opaque", Some("bundle")),
+            (_, Kind::CodeObject) => ("opaque", Some("code_object")),
+            (_, Kind::Object) => ("opaque", Some("object")),
+            (_, Kind::StaticLibrary) => ("opaque", Some("static_library")),
+            (_, Kind::Unexamined(_)) => ("opaque", Some("not_examined")),
+            (_, Kind::Special) => ("opaque", Some("special")),
+            _ => ("opaque", None),
         };
         let Self { path, bytes, .. } = self;
         ScannedFields { path, kind, targets: bytes.keys().collect(), bytes, format }
@@ -126,47 +98,33 @@ pub struct ScanReport {
 /// # Ok::<(), kpack_host::Error>(())
 /// ```
 pub fn scan(tree: &Path, options: &ScanOptions) -> Result<ScanReport> {
-    if let Some(wheel) = Unpacked::of(tree, &options.progress)? {
-        let mut report =
-            scan(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
-        wheel.rename_in_notes(&mut report.notes);
-        return Ok(report);
-    }
+    let install = Install::open(tree, options.threads, &options.progress)?;
+    let mut report =
+        scan_files(&install, &options.progress).map_err(|error| install.rename_in_error(error))?;
+    install.rename_in_notes(&mut report.notes);
+    Ok(report)
+}
+
+fn scan_files(install: &Install, progress: &Progress) -> Result<ScanReport> {
+    install.check_readable()?;
     let mut files = Vec::new();
     let mut sampler = DebugSampler::default();
-    let mut notes = Notes::default();
-    inventory::visit(
-        tree,
-        options.threads,
-        &options.progress,
-        inventory::OnDamage::Fail,
-        &mut notes,
-        |stock| {
-            let kind = match (stock.database, &stock.found.kind, stock.found.form) {
-                (Some(name), ..) => FileKind::Database(name.to_owned()),
-                (_, Kind::Bundled, _) => FileKind::Fat,
-                (_, Kind::Split, _) => FileKind::Split,
-                (_, Kind::Archive, _) => FileKind::Archive,
-                (_, Kind::Bundle, _) => FileKind::Bundle,
-                (_, Kind::Symlink(_), _) => FileKind::Symlink,
-                (_, Kind::Special, _) => FileKind::Special,
-                (.., Form::CodeObject) => FileKind::CodeObject,
-                (.., Form::Object) => FileKind::Object,
-                (.., Form::StaticLibrary) => FileKind::StaticLibrary,
-                (.., Form::Unexamined(_)) => FileKind::NotExamined,
-                (.., Form::NoCode) => FileKind::Other,
-            };
-            if stock.database.is_none() {
-                sampler.look_at(stock.found);
-            }
-            files.push(ScannedFile {
-                path: kernel_name(&stock.found.relative),
-                kind,
-                bytes: stock.targets,
-            });
-            Ok(())
-        },
-    )?;
+    for file in install.files.iter().filter(|file| file.kind != Kind::Directory) {
+        progress.check()?;
+        let database =
+            file.database.as_ref().filter(|_| file.is_file()).map(|database| database.handler);
+        let bytes = if file.is_file() { file.targets()?.clone() } else { BTreeMap::new() };
+        if database.is_none() {
+            sampler.look_at(file);
+        }
+        files.push(ScannedFile {
+            path: kernel_name(&file.relative),
+            kind: file.kind.clone(),
+            database,
+            bytes,
+        });
+    }
+    let mut notes = install.unexamined();
     notes.append(sampler.notes);
     Ok(ScanReport { files, notes })
 }

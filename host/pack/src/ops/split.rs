@@ -1,26 +1,29 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
-use crate::flags::Without;
-use crate::scan::Kind;
-use crate::stripping::note_if_inside;
 use std::path::{Path, PathBuf};
 
 use kpack_base::output::confined;
+use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_install::machine::Machine;
+use kpack_install::names::{ARCHIVE_FOLDER, check_name, group_of_file, kernel_name};
+use kpack_install::note::NoteKind;
+use kpack_install::targets::{TargetId, TargetKind};
+use kpack_install::verdict::{Judge, Losses};
+use kpack_install::{Install, Kind};
 use kpack_load::Archive;
 
+use crate::flags::Without;
 use crate::guard::{Guard, check_apart};
-use crate::names::{ARCHIVE_FOLDER, check_name, group_of_file, kernel_name};
-use crate::note::NoteKind;
+use crate::mirror;
+use crate::outlook::Outlook;
 use crate::plan::Plan;
-use crate::scan::Scanner;
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::stale::Others;
-use crate::splitting::tree::{self, HostTree, Mount, TreeLayout};
+use crate::splitting::tree::{HostTree, Mount, TreeLayout};
 use crate::splitting::{SplitOptions, SplitReport};
-use crate::targets::TargetId;
-use crate::{any_hip, mirror};
+use crate::stripping::note_if_inside;
 
 /// Mirrors a file or tree into `output`, with its GPU code in `output/.kpack/GROUP_<target>.kpack`.
 ///
@@ -103,7 +106,8 @@ fn plan_tree(
     let folder = archive_folder(options)?;
     let settings = options.settings()?;
     let mut hosts = HostTree::default();
-    let found = tree::scan(Scanner::with_handlers([]), input, &settings, &mut hosts.notes)?;
+    let install = Install::as_it_lies(input, settings.threads, &settings.progress)?;
+    let found = Vec::from_iter(&install.files);
 
     note_if_inside(options.debug_dir.as_deref(), output, &mut hosts.notes);
     if let Some(archive) =
@@ -123,11 +127,17 @@ fn plan_tree(
         also_beside: single.is_none() && options.archive_dir.is_none(),
         shim_path: format!(
             "{folder}/{}",
-            any_hip::shim_name(options.archive_dir.as_ref().map(|_| &*group))
+            kpack_install::names::shim_name(options.archive_dir.as_ref().map(|_| &*group))
         ),
     };
-    let binaries =
-        hosts.add(found, &Mount { output, prefix: Path::new("") }, &layout, 0, &settings)?;
+    let binaries = hosts.add(
+        &install,
+        &found,
+        &Mount { output, prefix: Path::new("") },
+        &layout,
+        0,
+        &settings,
+    )?;
     let mut packing = Packing::plan(binaries, &group, settings, |target, _| {
         let path = output.join(path_for(target));
         match single {
@@ -144,6 +154,7 @@ fn plan_tree(
         hosts.notes.about(input, NoteKind::Unchanged, "no GPU code to move; copied unchanged");
     }
 
+    let outlook = outlook(&install, &packing)?;
     let mut guard = Guard::inside(output);
     guard.reads(input);
     for archive in archives_of(&output.join(&folder), &group) {
@@ -157,9 +168,24 @@ fn plan_tree(
         mirror::make_root(&input, &output)?;
         let mut report = packing.write(|_, _| Vec::new())?;
         hosts.write(&packing)?;
+        report.count_copies(hosts.copies(), hosts.shims.len());
+        report.outlook = outlook;
         report.notes.append(hosts.notes);
         Ok(report)
     })
+}
+
+/// How the output will fare on the GPUs that were named.
+fn outlook(install: &Install, packing: &Packing) -> Result<Outlook> {
+    let mut losses = Losses::default();
+    for binary in &packing.binaries {
+        let labels = binary.code().map(|code| code.target.to_owned());
+        let lost = labels.filter(|label| !packing.destinations.contains_key(label)).collect();
+        losses.code.insert(real_path(&binary.path), lost);
+    }
+    let gpus = packing.settings.selection.expanded(&[TargetKind::Family, TargetKind::Generic]);
+    let judge = Judge { install, machine: &Machine::default(), losses: &losses };
+    Outlook::of(judge, &install.components(), gpus.targets())
 }
 
 /// The way from the output's root to its archives, as markers spell it.

@@ -8,12 +8,12 @@ use kpack_base::input::Input;
 use kpack_base::output::{confined, portable, write_file};
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_binary::bundle::{Bundle, Payload};
+use kpack_install::json;
+use kpack_install::targets::{Reach, Selection, TargetId};
 use serde::Serialize;
 
 use crate::guard::{Content, Guard};
-use crate::json;
 use crate::plan::Plan;
-use crate::targets::{Reach, Selection, TargetId};
 
 /// How to unbundle.
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::archive::{Entry, Scheme};
+use kpack_install::targets::{Reach, Selection, TargetId};
 use kpack_load::Archive;
 
 use crate::flags::{SharedFlag, schemes};
 use crate::guard::Guard;
 use crate::plan::{Action, Plan};
 use crate::stripping::Stripper;
-use crate::targets::{Reach, Selection, TargetId};
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ManifestOptions, NewObject, WriteOptions};
 

@@ -1,6 +1,6 @@
 //! Planning the split of one fat binary.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,17 +10,18 @@ use kpack_base::sys::{self, FileVersion};
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::bundle::{self, Bundle, Payload};
 use kpack_binary::{FatBinary, FileType, Rewrite};
-
-use super::options::Settings;
-use crate::key::Key;
-use crate::note::{NoteKind, Notes};
-use crate::targets::{TargetId, TargetKind};
 use kpack_core::marker::encode_stamped;
 use kpack_core::stamp::Stamp;
+use kpack_install::key::Key;
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::packed::Stamps;
+use kpack_install::targets::{TargetId, TargetKind};
+
+use super::options::Settings;
 
 /// How a split binary will find what it needs.
 #[derive(Clone, Debug)]
-pub(crate) struct Placement {
+pub struct Placement {
     pub kernel_name: String,
     pub search_paths: Vec<String>,
     /// One more search path, which is dropped if the marker is too long with it.
@@ -31,7 +32,7 @@ pub(crate) struct Placement {
 
 /// A fat binary whose split is planned. It holds no open file.
 #[derive(Debug)]
-pub(crate) struct PlannedBinary {
+pub struct PlannedBinary {
     pub path: PathBuf,
     pub len: u64,
     version: FileVersion,
@@ -43,11 +44,8 @@ pub(crate) struct PlannedBinary {
     pub is_for_windows: bool,
 }
 
-/// A binary's stamp for each target that it was built for.
-pub(crate) type Stamps = BTreeMap<String, Stamp>;
-
 /// One code object of a planned binary.
-pub(crate) struct Code<'a> {
+pub struct Code<'a> {
     pub key: Key<'a>,
     pub target: &'a str,
     pub bundle: &'a Bundle,
@@ -79,7 +77,7 @@ fn is_spirv(label: &str) -> bool {
 }
 
 /// Why a fat binary is better left as it is, if it is.
-pub(crate) fn reason_to_stay_fat(fat: &FatBinary, bundles: &[Bundle]) -> Option<&'static str> {
+pub fn reason_to_stay_fat(fat: &FatBinary, bundles: &[Bundle]) -> Option<&'static str> {
     let mut labels = bundles.iter().flat_map(Bundle::code).map(|(label, _)| label).peekable();
     if !fat.has_wrappers() {
         Some("it holds a bundle that it never gives to HIP")
@@ -184,7 +182,7 @@ impl PlannedBinary {
 }
 
 /// Whether `keep_going` covers an error: one about what a file holds, and not about reading it.
-pub(crate) fn may_pass_over(error: &Error, settings: &Settings) -> bool {
+pub fn may_pass_over(error: &Error, settings: &Settings) -> bool {
     let is_about_contents = matches!(
         error.kind(),
         ErrorKind::Refused | ErrorKind::InvalidFormat | ErrorKind::UnsupportedVersion
@@ -208,7 +206,12 @@ fn plan_rewrite(
     settings: &Settings,
 ) -> Result<Rewrite> {
     let Placement { kernel_name, search_paths, fallback, shim_path } = placement;
-    let mut stamps = Vec::from_iter(stamps.iter().map(|(target, &stamp)| (target, stamp)));
+    // A target that slimming took gets an empty stamp, so that the binary still knows it.
+    let former =
+        bundles.iter().flat_map(|bundle| &bundle.former_targets).filter(|_| !stamps.is_empty());
+    let mut all = Stamps::from_iter(former.map(|target| (target.clone(), Stamp::default())));
+    all.extend(stamps.clone());
+    let mut stamps = Vec::from_iter(all.iter().map(|(target, &stamp)| (target, stamp)));
     let mut paths = search_paths.clone();
     paths.extend(fallback.clone().filter(|fallback| !search_paths.contains(fallback)));
     let fits = |paths: &[String], stamps: &[(&String, Stamp)]| {

@@ -1,13 +1,13 @@
 //! The steps that every kind of split shares. The operations only lay out their results.
 
-pub(crate) mod binary;
+pub mod binary;
 mod options;
 mod originals;
-pub(crate) mod packing;
+pub mod packing;
 mod report;
-pub(crate) mod stale;
-pub(crate) mod tree;
+pub mod stale;
+pub mod tree;
 
-pub(crate) use options::Settings;
+pub use options::Settings;
 pub use options::SplitOptions;
 pub use report::{SplitReport, WrittenArchive};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use kpack_base::{Error, ErrorKind, Progress, Result};
 use kpack_binary::shim::Shim;
+use kpack_install::targets::Selection;
 
 use crate::any_hip;
 use crate::flags::SharedFlag;
-use crate::targets::Selection;
 use crate::writer::WriteOptions;
 
 /// How to split.
@@ -55,7 +55,7 @@ pub struct SplitOptions {
 
 impl SplitOptions {
     /// Checks the options, and reads the shim.
-    pub(crate) fn settings(&self) -> Result<Settings> {
+    pub fn settings(&self) -> Result<Settings> {
         self.write.check()?;
         if self.debug_dir.is_some() && !self.strip_debug {
             return Err(Error::new(ErrorKind::InvalidArgument, "--debug-dir needs --strip-debug"));
@@ -78,7 +78,7 @@ impl SplitOptions {
 
 /// What the splitting steps need. Each operation that splits makes it from its own options.
 #[derive(Clone, Default)]
-pub(crate) struct Settings {
+pub struct Settings {
     pub selection: Selection,
     pub write: WriteOptions,
     pub strip_debug: bool,

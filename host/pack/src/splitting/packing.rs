@@ -8,26 +8,26 @@ use std::sync::Arc;
 use kpack_base::input::Input;
 use kpack_base::{Refusal, Result, parallel};
 use kpack_binary::bundle::PayloadReader;
+use kpack_core::archive::checksum;
+use kpack_core::stamp::Stamp;
+use kpack_install::note::{NoteKind, Notes, comma_separated};
+use kpack_install::packed::{Stamps, bundle_stamp, bundle_stamp_name};
+use kpack_install::targets::TargetId;
 
-use super::binary::{Code, PlannedBinary, Stamps};
+use super::binary::{Code, PlannedBinary};
 use super::options::Settings;
 use super::report::{SplitReport, WrittenArchive};
 use crate::any_hip;
-use crate::bundle_stamp;
 use crate::guard::{Content, Entries, Guard};
-use crate::note::{NoteKind, Notes, comma_separated};
 use crate::stripping::Stripper;
-use crate::targets::TargetId;
 use crate::writer::{ArchiveWriter, Encoder, compatibility_note};
-use kpack_core::archive::checksum;
-use kpack_core::stamp::Stamp;
 
 /// What all workers together may keep of their read buffers between objects.
 const IDLE_BUFFER_BYTES: usize = 64 << 20;
 
 /// The archive that a target's code goes to. Several targets may share one.
 #[derive(Clone, Debug)]
-pub(crate) struct Destination {
+pub struct Destination {
     pub path: PathBuf,
     pub family: String,
     /// Targets to declare first, with or without code.
@@ -42,7 +42,7 @@ impl Destination {
 }
 
 /// Some planned binaries, and the archives that their code goes to.
-pub(crate) struct Packing {
+pub struct Packing {
     pub settings: Settings,
     pub group: String,
     pub binaries: Vec<PlannedBinary>,
@@ -191,8 +191,8 @@ impl Packing {
                 {
                     archive.writer.stamp(&binary.placement.kernel_name, target, stamp);
                     if stripper.is_on() {
-                        let name = bundle_stamp::name(&binary.placement.kernel_name);
-                        let bundles = bundle_stamp::of(summaries[target].iter().map(|it| it.0));
+                        let name = bundle_stamp_name(&binary.placement.kernel_name);
+                        let bundles = bundle_stamp(summaries[target].iter().map(|it| it.0));
                         archive.writer.stamp(&name, target, bundles);
                     }
                 }
@@ -381,6 +381,7 @@ impl Packing {
                 .map_or(0, |shim| shim.bytes.len() as u64),
             dropped_targets: self.dropped.clone(),
             notes,
+            ..SplitReport::default()
         })
     }
 }

@@ -1,19 +1,19 @@
 //! Refusing to leave another build's code where the new binaries would find it.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use kpack_base::{InFile, Refusal, Result};
+use kpack_base::{Refusal, Result};
+use kpack_install::Listings;
+use kpack_install::key::Key;
 use kpack_load::Archive;
 
 use super::packing::Packing;
-use crate::key::Key;
 use crate::stripping::stripped;
 
 /// Whose code an archive may hold beside that of the binaries being split.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Others {
+pub enum Others {
     None,
     /// Other shards', whose targets these binaries have no code to compare with.
     Shards,
@@ -21,18 +21,9 @@ pub(crate) enum Others {
 
 impl Packing {
     /// The files in `folder` that a marker of this group would lead to, and that are not replaced.
-    pub fn staying_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        let mut staying = Vec::new();
-        if folder.is_dir() {
-            for file in fs::read_dir(folder).in_file(folder)? {
-                let path = file.in_file(folder)?.path();
-                if self.is_found_at(&path) {
-                    staying.push(path);
-                }
-            }
-        }
-        staying.sort();
-        Ok(staying)
+    pub fn staying_in(&self, folder: &Path, listings: &mut Listings) -> Vec<PathBuf> {
+        let names = listings.starting_with(folder, &self.group).into_iter();
+        names.map(|name| folder.join(name)).filter(|path| self.is_found_at(path)).collect()
     }
 
     /// Whether a file has the name of an archive of this group, and is not one of the new ones.

@@ -1,10 +1,13 @@
 //! The host half of scanned trees: their fat binaries split, and all else copied.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use kpack_base::paths::real_path;
-use kpack_base::{Error, InFile, Result, sys};
+use kpack_base::{InFile, Result};
+use kpack_install::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::targets::TargetId;
+use kpack_install::{Found, Install, Kind, Listings};
 
 use super::binary::{Placement, PlannedBinary, may_pass_over};
 use super::options::Settings;
@@ -13,44 +16,25 @@ use super::stale::Others;
 use crate::any_hip;
 use crate::guard::{Content, Guard};
 use crate::mirror::{self, Mirror};
-use crate::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
-use crate::note::{NoteKind, Notes};
-use crate::scan::{Found, Kind, Scanner};
 
 /// How the binaries of a tree find what they need, as paths from its root.
-pub(crate) struct TreeLayout {
+pub struct TreeLayout {
     pub search_path: String,
     /// Also search that path beside each binary, for installs that flatten the tree.
     pub also_beside: bool,
     pub shim_path: String,
 }
 
-/// Everything at `path`. With `keep_going`, a damaged binary counts as a plain file.
-pub(crate) fn scan(
-    scanner: Scanner,
-    path: &Path,
-    settings: &Settings,
-    notes: &mut Notes,
-) -> Result<Vec<Found>> {
-    let root = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    let mut tree = Vec::new();
-    scanner.threads(settings.threads).scan_all(path, |found| {
-        settings.progress.check()?;
-        tree.push(found.or_else(|error| {
-            let relative = error.path().and_then(|file| file.strip_prefix(root).ok());
-            let Some(relative) = relative.filter(|_| may_pass_over(&error, settings)) else {
-                return Err(error);
-            };
-            notes.about(
-                &root.join(relative),
-                NoteKind::Unchanged,
-                format_args!("copied whole, because {}", error.cause()),
-            );
-            Ok(Found::new(root.into(), relative.to_owned(), Kind::Opaque))
-        })?);
-        Ok::<_, Error>(())
-    })?;
-    Ok(tree)
+/// Fails if a file cannot be read. With `keep_going`, a damaged binary is copied like any file.
+fn pass_over_damage(files: &[&Found], settings: &Settings, notes: &mut Notes) -> Result<()> {
+    for (file, error) in files.iter().filter_map(|file| Some((file, file.damage.as_ref()?))) {
+        if !may_pass_over(error, settings) {
+            return Err(error.clone());
+        }
+        let note = format_args!("copied whole, because {}", error.cause());
+        notes.about(&file.path(), NoteKind::Unchanged, note);
+    }
+    Ok(())
 }
 
 /// One thing in the output.
@@ -62,17 +46,17 @@ struct OutputItem {
 }
 
 #[derive(Default)]
-pub(crate) struct HostTree {
+pub struct HostTree {
     items: Vec<OutputItem>,
     /// Each place that needs a copy of the shim, and who may read the binaries that need it.
-    shims: BTreeMap<PathBuf, u32>,
+    pub shims: BTreeMap<PathBuf, u32>,
     /// The folders that the new markers lead to.
     archive_folders: BTreeSet<PathBuf>,
     pub notes: Notes,
 }
 
 /// Where a scanned tree goes.
-pub(crate) struct Mount<'a> {
+pub struct Mount<'a> {
     /// The folder that mirrors it.
     pub output: &'a Path,
     /// What its binaries' kernel names have before their paths in it.
@@ -80,19 +64,24 @@ pub(crate) struct Mount<'a> {
 }
 
 impl HostTree {
-    /// Adds a tree, and returns its planned binaries. `first` is the position of the first of them.
+    /// Adds these files of an install, and returns their planned binaries. `first` is the position
+    /// of the first of those.
     pub fn add(
         &mut self,
-        tree: Vec<Found>,
+        install: &Install,
+        tree: &[&Found],
         mount: &Mount<'_>,
         layout: &TreeLayout,
         first: usize,
         settings: &Settings,
     ) -> Result<Vec<PlannedBinary>> {
-        let links = links_by_target(&tree);
+        pass_over_damage(tree, settings, &mut self.notes)?;
+        let fat = HashSet::<_>::from_iter(
+            tree.iter().filter(|found| found.kind == Kind::Fat).map(|found| &found.real),
+        );
         let mut planned = Vec::new();
         let mut positions = HashMap::new();
-        for names in group_hard_links(&tree)? {
+        for names in install.with_hard_links(|found| fat.contains(&found.real)) {
             // One marker serves every name, at whatever depth.
             let mut search_paths = Vec::new();
             for path in names.iter().map(|found| from_binary(&found.relative, &layout.search_path))
@@ -101,10 +90,9 @@ impl HostTree {
                     search_paths.push(path);
                 }
             }
-            let linked =
-                names.iter().filter_map(|found| links.get(&real_path(&found.path()))).flatten();
-            let all_names: Vec<_> =
-                names.iter().chain(linked).map(|found| &*found.relative).collect();
+            let linked = names.iter().flat_map(|found| install.links_to(found));
+            let all_names =
+                Vec::from_iter(names.iter().copied().chain(linked).map(|found| &*found.relative));
             let (shim_path, shim_copies) = place_shim(&all_names, &layout.shim_path);
             let placement = Placement {
                 kernel_name: kernel_name(&mount.prefix.join(&names[0].relative)),
@@ -128,7 +116,7 @@ impl HostTree {
                 .extend(names.iter().map(|found| (found.relative.clone(), first + planned.len())));
             planned.push(binary);
         }
-        for from in tree {
+        for &from in tree {
             if from.kind == Kind::Split && settings.shim.is_some() {
                 let hint =
                     "split already, so copied as it is; `kpack relink --any-hip` attaches the shim";
@@ -138,7 +126,7 @@ impl HostTree {
             if !self.shims.contains_key(&to) {
                 self.items.push(OutputItem {
                     binary: positions.get(&from.relative).copied(),
-                    from,
+                    from: from.clone(),
                     to,
                 });
             }
@@ -160,13 +148,22 @@ impl HostTree {
             }
         }
         self.items.retain(|item| !new.contains_key(&*item.to));
+        let listings = &mut Listings::default();
         for folder in &self.archive_folders {
             packing
-                .staying_in(folder)?
+                .staying_in(folder, listings)
                 .iter()
                 .try_for_each(|path| packing.check_not_stale(path, others))?;
         }
         Ok(())
+    }
+
+    /// The size of each file that is copied as it is, and the target of one that is a database's.
+    pub fn copies(&self) -> impl Iterator<Item = (u64, Option<TargetId>)> {
+        let mut seen = HashSet::new();
+        let files = self.items.iter().filter(|item| item.binary.is_none()).map(|item| &item.from);
+        let files = files.filter(move |file| file.shared_id.is_none_or(|id| seen.insert(id)));
+        files.map(|file| (file.len, file.database.as_ref().map(|database| database.target.clone())))
     }
 
     pub fn declare(&self, binaries: &[PlannedBinary], guard: &mut Guard) -> Result<()> {
@@ -217,28 +214,4 @@ fn place_shim(names: &[&Path], from_root: &str) -> (String, Vec<PathBuf>) {
         return (from_first, vec![from_root.into()]);
     }
     (from_root.to_owned(), names.iter().map(|name| name.with_file_name(from_root)).collect())
-}
-
-/// The symbolic links of a tree, by the real path that each leads to.
-fn links_by_target(tree: &[Found]) -> HashMap<PathBuf, Vec<&Found>> {
-    let mut links = HashMap::<_, Vec<_>>::new();
-    for link in tree.iter().filter(|found| matches!(found.kind, Kind::Symlink(_))) {
-        links.entry(real_path(&link.path())).or_default().push(link);
-    }
-    links
-}
-
-/// The names of each fat binary.
-fn group_hard_links(tree: &[Found]) -> Result<Vec<Vec<&Found>>> {
-    let mut groups = Vec::<Vec<_>>::new();
-    let mut positions = HashMap::new();
-    for found in tree.iter().filter(|found| found.kind == Kind::Bundled) {
-        let id = sys::shared_file_id(&found.path().metadata().in_file(found.path())?);
-        let position = id.map_or(groups.len(), |id| *positions.entry(id).or_insert(groups.len()));
-        if position == groups.len() {
-            groups.push(Vec::new());
-        }
-        groups[position].push(found);
-    }
-    Ok(groups)
 }

@@ -1,7 +1,4 @@
-//! Reading and writing wheels.
+//! Writing wheels.
 
-pub(crate) mod metadata;
-pub(crate) mod record;
-pub(crate) mod sink;
-pub(crate) mod source;
-pub(crate) mod unpacked;
+pub mod record;
+pub mod sink;

@@ -8,7 +8,7 @@ use kpack_base::{Progress, Result};
 use sha2::{Digest, Sha256};
 
 /// What follows a file's name in its line.
-pub(crate) struct Fingerprint(pub String);
+pub struct Fingerprint(pub String);
 
 impl Fingerprint {
     /// Of what `content` writes, which goes on to `to`.
@@ -48,7 +48,7 @@ impl Write for Hashing<'_> {
 }
 
 #[derive(Default)]
-pub(crate) struct Record(String);
+pub struct Record(String);
 
 impl Record {
     pub fn add(&mut self, name: &str, fingerprint: &Fingerprint) {
@@ -61,7 +61,7 @@ impl Record {
     }
 }
 
-pub(crate) fn quoted(name: &str) -> String {
+pub fn quoted(name: &str) -> String {
     if name.contains([',', '"', '\r', '\n']) {
         format!("\"{}\"", name.replace('"', "\"\""))
     } else {

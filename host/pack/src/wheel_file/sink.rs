@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::output::{Output, WorkFolder};
 use kpack_base::{Error, InFile, Progress, Result};
+use kpack_install::wheel::source::{Member, PLAIN_MODE, Source, zip_error};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
 use super::record::{Fingerprint, Record};
-use super::source::{Member, PLAIN_MODE, Source, zip_error};
 
 /// From here on a member gets 64-bit sizes. Deflate can grow data a little, hence the margin.
 const LARGE_MEMBER: u64 = 0xf000_0000;
@@ -27,7 +27,7 @@ pub enum WheelFormat {
 }
 
 /// A new file's place and form.
-pub(crate) struct NewFile<'a> {
+pub struct NewFile<'a> {
     pub name: &'a str,
     pub mode: u32,
     pub size: u64,
@@ -39,7 +39,7 @@ enum Container<'a> {
     Folder(PathBuf),
 }
 
-pub(crate) struct Sink<'a> {
+pub struct Sink<'a> {
     container: Container<'a>,
     dist_info: &'a str,
     record: Record,
@@ -47,7 +47,7 @@ pub(crate) struct Sink<'a> {
 }
 
 /// A whole package that does not have its name yet.
-pub(crate) enum Staged {
+pub enum Staged {
     Wheel(Box<Output>),
     Folder(WorkFolder, PathBuf),
 }
@@ -88,6 +88,30 @@ impl Staged {
             }
         }
     }
+}
+
+/// Writes a folder that a wheel was unpacked to as a wheel again, with a new RECORD.
+pub fn repack(folder: &Path, wheel: &Path, progress: &Progress) -> Result<()> {
+    let source = Source::open(folder)?;
+    let is_dist_info = |name: &&str| name.ends_with(".dist-info") && !name.contains('/');
+    let mut records =
+        source.members.iter().filter_map(|member| member.name.strip_suffix("/RECORD"));
+    let no_record =
+        || Error::malformed("every wheel has a RECORD, but this has none").in_file(folder);
+    let dist_info = records.find(is_dist_info).ok_or_else(no_record)?;
+    // A signature of the old RECORD no longer holds.
+    let record = format!("{dist_info}/RECORD");
+    let mut members = Vec::from_iter(&source.members);
+    members.retain(|member| !member.is_folder() && !member.name.starts_with(&record));
+    members.sort_by_key(|member| member.name.starts_with(dist_info));
+    let fill = |sink: &mut Sink<'_>| {
+        members.into_iter().try_for_each(|member| {
+            let file =
+                NewFile { name: &member.name, mode: member.mode, size: member.size, deflate: true };
+            sink.add(file, |to| source.copy(member, to))
+        })
+    };
+    Staged::write(WheelFormat::Wheel, wheel, dist_info, progress, fill)?.commit().map(drop)
 }
 
 fn zip_options(mode: u32) -> SimpleFileOptions {

@@ -1,12 +1,12 @@
 //! Writing `.kpm` manifests.
 
-use crate::names::relative_to;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use kpack_base::Result;
 use kpack_base::output::write_file;
 use kpack_core::archive::Header;
+use kpack_install::names::relative_to;
 use kpack_load::Archive;
 
 use super::msgpack::Document;

@@ -41,3 +41,13 @@ impl Document {
         std::mem::take(&mut self.0).into_vec()
     }
 }
+
+/// A MessagePack map of texts, such as an entry's metadata.
+pub fn text_map(fields: &[(&str, &str)]) -> Vec<u8> {
+    let mut map = Document::default();
+    map.map(fields.len());
+    for (name, text) in fields {
+        map.str(name).str(text);
+    }
+    map.finish()
+}

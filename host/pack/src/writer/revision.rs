@@ -11,6 +11,10 @@ use kpack_base::{Error, ErrorKind, InFile, Progress, Result, parallel};
 use kpack_core::archive::{Entry, Scheme};
 use kpack_core::limits;
 use kpack_core::manifest::Manifest;
+use kpack_install::json;
+use kpack_install::key::Key;
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::targets::TargetId;
 use kpack_load::Archive;
 use serde::Serialize;
 
@@ -20,11 +24,7 @@ use super::manifest::write_manifest;
 use super::options::{WriteOptions, compatibility_note};
 use crate::bundle_stamp;
 use crate::guard::{Content, Guard};
-use crate::json;
-use crate::key::Key;
-use crate::note::{NoteKind, Notes};
 use crate::stripping::{Stripped, Stripper};
-use crate::targets::TargetId;
 
 /// A file to put into an archive.
 #[derive(Clone, Debug)]

@@ -1,50 +1,23 @@
 //! From what is missing to why, and what to do.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use kpack_base::paths::real_path;
-use kpack_base::{Result, rocm};
+use kpack_base::rocm;
 use kpack_core::search::TARGET_PLACEHOLDER;
-use kpack_load::loader::paths::SearchPaths;
-use kpack_load::{Archive, LoaderOptions};
+use kpack_install::names::{ARCHIVE_FOLDER, relative_to};
+use kpack_install::note::comma_separated;
+use kpack_install::packed::Packed;
+use kpack_install::targets::TargetId;
+use kpack_install::{Install, Kind};
 
-use super::archives::{Archives, Contents};
-use super::loading::{Installed, existing_archives};
 use super::report::{Cause, Problem};
-use crate::names::{ARCHIVE_FOLDER, relative_to};
-use crate::note::{comma_separated, some_of};
-use crate::targets::TargetId;
 
-const NAMED_KEYS: usize = 5;
+pub(super) const OTHER_BUILD: &str =
+    "the binary and its archives are from different builds; install both from one";
 
-/// A binary has code, but none that HIP would give this GPU.
-pub(super) fn not_built<'a>(
-    path: &Path,
-    gpu: &TargetId,
-    built_for: impl IntoIterator<Item = &'a str>,
-) -> Problem {
-    let built_for: Vec<_> = built_for.into_iter().collect();
-    let shared =
-        |label: &&&str| label.bytes().zip(gpu.as_str().bytes()).take_while(|(a, b)| a == b).count();
-    let nearest = built_for
-        .iter()
-        .max_by_key(shared)
-        .map_or(String::new(), |label| format!("; the nearest is {label}"));
-    let message =
-        format!("it was not built for {gpu}, only for {}{nearest}", comma_separated(&built_for));
-    Problem::new(path, Cause::NotBuiltForGpu, message, needs_build(gpu)).on(gpu)
-}
-
-/// Only some of a binary's bundles were compiled for this GPU.
-pub(super) fn partly_built(path: &Path, gpu: &TargetId, lacking: usize, bundles: usize) -> Problem {
-    let message = format!(
-        "{lacking} of its {bundles} bundles were not built for {gpu}, so their kernels fail there"
-    );
-    Problem::new(path, Cause::NotBuiltForGpu, message, needs_build(gpu)).on(gpu)
-}
-
-fn needs_build(gpu: &TargetId) -> String {
+pub(super) fn needs_build(gpu: &TargetId) -> String {
     if gpu.known_gpus().is_empty() {
         return format!("this release knows no GPU called {gpu}, so it may be misspelt");
     }
@@ -53,34 +26,27 @@ fn needs_build(gpu: &TargetId) -> String {
     )
 }
 
-pub(super) fn other_build(path: &Path, gpu: &TargetId, how: &str) -> Problem {
-    let hint = "the binary and its archives are from different builds; install both from one";
-    Problem::new(path, Cause::OtherBuild, format!("it does not run on {gpu}: {how}"), hint).on(gpu)
-}
-
-/// An archive is for this GPU, but lacks some of the binary's keys.
-pub(super) fn missing_keys(path: &Path, gpu: &TargetId, keys: &[String]) -> Problem {
-    let message =
-        format!("it does not load on {gpu}: no archive has {}", some_of(keys, NAMED_KEYS));
-    let hint = "that code was not compiled for this GPU, or the archive is from another build";
-    Problem::new(path, Cause::MissingKey, message, hint)
-}
-
-/// Explains missing archives. It remembers the archives above the tree, which binaries share.
+/// Explains missing archives. It remembers the archives in and above the tree, which binaries share.
 pub(super) struct Diagnosis<'a> {
-    archives: &'a Archives,
-    options: &'a LoaderOptions,
+    install: &'a Install,
     searched_folders: HashSet<PathBuf>,
-    above: BTreeMap<PathBuf, Contents>,
+    /// The first archive that has code for each kernel name.
+    holders: HashMap<String, PathBuf>,
 }
 
 impl<'a> Diagnosis<'a> {
-    pub fn new(archives: &'a Archives, options: &'a LoaderOptions) -> Self {
-        Self { archives, options, searched_folders: HashSet::new(), above: BTreeMap::new() }
+    pub fn new(install: &'a Install) -> Self {
+        Self { install, searched_folders: HashSet::new(), holders: HashMap::new() }
+    }
+
+    /// The targets for which a binary's archives have any binary's code.
+    pub fn targets_beside(&self, binary: &Packed) -> BTreeSet<String> {
+        let archives = binary.archives.iter().filter_map(|path| self.install.archive(path).ok());
+        archives.flat_map(|archive| archive.targets.clone()).collect()
     }
 
     /// No archive that the marker leads to is for this GPU, or for any.
-    pub fn no_archive(&mut self, binary: &Installed, gpu: Option<&TargetId>) -> Result<Problem> {
+    pub fn no_archive(&mut self, binary: &Packed, gpu: Option<&TargetId>) -> Problem {
         let pattern = binary.search_paths.first();
         let expected = pattern
             .display()
@@ -90,21 +56,21 @@ impl<'a> Diagnosis<'a> {
             Some(gpu) => format!("it does not load on {gpu}: no archive has code for that GPU"),
             None => format!("it loads on no GPU: there is no {expected}"),
         };
-        let problem = |cause, hint: String| Ok(Problem::new(binary.path(), cause, &message, hint));
-        let installed = binary.installed_targets(self.archives);
+        let problem = |cause, hint: String| Problem::new(binary.path(), cause, &message, hint);
+        let installed = self.targets_beside(binary);
         if Path::new(&expected).exists()
-            && !self.archives.contents.contains_key(&real_path(expected.as_ref()))
+            && self.install.archive(&real_path(expected.as_ref())).is_err()
         {
             return problem(
                 Cause::DamagedFile,
                 format!("{expected} is damaged; install its package again"),
             );
         }
-        if self.has_more_beside_link(binary)? {
+        if binary.has_more_beside_link {
             let hint = "AMD's loader looks beside the file that a link leads to, and the archives are beside the link; \
                         install copies or hard links, as with `uv pip install --link-mode copy`, or split with --any-hip";
             let message = "it is a link, and only kpack's own loader would find its archives";
-            return Ok(Problem::new(binary.path(), Cause::LinkedInstall, message, hint));
+            return Problem::new(binary.path(), Cause::LinkedInstall, message, hint);
         }
         if installed.is_empty()
             && let Some(search_path) = self.way_to_strays(binary)
@@ -137,27 +103,27 @@ impl<'a> Diagnosis<'a> {
         )
     }
 
-    fn has_more_beside_link(&self, binary: &Installed) -> Result<bool> {
-        if binary.loaded_as == binary.path() {
-            return Ok(false);
-        }
-        let from_link = SearchPaths::new(self.options, &binary.binary.marker()?, binary.path());
-        Ok(existing_archives(&from_link)?.iter().any(|archive| !binary.archives.contains(archive)))
-    }
-
     /// A search path that would lead to the binary's code: in the tree, or in a folder above it.
-    fn way_to_strays(&mut self, binary: &Installed) -> Option<String> {
+    fn way_to_strays(&mut self, binary: &Packed) -> Option<String> {
+        let mut archives = Vec::new();
+        if self.searched_folders.is_empty() {
+            let in_tree = self.install.files.iter().filter(|file| file.kind == Kind::Archive);
+            archives.extend(in_tree.map(|file| file.real.clone()));
+        }
         for folder in real_path(binary.path()).ancestors().skip(1) {
             if self.searched_folders.insert(folder.to_owned()) {
-                let files = rocm::children(&folder.join(ARCHIVE_FOLDER), "").into_iter();
-                self.above.extend(files.filter_map(|file| {
-                    Some((file.clone(), Contents::of(&Archive::open(file).ok()?)))
-                }));
+                archives.extend(rocm::children(&folder.join(ARCHIVE_FOLDER), ""));
             }
         }
-        let mut known = self.archives.contents.iter().chain(&self.above);
-        let (archive, contents) =
-            known.find(|(_, contents)| contents.by_binary.contains_key(&binary.kernel_name))?;
+        for archive in archives {
+            for name in
+                self.install.archive(&archive).iter().flat_map(|contents| contents.by_binary.keys())
+            {
+                self.holders.entry(name.clone()).or_insert_with(|| archive.clone());
+            }
+        }
+        let archive = self.holders.get(&binary.kernel_name)?;
+        let contents = self.install.archive(archive).ok()?;
         let path = relative_to(binary.path(), archive).ok()?;
         let spellings: BTreeSet<_> = contents
             .targets

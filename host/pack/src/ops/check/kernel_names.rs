@@ -2,24 +2,20 @@
 //!
 //! A binary registers each kernel with HIP by a string, and exports a launch stub for most.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
 use kpack_base::input::Input;
 use kpack_binary::Linkage;
 use kpack_core::code_object::CodeObject;
-use kpack_load::Archive;
-
-use super::archives::EntryId;
+use kpack_install::Install;
+use kpack_install::outcome::EntryId;
 
 const STUB: &str = "__device_stub__";
-/// How many archives stay open for the next binary.
-const OPEN_ARCHIVES: usize = 12;
 
 #[derive(Default)]
 pub(super) struct NameCheck {
-    archives: HashMap<PathBuf, Archive>,
     /// The binary that was last asked about, since its GPUs come in a row.
     host: Option<Host>,
 }
@@ -76,10 +72,15 @@ fn kernels_of_stub(symbol: &str) -> Vec<String> {
 
 impl NameCheck {
     /// How a binary and the objects that it would load on one GPU disagree, if they do.
-    pub fn disagreement(&mut self, binary: &Path, entries: &[&EntryId]) -> Result<Option<String>> {
+    pub fn disagreement(
+        &mut self,
+        install: &Install,
+        binary: &Path,
+        entries: &[&EntryId],
+    ) -> Result<Option<String>> {
         let mut defined = HashSet::new();
         for EntryId { archive, key, target } in entries {
-            let object = self.open(archive)?.fetch(key, target)?;
+            let object = install.open_archive(archive)?.fetch(key, target)?;
             // The report has a note on an object of a version that this release cannot read.
             let Ok(metadata) = CodeObject::parse(&object).and_then(|code| code.metadata()) else {
                 return Ok(None);
@@ -103,18 +104,6 @@ impl NameCheck {
         Ok(host.lacks(&defined).map(|kernel| {
             format!("its archives' code has the kernel {kernel}, which it never registers")
         }))
-    }
-
-    fn open(&mut self, path: &Path) -> Result<&Archive> {
-        if !self.archives.contains_key(path) {
-            if self.archives.len() == OPEN_ARCHIVES
-                && let Some(last) = self.archives.keys().max().cloned()
-            {
-                self.archives.remove(&last);
-            }
-            self.archives.insert(path.to_owned(), Archive::open(path)?);
-        }
-        Ok(&self.archives[path])
     }
 }
 

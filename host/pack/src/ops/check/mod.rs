@@ -3,13 +3,11 @@
 mod archives;
 mod diagnosis;
 mod kernel_names;
-mod loading;
 mod report;
 mod run;
 mod runtime;
-mod split_binaries;
-mod survey;
-mod unsplit;
+mod structure;
+mod verdicts;
 mod wheels;
 
 pub use report::{Cause, CheckReport, CheckedBinary, Problem};

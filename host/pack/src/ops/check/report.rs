@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use kpack_base::{Error, ErrorKind, Result};
+use kpack_install::json;
+use kpack_install::note::Notes;
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
-
-use crate::json;
-use crate::note::Notes;
 
 /// The likely cause of a [`Problem`]. It parses from its name in JSON, such as `missing_key`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]

@@ -3,19 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use kpack_base::paths::real_path;
-use kpack_base::{Error, Progress, Result};
+use kpack_base::{Progress, Result};
+use kpack_install::note::NoteKind;
+use kpack_install::targets::{Selection, TargetId, TargetKind};
+use kpack_install::{Install, Kind};
 
-use super::archives::Archives;
 use super::report::{Cause, CheckReport, Problem};
-use super::split_binaries::SplitBinaries;
-use super::survey::Survey;
-use super::{runtime, unsplit, wheels};
+use super::{archives, runtime, structure, verdicts, wheels};
 use crate::flags::SharedFlag;
-use crate::names::ARCHIVE_FOLDER;
-use crate::note::{NoteKind, comma_separated};
-use crate::targets::{Selection, TargetId, TargetKind};
-use crate::wheel_file::unpacked::Unpacked;
 
 /// How to [`check`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -36,136 +31,100 @@ pub struct CheckOptions {
     pub progress: Progress,
 }
 
-/// Checks every binary, archive and kernel database at `path`. [The module](super::super) has an
-/// example. What is wrong with the files is in the report; an error means that the check could
+/// Checks every binary, archive and kernel database at `path`.
+/// What is wrong with the files is in the report; an error means that the check could
 /// not be made.
 ///
 /// In a folder of wheels, each host wheel is checked with its device wheels laid over it.
 pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
-    let gpus = gpus_of(&options.targets);
-    let wheel = Unpacked::of(path, &options.progress)?;
-    let (mut report, mut has_split_code);
-    if let Some(wheel) = &wheel {
-        (report, has_split_code) = check_unpacked(wheel, &gpus, options)?;
+    let gpus = options.targets.expanded(&[TargetKind::Family]);
+    let gpus = gpus.targets();
+    let install = Install::open(path, options.threads, &options.progress)?;
+    let mut report = check_install(&install, gpus, options)?;
+    if install.is_wheel() {
         report.wheels = 1;
-    } else {
-        let survey;
-        (report, survey) = check_tree(path, &gpus, options)?;
-        has_split_code = survey.has_split_code();
+    } else if install.is_tree {
+        let wheels = install
+            .files
+            .iter()
+            .filter(|file| file.has_extension("whl") && file.kind != Kind::Directory);
+        let mut wheels = Vec::from_iter(wheels.map(|file| file.path()));
         // A wheel deep in an install is no part of what runs.
-        let is_install = report.has_gpu_code();
-        let wheels = survey.wheels.iter().filter(|it| !is_install || it.parent() == Some(path));
-        has_split_code |= check_wheels(&Vec::from_iter(wheels), &gpus, options, &mut report)?;
+        wheels.retain(|wheel| !report.has_gpu_code() || wheel.parent() == Some(path));
+        check_wheels(&wheels, gpus, options, &mut report)?;
     }
-    if !has_split_code {
-        report_nothing_split(path, &gpus, &mut report);
+    if report.binaries.is_empty() && report.archives == 0 {
+        report_nothing_split(path, gpus, &mut report);
     }
     allow(&options.allow, &mut report);
     report.ok = report.problems.is_empty();
     Ok(report)
 }
 
-/// Returns whether the wheels hold any archive or split binary.
 fn check_wheels(
-    paths: &[&PathBuf],
+    paths: &[PathBuf],
     gpus: &[TargetId],
     options: &CheckOptions,
     report: &mut CheckReport,
-) -> Result<bool> {
-    // The survey has noted that it did not look inside them.
+) -> Result<()> {
+    // They have notes that they were not examined.
     paths.iter().for_each(|path| report.notes.forget(path));
-    let mut has_split_code = false;
     let mut examined = BTreeSet::new();
     for set in wheels::sets(paths, gpus, report)? {
-        match Unpacked::installed(set.host, &set.devices, &options.progress) {
-            Ok(tree) => {
-                let (found, is_split) = check_unpacked(&tree, gpus, options)?;
-                report.append(found);
-                has_split_code |= is_split;
+        match Install::of_wheels(set.host, &set.devices, options.threads, &options.progress) {
+            Ok(install) => {
+                report.append(check_install(&install, gpus, options)?);
                 examined.extend(set.devices.into_iter().chain([set.host]));
             }
             Err(error) => report.damaged(set.host, error)?,
         }
     }
     report.wheels = examined.len();
-    Ok(has_split_code)
+    Ok(())
 }
 
-/// Also returns whether the tree holds any archive or split binary.
-fn check_unpacked(
-    tree: &Unpacked,
+fn check_install(
+    install: &Install,
     gpus: &[TargetId],
     options: &CheckOptions,
-) -> Result<(CheckReport, bool)> {
-    let (report, survey) =
-        check_tree(tree.root(), gpus, options).map_err(|error| tree.rename_in_error(error))?;
-    Ok((with_names_of_members(report, tree), survey.has_split_code()))
-}
-
-fn check_tree(
-    path: &Path,
-    gpus: &[TargetId],
-    options: &CheckOptions,
-) -> Result<(CheckReport, Survey)> {
-    let mut report = CheckReport::default();
-    let mut survey = Survey::of(path, options.threads, &options.progress, &mut report)?;
-    let after_survey = report.problems.len();
-    let binaries = SplitBinaries::read(&survey.split, &mut report)?;
-    survey.archives.extend(binaries.installed_archives());
-    let archives =
-        Archives::verify(&survey.archives, options.threads, &options.progress, &mut report)?;
-    report.problems.splice(after_survey..after_survey, ruined_binaries(path, &survey, &archives)?);
-    binaries.check(gpus, &archives, &options.progress, &mut report)?;
-    let fat = unsplit::read_fat(&survey.fat, &mut report)?;
-    unsplit::check(path, &fat, &survey, gpus, &mut report)?;
-    if survey.split.is_empty() && !survey.archives.is_empty() {
-        check_lone_archives(path, gpus, &archives, &mut report);
-    }
-    runtime::check(path, &survey, &fat, &archives, &mut report);
-    Ok((report, survey))
-}
-
-fn with_names_of_members(mut report: CheckReport, wheel: &Unpacked) -> CheckReport {
-    report.binaries.iter_mut().for_each(|binary| binary.path = wheel.name_of(&binary.path));
-    for problem in &mut report.problems {
-        problem.path = wheel.name_of(&problem.path);
-        problem
-            .tried
-            .iter_mut()
-            .chain([&mut problem.message, &mut problem.hint])
-            .for_each(|text| wheel.rename_in_text(text));
-    }
-    wheel.rename_in_notes(&mut report.notes);
-    report
-}
-
-/// A family stands for each of its GPUs.
-fn gpus_of(selection: &Selection) -> Vec<TargetId> {
-    let expand = |target: &TargetId| match target.known_gpus() {
-        gpus if target.kind() == TargetKind::Family && !gpus.is_empty() => gpus,
-        _ => vec![target.clone()],
+) -> Result<CheckReport> {
+    let mut report = CheckReport { notes: install.unexamined(), ..CheckReport::default() };
+    note_variables(install, &mut report);
+    let steps = |report: &mut CheckReport| {
+        let archives = structure::check(install, report)?;
+        let flaws =
+            archives::verify(install, &archives, options.threads, &options.progress, report)?;
+        verdicts::check(install, gpus, &flaws, &options.progress, report)?;
+        runtime::check(install, &archives, report);
+        Ok(())
     };
-    Selection::new(selection.targets().iter().flat_map(expand), Default::default())
-        .targets()
-        .to_vec()
+    steps(&mut report).map_err(|error| install.rename_in_error(error))?;
+    report.binaries.iter_mut().for_each(|binary| binary.path = install.name_of(&binary.path));
+    for problem in &mut report.problems {
+        problem.path = install.name_of(&problem.path);
+        let texts = problem.tried.iter_mut().chain([&mut problem.message, &mut problem.hint]);
+        texts.for_each(|text| install.rename_in_text(text));
+    }
+    install.rename_in_notes(&mut report.notes);
+    Ok(report)
 }
 
-/// With no binary to ask for its keys, a GPU needs only some code.
-fn check_lone_archives(
-    path: &Path,
-    gpus: &[TargetId],
-    archives: &Archives,
-    report: &mut CheckReport,
-) {
-    let present: BTreeSet<_> =
-        archives.contents.values().flat_map(|contents| &contents.targets).collect();
-    let hint = format!("there is code for {}", comma_separated(&present));
-    for gpu in gpus.iter().filter(|gpu| !present.iter().any(|label| unsplit::hip_takes(label, gpu)))
+fn note_variables(install: &Install, report: &mut CheckReport) {
+    let options = &install.loader_options;
+    let first =
+        install.with_outside().find(|file| file.kind == Kind::Split).map(|file| file.path());
+    if let Some(first) =
+        first.as_ref().filter(|_| options.path.len() + options.path_prefix.len() > 0)
     {
-        let message = format!("no archive has code for {gpu}");
-        report
-            .problems
-            .push(Problem::new(path, Cause::DevicePackageMissing, message, &hint).on(gpu));
+        report.notes.add(
+            first,
+            NoteKind::Environment,
+            "ROCM_KPACK_PATH or its _PREFIX is set, and is followed",
+        );
+    }
+    if options.disabled {
+        let note = "ROCM_KPACK_DISABLE is on, so HIP would load nothing";
+        report.notes.add(&first.unwrap_or_default(), NoteKind::Environment, note);
     }
 }
 
@@ -182,27 +141,6 @@ fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport
     } else if gpus.is_empty() && path.is_dir() {
         report.notes.about(path, NoteKind::NoCode, "there is no archive and no split binary");
     }
-}
-
-/// The files that an archive holds code for, but that no longer pass for a binary at all.
-fn ruined_binaries(tree: &Path, survey: &Survey, archives: &Archives) -> Result<Vec<Problem>> {
-    let real_tree = real_path(tree);
-    let mut ruined = BTreeSet::new();
-    for (archive, contents) in &archives.contents {
-        let folder = archive.parent().filter(|folder| folder.ends_with(ARCHIVE_FOLDER));
-        if let Some(root) = folder.and_then(|folder| folder.parent()?.strip_prefix(&real_tree).ok())
-        {
-            ruined.extend(
-                contents
-                    .by_binary
-                    .keys()
-                    .map(|name| root.join(name))
-                    .filter(|file| survey.plain_files.contains(file)),
-            );
-        }
-    }
-    let error = || Error::malformed("archives hold its GPU code, but it is not a split binary");
-    ruined.iter().map(|file| Problem::damaged(&tree.join(file), error())).collect()
 }
 
 fn allow(causes: &[Cause], report: &mut CheckReport) {

@@ -1,8 +1,6 @@
 //! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
 
-use super::archives::Archives;
-use kpack_core::archive::Scheme;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,37 +10,30 @@ use kpack_base::{Error, Result};
 use kpack_binary::Linkage;
 use kpack_binary::bundle::Bundle;
 use kpack_binary::shim::{Shim, is_from_shim, path_to_shim};
+use kpack_core::archive::Scheme;
+use kpack_install::note::NoteKind;
+use kpack_install::{HipRuntime, Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
-use super::survey::Survey;
-use super::unsplit::FatFile;
 use crate::any_hip;
-use crate::hip_runtime::HipRuntime;
-use crate::note::NoteKind;
 
 /// A file that cannot be read is in the report already.
-pub(super) fn check(
-    named: &Path,
-    survey: &Survey,
-    fat: &[FatFile],
-    archives: &Archives,
-    report: &mut CheckReport,
-) {
+pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mut CheckReport) {
+    let split = Vec::from_iter(install.with_outside().filter(|file| file.kind == Kind::Split));
     let mut shims = Shims::default();
     let mut never_start = HashSet::new();
     let mut without_shim = Vec::new();
     let mut with_shim = 0;
-    for binary in &survey.split {
-        let Ok(Some(linkage)) = Input::open(binary).and_then(|input| Linkage::read(&input)) else {
+    for file in &split {
+        let binary = file.path();
+        let Ok(Some(linkage)) = Input::open(&binary).and_then(|input| Linkage::read(&input)) else {
             continue;
         };
         if linkage.imports().any(is_from_shim) {
             with_shim += 1;
             // The dynamic linker starts from the folder of the name that it was given, even a link's.
-            let links = survey.links.get(&real_path(binary)).into_iter().flatten();
-            if let Some(problem) =
-                [binary].into_iter().chain(links).find_map(|name| shims.problem_of(name, &linkage))
-            {
+            let mut names = [*file].into_iter().chain(install.links_to(file));
+            if let Some(problem) = names.find_map(|name| shims.problem_of(&name.path(), &linkage)) {
                 report.problems.push(problem);
                 never_start.insert(binary);
             }
@@ -53,12 +44,14 @@ pub(super) fn check(
     for binary in report.binaries.iter_mut().filter(|binary| never_start.contains(&binary.path)) {
         binary.loads_on.clear();
     }
-    if with_shim == 0 || with_shim < survey.split.len() {
-        note_own_schemes(archives, report);
+    if with_shim == 0 || with_shim < split.len() {
+        note_own_schemes(install, archives, report);
     }
-    let beside = || HipRuntime::in_folder(named.parent().filter(|_| !named.is_dir())?);
-    let Some(runtime) = survey.own_runtime.clone().or_else(beside).or_else(HipRuntime::installed)
-    else {
+    let named =
+        install.files.iter().map(|file| file.path()).filter(|path| HipRuntime::is_named(path));
+    let own = named.into_iter().find_map(|path| HipRuntime::read(&path).ok());
+    let beside = || HipRuntime::in_folder(install.path.parent().filter(|_| !install.is_tree)?);
+    let Some(runtime) = own.or_else(beside).or_else(HipRuntime::installed) else {
         return;
     };
     if let Some(first) = without_shim.first().filter(|_| !runtime.reads_archives) {
@@ -72,31 +65,35 @@ pub(super) fn check(
         );
         report.notes.about(first, NoteKind::Compatibility, note);
     }
-    for binary in fat {
-        let newest = binary.bundles.iter().filter_map(Bundle::compression_version).max();
+    for binary in install
+        .with_outside()
+        .filter(|file| file.has_bundles() && file.kind != Kind::Bundle && file.database.is_none())
+    {
+        let newest =
+            binary.bundles().into_iter().flatten().filter_map(Bundle::compression_version).max();
         let unread = newest.filter(|version| !runtime.compressed_bundles().contains(version));
         if let Some(first) = unread.and_then(HipRuntime::first_to_read) {
             let note =
                 format!("its compressed bundles need HIP {first} or later, and {runtime} is older");
-            report.notes.about(&binary.path, NoteKind::Compatibility, note);
+            report.notes.about(&binary.path(), NoteKind::Compatibility, note);
         }
     }
 }
 
 /// Without the shim, an archive is read by whichever loader HIP was linked with.
-fn note_own_schemes(archives: &Archives, report: &mut CheckReport) {
-    let mut unread = archives
-        .contents
+fn note_own_schemes(install: &Install, archives: &BTreeSet<PathBuf>, report: &mut CheckReport) {
+    let schemes = archives
         .iter()
-        .filter(|(_, it)| !matches!(it.scheme, Scheme::None | Scheme::Zstd));
-    let Some((first, contents)) = unread.next() else { return };
+        .filter_map(|path| Some((path, install.archive(path).ok()?.catalog.index.scheme())));
+    let mut unread = schemes.filter(|(_, scheme)| !matches!(scheme, Scheme::None | Scheme::Zstd));
+    let Some((first, scheme)) = unread.next() else { return };
     let others = match unread.count() {
         0 => String::new(),
         count => format!(" and {count} more"),
     };
     let note = format_args!(
         "AMD's loader cannot read the compression {} of this archive{others}; attach the shim with --any-hip, give HIP kpack's library, or run `kpack update --compression zstd`",
-        contents.scheme.name()
+        scheme.name()
     );
     report.notes.about(first, NoteKind::Compatibility, note);
 }

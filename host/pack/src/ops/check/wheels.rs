@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
+use kpack_install::targets::TargetId;
+use kpack_install::wheel::metadata::{Identity, normalized_name};
+use kpack_install::wheel::source::Source;
 
 use super::report::{Cause, CheckReport, Problem};
-use crate::targets::TargetId;
-use crate::wheel_file::metadata::{Identity, normalized_name};
-use crate::wheel_file::source::Source;
 
 struct Wheel<'a> {
     path: &'a Path,
@@ -23,7 +23,7 @@ pub(super) struct WheelSet<'a> {
 
 /// Reports each wheel that cannot be read, or that lacks the wheels it goes with.
 pub(super) fn sets<'a>(
-    paths: &[&'a PathBuf],
+    paths: &'a [PathBuf],
     gpus: &[TargetId],
     report: &mut CheckReport,
 ) -> Result<Vec<WheelSet<'a>>> {

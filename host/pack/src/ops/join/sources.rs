@@ -1,30 +1,28 @@
 //! Finding each object of a split binary in its archives.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::paths::real_path;
 use kpack_base::{Error, InFile, Progress, Refusal, Result};
+use kpack_binary::Fetch;
 use kpack_binary::bundle::NewBundle;
-use kpack_binary::{Fetch, read_split_binary};
-use kpack_load::loader::paths::SearchPaths;
-use kpack_load::{Archive, LoaderOptions};
+use kpack_install::names::is_shim;
+use kpack_install::note::{NoteKind, Notes, comma_separated};
+use kpack_install::packed::{Holding, Packed};
+use kpack_install::targets::{Selection, TargetId, TargetKind};
+use kpack_install::{Found, Install, Kind};
 
-use crate::any_hip;
-use crate::key::Key;
-use crate::note::{NoteKind, Notes, comma_separated};
-use crate::scan::{Found, Kind};
 use crate::stripping::{Stripper, stripped};
-use crate::targets::{Selection, TargetId, TargetKind};
 
 /// More bundles than any binary has. It bounds what a damaged wrapper can ask for.
 const BUNDLE_LIMIT: u32 = 1 << 20;
 
 /// One object in an archive.
 struct Source {
-    archive: Archive,
+    /// Its real path. There may be more archives than descriptors, so it is not kept open.
+    archive: PathBuf,
     key: String,
     size: u64,
     is_stripped: bool,
@@ -49,10 +47,17 @@ impl Joining {
     }
 
     /// Finds the size of each object once it is stripped, since the layout comes before the code.
-    pub fn strip(&mut self, stripper: &Stripper, progress: &Progress) -> Result<()> {
+    pub fn strip(
+        &mut self,
+        install: &Install,
+        stripper: &Stripper,
+        progress: &Progress,
+    ) -> Result<()> {
         for (target, source) in self.bundles.iter_mut().flatten() {
             progress.check()?;
-            if let Some(object) = stripper.strip(&source.archive.fetch(&source.key, target)?) {
+            if let Some(object) =
+                stripper.strip(&install.open_archive(&source.archive)?.fetch(&source.key, target)?)
+            {
                 source.size = object.len() as u64;
                 source.is_stripped = true;
             }
@@ -62,14 +67,20 @@ impl Joining {
 
     pub fn plan(
         &self,
+        install: &Install,
         input: &Arc<Input>,
         compress: Option<u16>,
         drop_signature: bool,
         progress: &Progress,
     ) -> Result<kpack_binary::Rewrite> {
+        let paths = BTreeSet::from_iter(
+            self.bundles.iter().flat_map(BTreeMap::values).map(|source| &source.archive),
+        );
+        let open = |path| Ok((path, install.open_archive(path as &PathBuf)?));
+        let archives = paths.into_iter().map(open).collect::<Result<HashMap<_, _>>>()?;
         let object = |(target, Source { archive, key, size, is_stripped }): (&String, &Source)| {
             let is_stripped = *is_stripped;
-            let archive = archive.clone();
+            let archive = archives[archive].clone();
             let key = key.clone();
             let label = target.clone();
             let progress = progress.clone();
@@ -92,67 +103,48 @@ impl Joining {
     }
 }
 
-/// The archives that binaries lead to. Many binaries may share one.
+/// Which binaries have found their code in which archive, by its real path.
 #[derive(Default)]
 pub(super) struct Sources {
-    /// By real path.
-    pub archives: HashMap<PathBuf, Archive>,
-    /// For each of those, the kernel names that have found their code in it.
-    served: HashSet<(PathBuf, String)>,
+    pub served: HashMap<PathBuf, HashSet<String>>,
 }
 
 impl Sources {
     pub fn gather(
         &mut self,
-        path: &Path,
+        install: &Install,
+        binary: &Packed,
         selection: &Selection,
         notes: &mut Notes,
     ) -> Result<Joining> {
-        let binary = read_split_binary(&Input::open(path)?)?;
-        let marker = binary.marker()?;
-        let name = marker.kernel_name();
-        let count = binary.indices.iter().max().map_or(0, |last| last.saturating_add(1));
+        binary.unreadable.clone().map_or(Ok(()), Err)?;
+        let (path, name) = (binary.path(), &binary.kernel_name);
+        let count = binary.binary.indices.iter().max().map_or(0, |last| last.saturating_add(1));
         if count > BUNDLE_LIMIT {
-            return Err(Error::malformed(format!(
-                "a wrapper's index is past the limit of {BUNDLE_LIMIT}"
-            ))
-            .in_file(path));
+            let cause = format!("a wrapper's index is past the limit of {BUNDLE_LIMIT}");
+            return Err(Error::malformed(cause).in_file(path));
         }
         let mut joining = Joining { bundles: (0..count).map(|_| BTreeMap::new()).collect() };
-        let mut installed = BTreeSet::new();
+        let installed = install.installed_targets(binary);
         let mut other_builds = Vec::new();
-        let options = LoaderOptions::from_env();
-        for found in SearchPaths::new(&options, &marker, path).installed_archives() {
-            let file = real_path(&found?);
-            if !self.archives.contains_key(&file) && file.exists() {
-                self.archives.insert(file.clone(), Archive::open(&file)?);
-            }
-            let Some(archive) = self.archives.get(&file) else { continue };
-            for target in archive.targets() {
-                let is_other_build = archive
-                    .index()
-                    .stamp(name, target)
-                    .zip(marker.stamp(target))
-                    .is_some_and(|(held, own)| held != own);
-                if is_other_build && options.path.is_empty() {
-                    other_builds.push((target.to_owned(), file.clone()));
+        for file in &binary.archives {
+            let served = self.served.entry(file.clone()).or_default();
+            let archive = install.open_archive(file)?;
+            for Holding { target, bundles, is_other_build } in
+                binary.holdings(&*install.archive(file)?)
+            {
+                if is_other_build {
+                    other_builds.push((target.to_owned(), file));
                     continue;
                 }
+                served.insert(name.clone());
                 let is_wanted = selection.includes_label(target)
                     || TargetId::of_label(target).kind() == TargetKind::Spirv;
-                for (objects, index) in joining.bundles.iter_mut().zip(0..) {
-                    let key = Key { name, index }.to_string();
-                    let Some(entry) = archive.index().find(&key, target) else { continue };
-                    installed.insert(target.to_owned());
-                    self.served.insert((file.clone(), name.to_owned()));
-                    if is_wanted && !objects.contains_key(target) {
-                        let size =
-                            entry.size.map_or_else(|| archive.object_size(&key, target), Ok)?;
-                        objects.insert(
-                            target.to_owned(),
-                            Source { archive: archive.clone(), key, size, is_stripped: false },
-                        );
-                    }
+                for &index in bundles.range(..count).filter(|_| is_wanted) {
+                    let key = binary.key(index);
+                    let size = archive.object_size(&key, target)?;
+                    let source = Source { archive: file.clone(), key, size, is_stripped: false };
+                    joining.bundles[index as usize].entry(target.to_owned()).or_insert(source);
                 }
             }
         }
@@ -172,9 +164,9 @@ impl Sources {
             };
             return Err(Refusal::WouldLoseCode.because(cause).in_file(path));
         }
-        let absent = marker
-            .stamps()
-            .map(|(target, _)| target)
+        let absent = binary
+            .stamps
+            .keys()
             .filter(|target| selection.includes_label(target) && !installed.contains(*target));
         let absent = comma_separated(absent);
         if !absent.is_empty() {
@@ -193,6 +185,7 @@ impl Sources {
         }
         for target in targets.iter().filter(|target| {
             binary
+                .binary
                 .indices
                 .iter()
                 .any(|&index| !joining.bundles[index as usize].contains_key(**target))
@@ -206,44 +199,15 @@ impl Sources {
         Ok(joining)
     }
 
-    /// What only the split binaries needed: shims, archives of nobody else's code, and their folders.
-    pub fn used_up(&self, tree: &[Found]) -> HashSet<PathBuf> {
-        let is_used_up = |found: &&Found| {
-            let real = real_path(&found.path());
-            let is_served = |key: &str| {
-                Key::parse(key)
-                    .is_some_and(|key| self.served.contains(&(real.clone(), key.name.to_owned())))
-            };
-            any_hip::is_shim(&found.relative)
-                || self
-                    .archives
-                    .get(&real)
-                    .is_some_and(|archive| archive.keys().into_iter().all(is_served))
+    /// Whether only the split binaries needed a file: a shim, or an archive of nobody else's code.
+    pub fn is_used_up(&self, install: &Install, found: &Found) -> bool {
+        let real = install.end_of(found).unwrap_or(&found.real);
+        let is_all_served = |served: &HashSet<String>| {
+            install.archive(real).is_ok_and(|archive| {
+                archive.owners().into_keys().all(|owner| served.contains(owner))
+            })
         };
-        let may_be = |found: &&Found| {
-            found.kind == Kind::Archive
-                || matches!(found.kind, Kind::Symlink(_))
-                || any_hip::is_shim(&found.relative)
-        };
-        let mut used_up: HashSet<_> = tree
-            .iter()
-            .filter(may_be)
-            .filter(is_used_up)
-            .map(|found| found.relative.clone())
-            .collect();
-        let occupied: HashSet<_> = tree
-            .iter()
-            .filter(|found| !used_up.contains(&found.relative))
-            .filter_map(|found| found.relative.parent())
-            .collect();
-        let emptied: HashSet<_> =
-            used_up.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
-        let folders = tree.iter().filter(|found| {
-            found.kind == Kind::Directory
-                && emptied.contains(&*found.relative)
-                && !occupied.contains(&*found.relative)
-        });
-        used_up.extend(Vec::from_iter(folders.map(|found| found.relative.clone())));
-        used_up
+        found.kind != Kind::Directory
+            && (is_shim(&found.relative) || self.served.get(real).is_some_and(is_all_served))
     }
 }

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use kpack_base::input::Input;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Progress, Refusal, Result};
+use kpack_install::json;
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::targets::Selection;
+use kpack_install::{Found, Install, Kind};
 use serde::Serialize;
 
 use super::sources::{Joining, Sources};
 use crate::flags::SharedFlag;
 use crate::guard::{Guard, check_apart};
-use crate::json;
 use crate::mirror::{self, Mirror};
-use crate::note::{NoteKind, Notes};
 use crate::plan::Plan;
 use crate::records::Records;
-use crate::scan::{Found, Kind, Scanner};
 use crate::stripping::{Stripped, Stripper};
-use crate::targets::Selection;
 
 /// How to [`join`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -92,20 +92,23 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
         return Err(Error::new(ErrorKind::InvalidArgument, "the version to compress to is 2 or 3"));
     }
     check_apart(input, output)?;
-    let mut tree = Scanner::with_handlers([]).collect(input)?;
+    let install = Install::as_it_lies(input, 0, &options.progress)?;
+    install.check_readable()?;
     let mut sources = Sources::default();
     let mut notes = Notes::default();
     let mut joinings = HashMap::new();
     let stripper = Stripper::new(options.strip_debug);
-    for found in tree.iter().filter(|found| found.kind == Kind::Split) {
+    for found in install.files.iter().filter(|found| found.kind == Kind::Split) {
         options.progress.check()?;
-        let mut joining = sources.gather(&found.path(), &options.targets, &mut notes)?;
+        let mut joining =
+            sources.gather(&install, install.packed(found)?, &options.targets, &mut notes)?;
         if stripper.is_on() {
-            joining.strip(&stripper, &options.progress)?;
+            joining.strip(&install, &stripper, &options.progress)?;
         }
         // Refusals come before the first byte. The bundles that are compressed only get smaller.
         if options.compress.is_none() {
             joining.plan(
+                &install,
                 &Arc::new(Input::open(&found.path())?),
                 None,
                 options.drop_signature,
@@ -117,17 +120,25 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     if joinings.is_empty() {
         return Err(Refusal::NothingToDo.because("there is no split binary").in_file(input));
     }
-    let left_out = sources.used_up(&tree);
-    tree.retain(|found| !left_out.contains(&found.relative));
+    let tree = Vec::from_iter(
+        install.without(|found| sources.is_used_up(&install, found)).into_iter().cloned(),
+    );
+    let records = Records::of(&install, Some(output))?;
 
     let mut guard = Guard::inside(output);
     guard.reads(input);
     guard.reads_through_links(&tree);
-    sources.archives.keys().for_each(|archive| guard.reads(archive));
+    sources.served.keys().for_each(|archive| guard.reads(archive));
     for found in &tree {
         let to = output.join(&found.relative);
         let plan = |input: &_, joining: &Joining| {
-            joining.plan(input, options.compress, options.drop_signature, &options.progress)
+            joining.plan(
+                &install,
+                input,
+                options.compress,
+                options.drop_signature,
+                &options.progress,
+            )
         };
         let content = mirror::content_when_rewritten(found, &to, |input| {
             joinings.get(&found.relative).map(|joining| plan(input, joining)).transpose()
@@ -139,14 +150,16 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     let options = options.clone();
     guard.approve(move || {
         mirror::make_root(&input, &output)?;
-        let binaries = write(&tree, &joinings, &output, &options, &mut notes)?;
+        let binaries = write(&install, &tree, &joinings, &records, &output, &options, &mut notes)?;
         Ok(JoinReport { binaries, stripped: stripper.report(&input, &mut notes), notes })
     })
 }
 
 fn write(
+    install: &Install,
     tree: &[Found],
     joinings: &HashMap<PathBuf, Joining>,
+    records: &Records,
     output: &Path,
     options: &JoinOptions,
     notes: &mut Notes,
@@ -163,8 +176,13 @@ fn write(
             continue;
         };
         let input = Arc::new(Input::open(&found.path())?);
-        let rewrite =
-            joining.plan(&input, options.compress, options.drop_signature, &options.progress)?;
+        let rewrite = joining.plan(
+            install,
+            &input,
+            options.compress,
+            options.drop_signature,
+            &options.progress,
+        )?;
         mirror.write(input.metadata(), &path, |file| rewrite.write_to(&input, file))?;
         rewrite.notes.iter().for_each(|note| notes.about(&path, NoteKind::Layout, note));
         let objects = joining.objects();
@@ -178,6 +196,6 @@ fn write(
         options.progress.report(done, total)?;
     }
     let joined = binaries.iter().map(|binary| real_path(&binary.path)).collect();
-    Records::read(output, false)?.update(output, &joined, &joined, &options.progress)?;
+    records.update(&joined, &options.progress)?;
     mirror.finish().map(|()| binaries)
 }

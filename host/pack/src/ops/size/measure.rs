@@ -4,19 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use kpack_base::paths::real_path;
 use kpack_base::{InFile, Progress, Refusal, Result, parallel};
 use kpack_core::code_object::CodeObject;
+use kpack_install::note::{NoteKind, comma_separated};
+use kpack_install::objects::Object;
+use kpack_install::targets::Selection;
+use kpack_install::{Found, Install};
 
 use super::report::{FileSize, Share, SizeReport};
 use crate::kernel_names::template_of;
-use crate::note::{NoteKind, comma_separated};
-use crate::scan::contents::{self, Object};
-use crate::scan::handlers::database_of;
-use crate::scan::walk::walk;
+use crate::kernel_sizes::FunctionSizes;
 use crate::stripping::notable_share;
-use crate::targets::{Selection, TargetId};
-use crate::wheel_file::unpacked::Unpacked;
 
 const INSTRUCTIONS: &str = ".text";
 const HEADERS: &str = "(headers and padding)";
@@ -45,26 +43,18 @@ pub struct SizeOptions {
 /// # Ok::<(), kpack_host::Error>(())
 /// ```
 pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
-    if let Some(wheel) = Unpacked::of(path, &options.progress)? {
-        let mut report =
-            size(wheel.root(), options).map_err(|error| wheel.rename_in_error(error))?;
-        report.files.iter_mut().for_each(|file| file.path = wheel.name_of(&file.path));
-        wheel.rename_in_notes(&mut report.notes);
-        return Ok(report);
-    }
+    let install = &Install::open(path, 0, &options.progress)?;
     let mut tally = Tally::default();
     let mut others = BTreeSet::new();
-    let notes = contents::visit_all(path, &mut |object| {
+    let notes = install.objects(&mut |object| {
         options.progress.check()?;
         if !options.targets.includes_label(object.target) {
             others.insert(object.target.to_owned());
             return Ok(());
         }
-        tally.add_object(object)
+        tally.add_object(install, object)
     })?;
-    if path.is_dir() {
-        tally.add_database_files(path, &options.targets)?;
-    }
+    tally.add_database_files(install, &options.targets)?;
     if tally.parts.is_empty() && !others.is_empty() {
         let cause = format!(
             "there is no code for {}, only for {}",
@@ -128,33 +118,42 @@ struct Tally {
 }
 
 impl Tally {
-    fn part(&mut self, file: &Path, target: &str) -> Result<&mut Part> {
-        let home = database_of(&std::path::absolute(file).in_file(file)?, false)
-            .map_or(file.to_owned(), |(handler, _)| handler.folder_of(file));
+    /// `found` is the file, if it is in the install. A database's files count as one, its folder.
+    fn part(
+        &mut self,
+        install: &Install,
+        file: &Path,
+        found: Option<&Found>,
+        target: &str,
+    ) -> Result<&mut Part> {
+        let database = found.and_then(|found| found.database.as_ref());
+        let home = database.map_or(file.to_owned(), |database| install.name_of(&database.folder));
         if self.counted.insert(file.to_owned()) {
-            *self.on_disk.entry(home.clone()).or_default() += file.metadata().in_file(file)?.len();
+            let len =
+                found.map_or_else(|| file.metadata().map(|file| file.len()), |found| Ok(found.len));
+            *self.on_disk.entry(home.clone()).or_default() += len.in_file(file)?;
         }
         Ok(self.parts.entry((home, target.to_owned())).or_default())
     }
 
-    fn add_object(&mut self, object: Object<'_>) -> Result<()> {
+    fn add_object(&mut self, install: &Install, object: Object<'_>) -> Result<()> {
         let bytes = (object.read)()?;
         let mut functions = Vec::new();
-        let symbols =
-            CodeObject::parse(&bytes).into_iter().flat_map(|code| code.symbols()).flatten();
-        for symbol in symbols.filter(|symbol| symbol.is_function && symbol.size > 0) {
-            let next = self.symbols.len();
-            let number = self
-                .symbols
-                .get(symbol.name)
-                .copied()
-                .unwrap_or_else(|| *self.symbols.entry(symbol.name.to_owned()).or_insert(next));
-            functions.push((number, symbol.size.min(object.size)));
+        if let Ok(code) = CodeObject::parse(&bytes) {
+            let sizes = FunctionSizes::new(&code);
+            for symbol in code.symbols().flatten().filter(|symbol| symbol.is_function) {
+                let next = self.symbols.len();
+                let known = self.symbols.get(symbol.name).copied();
+                let number = known
+                    .unwrap_or_else(|| *self.symbols.entry(symbol.name.to_owned()).or_insert(next));
+                functions.push((number, sizes.of(&symbol).min(object.size)));
+            }
         }
+        functions.retain(|&(_, size)| size > 0);
         let mut sections = kpack_binary::code_object_sections(&bytes).unwrap_or_default();
         let rest = object.size.saturating_sub(sections.iter().map(|&(_, size)| size).sum());
         sections.push((if sections.is_empty() { NOT_COMPILED } else { HEADERS }, rest));
-        let part = self.part(object.file, object.target)?;
+        let part = self.part(install, object.file, object.found, object.target)?;
         part.whole.add(Sum::one(object.size));
         part.functions.extend(functions);
         for (name, size) in sections {
@@ -164,19 +163,15 @@ impl Tally {
     }
 
     /// Tables and compressed images are for one GPU too, though they are no code objects.
-    fn add_database_files(&mut self, tree: &Path, targets: &Selection) -> Result<()> {
-        let real_tree = real_path(tree);
-        for listed in walk(tree) {
-            let (relative, kind) = listed?;
-            let file = tree.join(&relative);
-            let Some((_, label)) =
-                database_of(&real_tree.join(relative), false).filter(|_| kind.is_file())
-            else {
-                continue;
-            };
-            if !self.counted.contains(&file) && targets.includes_label(&label) {
-                let size = Sum::one(file.metadata().in_file(&file)?.len());
-                let part = self.part(&file, TargetId::of_label(&label).as_str())?;
+    fn add_database_files(&mut self, install: &Install, targets: &Selection) -> Result<()> {
+        for found in install.files.iter().filter(|found| found.is_file()) {
+            let file = install.name_of(&found.path());
+            if let Some(database) = &found.database
+                && !self.counted.contains(&file)
+                && targets.includes(&database.target)
+            {
+                let size = Sum::one(found.len);
+                let part = self.part(install, &file, Some(found), database.target.as_str())?;
                 part.whole.add(size);
                 part.sections.entry(DATABASE_FILES.to_owned()).or_default().add(size);
             }

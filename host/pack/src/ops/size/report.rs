@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use kpack_install::json;
+use kpack_install::note::Notes;
 use serde::Serialize;
-
-use crate::json;
-use crate::note::Notes;
 
 /// One file that holds GPU code.
 #[derive(Clone, Debug, Serialize)]

@@ -1,11 +1,10 @@
 //! What a plan will not do, though the options may seem to ask for it.
 
 use kpack_base::{Refusal, Result};
-use kpack_load::Archive;
+use kpack_install::note::NoteKind;
+use kpack_install::{HipRuntime, Kind};
 
 use super::work::Work;
-use crate::hip_runtime::HipRuntime;
-use crate::note::NoteKind;
 use crate::stripping::note_if_inside;
 use crate::writer::WriteOptions;
 
@@ -16,10 +15,15 @@ pub(super) fn check_originals_are_kept(work: &mut Work) -> Result<()> {
         note_if_inside(Some(folder), output, &mut work.notes);
     }
     let unpacked = work.tasks.iter().filter(|task| task.is_stripped_unpacked);
-    let mut unkept = unpacked.map(|task| task.names[0].path()).chain(work.archives.iter().cloned());
+    let stripped = work
+        .archives
+        .iter()
+        .filter(|archive| archive.is_stripped)
+        .map(|archive| archive.file.path());
+    let mut unkept = unpacked.map(|task| task.names[0].path()).chain(stripped);
     let Some(first) = unkept.next() else { return Ok(()) };
     let cause = "--debug-dir cannot keep the debug sections of files such as this, which are not packed now";
-    if work.options.output.is_none() && !work.is_unpacked_wheel {
+    if work.options.output.is_none() && !work.install.is_wheel() {
         let cause = format!("{cause}; write a copy with -o, or leave out --debug-dir");
         return Err(Refusal::WouldLoseCode.because(cause).in_file(first));
     }
@@ -28,18 +32,21 @@ pub(super) fn check_originals_are_kept(work: &mut Work) -> Result<()> {
 }
 
 /// A binary that is split already may have no shim, and so no loader for another scheme.
-pub(super) fn note_kept_compression(work: &mut Work) -> Result<()> {
-    if work.options.write == WriteOptions::default() {
-        return Ok(());
+pub(super) fn note_kept_compression(work: &mut Work) {
+    let Work { install, options, notes, .. } = work;
+    let differs = |real| {
+        install
+            .archive(real)
+            .is_ok_and(|archive| archive.catalog.index.scheme() != options.write.scheme)
+    };
+    let mut archives = install.files.iter().filter(|file| file.kind == Kind::Archive);
+    if options.write != WriteOptions::default()
+        && let Some(file) = archives.find(|file| differs(&file.real))
+    {
+        let note =
+            "archives such as this keep their compression; `kpack update --compression` changes it";
+        notes.about(&file.path(), NoteKind::Unchanged, note);
     }
-    for path in &work.survey.archives {
-        if Archive::open(path)?.index().scheme() != work.options.write.scheme {
-            let note = "archives such as this keep their compression; `kpack update --compression` changes it";
-            work.notes.about(path, NoteKind::Unchanged, note);
-            break;
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn note_needed_hip(work: &mut Work) {
@@ -53,7 +60,7 @@ pub(super) fn note_needed_hip(work: &mut Work) {
         HipRuntime::installed().filter(|runtime| !runtime.compressed_bundles().contains(&version));
     let but = too_old.map_or(String::new(), |runtime| format!(", and {runtime} is older"));
     work.notes.add(
-        &work.input,
+        &work.install.path,
         NoteKind::Compatibility,
         format_args!("compressed bundles of version {version} need HIP {first} or later{but}"),
     );

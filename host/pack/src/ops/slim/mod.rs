@@ -1,9 +1,16 @@
 //! Making an installed tree smaller for some GPUs, in place or as a copy.
 
 mod caveats;
+mod keeping;
 mod options;
+mod pack;
 mod plan;
+mod prune;
+mod rebundle;
+mod removals;
 mod work;
 
 pub use options::{SlimOptions, SlimReport, SlimmedFile};
 pub use plan::{plan_slim, slim};
+pub use prune::{PruneOptions, PruneReport, plan_prune, prune};
+pub use removals::Removal;

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kpack_base::{Progress, Result};
+use kpack_install::json;
+use kpack_install::note::Notes;
+use kpack_install::targets::Selection;
 use serde::Serialize;
 
+use super::removals::Removal;
+use crate::any_hip;
 use crate::flags::{SharedFlag, Without};
-use crate::note::Notes;
-use crate::pruning::Removal;
+use crate::outlook::Outlook;
 use crate::splitting::Settings;
 use crate::stripping::Stripped;
-use crate::targets::Selection;
-use crate::writer::WriteOptions;
-use crate::{any_hip, json};
+use crate::writer::{ArchiveReport, WriteOptions};
 
 /// How to [`slim`](super::slim).
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -114,9 +116,19 @@ pub struct SlimReport {
     pub bytes_before: u64,
     /// Their new size.
     pub bytes_after: u64,
+    /// The size of the whole tree as it was. A file with several names counts once.
+    pub tree_bytes_before: u64,
+    /// Its new size.
+    pub tree_bytes_after: u64,
+    /// How it will fare on the kept GPUs.
+    #[serde(flatten)]
+    pub outlook: Outlook,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
+    /// The archives that were shrunk, as they are now.
+    #[serde(skip)]
+    pub(super) rewritten: Vec<ArchiveReport>,
 }

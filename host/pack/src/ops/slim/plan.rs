@@ -1,6 +1,5 @@
 //! Deciding what becomes of each file.
 
-use crate::writer::WriteOptions;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,26 +8,33 @@ use kpack_base::input::Input;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_core::archive::checksum;
+use kpack_install::component::{Collection, Component, Part};
+use kpack_install::machine::Machine;
+use kpack_install::names::kernel_name;
+use kpack_install::note::{NoteKind, Notes};
+use kpack_install::outcome::Outcome;
+use kpack_install::records::owners;
+use kpack_install::targets::Selection;
+use kpack_install::verdict::{Judge, Losses};
+use kpack_install::{Found, Install, Kind, Listings};
 
 use super::caveats::{check_originals_are_kept, note_kept_compression, note_needed_hip};
+use super::keeping::Keeping;
 use super::options::{SlimOptions, SlimReport};
-use super::work::{Task, Work, can_pass_over};
+use super::pack::PackedBinary;
+use super::removals::removals;
+use super::work::{ArchiveTask, Task, Work, can_pass_over};
 use crate::guard::{Content, Guard, check_apart};
 use crate::mirror;
-use crate::names::kernel_name;
-use crate::note::{NoteKind, Notes};
+use crate::outlook::Outlook;
 use crate::plan::{Action, Plan};
 use crate::records::Records;
-use crate::scan::{Kind, Scanner};
-use crate::slimming::archives::needs_stripping;
-use crate::slimming::pack::PackedBinary;
-use crate::slimming::survey::{Candidate, Survey};
-use crate::splitting::{Settings, tree};
+use crate::splitting::Settings;
+use crate::splitting::stale::Others;
 use crate::stripping::Stripper;
-use crate::targets::Selection;
-use crate::wheel_file::unpacked::Unpacked;
+use crate::writer::WriteOptions;
 
-/// Does all that [`prune`](super::super::prune) does, and rewrites each fat binary, static library,
+/// Does all that [`prune`](super::prune()) does, and rewrites each fat binary, static library,
 /// object file and loose bundle to hold only what the GPUs in `keep` can load.
 ///
 /// ```
@@ -70,159 +76,232 @@ pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result
         }
         check_apart(path, folder)?;
     }
-    match Unpacked::of(path, &options.progress)? {
-        Some(wheel) => plan_wheel(path, wheel, keep, options),
-        None => plan_tree(path, keep, options, false),
-    }
+    plan(path, keep, options, Scope::Everything)
 }
 
-fn plan_wheel(
-    path: &Path,
-    wheel: Unpacked,
-    keep: &Selection,
-    options: &SlimOptions,
-) -> Result<Plan<SlimReport>> {
-    let mut guard = Guard::default();
-    guard.reads(path);
-    let output = match &options.output {
-        _ if options.dry_run => None,
-        Some(file) if file.as_os_str().as_encoded_bytes().ends_with(b".whl") => Some(file.clone()),
-        Some(folder) => Some(folder.join(path.file_name().unwrap_or_default())),
-        None => {
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                "a wheel is not changed in place; name a folder for the new one with -o",
-            )
-            .in_file(path));
-        }
-    };
-    if let Some(output) = &output {
-        // A slimmed wheel has its original's name, so nothing shows that one which is there may go.
-        guard.writes(output.clone(), Content::Recognized("empty", Box::new(|_| false)));
-    }
-    let in_place = SlimOptions { output: None, ..options.clone() };
-    let plan = plan_tree(wheel.root(), keep, &in_place, true)
-        .map_err(|error| wheel.rename_in_error(error))?;
-    // The debug archives are all that it writes outside the unpacked wheel.
-    let is_debug_archive = |path: &Path| path.parent() == options.debug_dir.as_deref();
-    for change in plan.changes().iter().filter(|change| is_debug_archive(&change.path)) {
-        guard.changes(&change.path, change.action);
-    }
-    guard.approve(move || {
-        let mut report = plan.run().map_err(|error| wheel.rename_in_error(error))?;
-        if let Some(output) = &output {
-            wheel.pack(output, &in_place.progress)?;
-        }
-        report.wheel = output;
-        let paths = report
-            .files
-            .iter_mut()
-            .map(|file| &mut file.path)
-            .chain(report.removals.iter_mut().map(|removal| &mut removal.path));
-        paths.for_each(|path| *path = wheel.name_of(path));
-        wheel.rename_in_notes(&mut report.notes);
-        Ok(report)
-    })
+/// Which files may change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    Everything,
+    NoBinaries,
 }
 
-fn plan_tree(
+pub(super) fn plan(
     path: &Path,
     keep: &Selection,
     options: &SlimOptions,
-    is_unpacked_wheel: bool,
+    scope: Scope,
 ) -> Result<Plan<SlimReport>> {
+    let install = Arc::new(Install::open(path, options.threads, &options.progress)?);
+    let planned = plan_install(path, &install, keep, options, scope);
+    planned.map_err(|error| install.rename_in_error(error))
+}
+
+fn plan_install(
+    path: &Path,
+    install: &Arc<Install>,
+    keep: &Selection,
+    options: &SlimOptions,
+    scope: Scope,
+) -> Result<Plan<SlimReport>> {
+    let mut options = options.clone();
+    let is_in_place = options.output.is_none() && !install.is_wheel();
+    // A wheel's temporary copy is changed in place, and then packed up again.
+    let wheel = install.is_wheel().then(|| new_wheel(path, &mut options)).transpose()?.flatten();
     if let Some(output) = &options.output {
         check_apart(path, output)?;
     }
-    let mut notes = Notes::default();
-    let mut survey = Survey::of(path, keep, options.threads, &options.progress, &mut notes)?;
-    if survey.holders.is_empty() {
-        notes.about(path, NoteKind::NoCode, "no GPU code was found");
-    }
-    let candidates = std::mem::take(&mut survey.candidates);
-    let records = Records::read(path, options.output.is_none())?;
+    let machine = is_in_place.then(Machine::here).and_then(Result::ok).unwrap_or_default();
+    let components = install.components();
+    let keeping = Keeping::new(install, &components, keep, machine)?;
+    let mut notes = install.unexamined();
+    let losses = keeping.losses(install, scope == Scope::Everything, &mut notes)?;
+    keeping.check_names(install, &components, &mut notes)?;
+    note_what_is_left(install, &components, &losses, scope, &mut notes);
     let mut work = Work {
-        input: path.to_owned(),
-        is_unpacked_wheel,
-        options: options.clone(),
-        survey,
-        records,
-        tasks: Vec::new(),
-        copies: Vec::new(),
-        archives: Vec::new(),
+        records: Records::of(install, options.output.as_deref())?,
+        removals: removals(install, &losses)?,
         stripper: Stripper::new(options.strip_debug),
+        install: install.clone(),
+        options,
+        wheel,
+        losses,
         notes,
+        tasks: Vec::new(),
+        archives: Vec::new(),
+        copies: Vec::new(),
+        outlook: Outlook::default(),
     };
-    add_tasks(&mut work, candidates)?;
-    if options.strip_debug {
-        add_archives(&mut work)?;
+    if scope == Scope::Everything {
+        add_tasks(&mut work, &keeping)?;
     }
+    add_archives(&mut work)?;
+    let judge = Judge { install, machine: &keeping.machine, losses: &work.losses };
+    check_no_verdict_is_worse(judge, &components, &keeping.code)?;
+    work.outlook = Outlook::of(judge, &components, &keeping.gpus)?;
     check_originals_are_kept(&mut work)?;
-    note_kept_compression(&mut work)?;
+    note_kept_compression(&mut work);
     note_needed_hip(&mut work);
 
-    let mut guard = options.output.as_deref().map_or_else(Guard::default, Guard::inside);
-    if !options.dry_run {
-        declare(&mut work, &mut guard)?;
+    let mut guard = work.options.output.as_deref().map_or_else(Guard::default, Guard::inside);
+    if !work.options.dry_run {
+        declare(&mut work, path, &mut guard)?;
     }
     guard.approve(move || work.run())
 }
 
-fn add_tasks(work: &mut Work, candidates: Vec<Candidate>) -> Result<()> {
-    let settings = work.options.pack_settings(work.survey.pruning.selection())?;
-    let real_paths: HashSet<_> =
-        candidates.iter().map(|candidate| real_path(&candidate.names[0].path())).collect();
-    let owners =
-        if work.options.pack { work.records.owners(&real_paths) } else { Default::default() };
-    for candidate in candidates {
-        work.options.progress.check()?;
-        let path = candidate.names[0].path();
-        let input = Arc::new(Input::open(&path)?);
-        let bundles = kpack_binary::read_bundles(&input)?;
-        let mut packed = None;
-        if let Some(settings) =
-            settings.as_ref().filter(|_| candidate.names[0].kind == Kind::Bundled)
-        {
-            let names = candidate
-                .names
-                .iter()
-                .map(|name| name.path())
-                .chain(candidate.links.iter().cloned());
-            let mut names: Vec<_> = names.map(|name| work.destination(&name)).collect();
-            if work.options.output.is_none() && path.is_symlink() {
-                names.push(path.clone());
-            }
-            let package = owners.get(&real_path(&path)).map(String::as_str);
-            match PackedBinary::plan(&path, &names, package, settings, &mut Notes::default()) {
-                Ok(planned) => packed = planned,
-                Err(error)
-                    if error.refusal() != Some(Refusal::OtherBuild) && can_pass_over(&error) =>
-                {
-                    work.notes.about(
-                        &path,
-                        NoteKind::Compatibility,
-                        format_args!("not packed, because {}", error.cause()),
-                    );
-                }
-                Err(error) => return Err(error),
-            }
+/// Takes the output from the options, and gives the path of the wheel to write.
+fn new_wheel(path: &Path, options: &mut SlimOptions) -> Result<Option<PathBuf>> {
+    match options.output.take() {
+        _ if options.dry_run => Ok(None),
+        Some(file) if file.extension().is_some_and(|extension| extension == "whl") => {
+            Ok(Some(file))
         }
-        if let Some(packed) = &mut packed {
-            packed.packing.debug_prefix = debug_prefix(&candidate.names[0].relative);
+        Some(folder) => Ok(Some(folder.join(path.file_name().unwrap_or_default()))),
+        None => {
+            let cause =
+                "a wheel is not changed in place; name a folder for the new one with `slim -o`";
+            Err(Error::new(ErrorKind::InvalidArgument, cause).in_file(path))
         }
-        let rebundler = work.rebundler();
-        let is_stripped_unpacked = packed.is_none() && rebundler.strips(&input, &bundles)?;
-        if packed.is_some() || rebundler.changes(&bundles) || is_stripped_unpacked {
-            let dropped_targets = rebundler.dropped(&bundles);
-            work.tasks.push(Task {
-                names: candidate.names,
-                dropped_targets,
-                packed,
-                is_stripped_unpacked,
-            });
+    }
+}
+
+/// Whatever the rules have decided, a kept GPU must lose nothing that it has now.
+fn check_no_verdict_is_worse(
+    after: Judge<'_>,
+    components: &[Component<'_>],
+    kept: &Selection,
+) -> Result<()> {
+    let before = Judge { losses: &Losses::default(), ..after };
+    for gpu in kept.targets() {
+        for component in components {
+            let judgement = after.judge(component, gpu)?;
+            let Some(position) = judgement.worse_than(&before.judge(component, gpu)?) else {
+                continue;
+            };
+            let (part, outcome) = (&component.parts[position], &judgement.outcomes[position]);
+            let cause = match outcome {
+                Outcome::StoppedBy { neighbour, .. } => format!(
+                    "without its code for this machine's {neighbour}, HIP would fail on the {gpu} too. \
+                     Keep both with --target {gpu},{neighbour}, hide the {neighbour} from kpack and from \
+                     your programs with ROCR_VISIBLE_DEVICES, or use --pack"
+                ),
+                _ => format!("it would stop working, as then {}", outcome.describe(part, gpu)),
+            };
+            return Err(Refusal::WouldLoseCode
+                .because(cause + "; nothing was changed")
+                .in_file(part.path()));
         }
     }
     Ok(())
+}
+
+fn note_what_is_left(
+    install: &Install,
+    components: &[Component<'_>],
+    losses: &Losses,
+    scope: Scope,
+    notes: &mut Notes,
+) {
+    let can_be_pruned = |file: &Found| file.kind == Kind::Archive || file.database.is_some();
+    if scope == Scope::NoBinaries && !install.files.iter().any(can_be_pruned) {
+        let note = "no archive or database is there; name the folder that holds .kpack";
+        notes.about(&install.path, NoteKind::NoCode, note);
+    } else if components.is_empty() {
+        notes.about(&install.path, NoteKind::NoCode, "no GPU code was found");
+    }
+    for behind in
+        install.outside.iter().filter(|behind| behind.has_bundles() && behind.database.is_none())
+    {
+        let note = "left whole, because it is a link to a file outside the tree";
+        notes.about(&behind.path(), NoteKind::Unchanged, note);
+    }
+    for part in components.iter().flat_map(|component| &component.parts) {
+        if let Part::Files(database) = part
+            && let Collection::Database(handler) = database.collection
+            && database
+                .files
+                .iter()
+                .all(|file| losses.code.contains_key(install.end_of(file).unwrap_or(&file.real)))
+        {
+            let note = format_args!(
+                "every GPU's files of this {} database go, as none is for a kept one",
+                handler.name()
+            );
+            notes.about(&database.path, NoteKind::LeftOut, note);
+        }
+    }
+}
+
+/// Adds each file with bundles that keeps some code, and that changes.
+fn add_tasks(work: &mut Work, keeping: &Keeping) -> Result<()> {
+    let install = &work.install.clone();
+    let settings = work.options.pack_settings(&keeping.code)?;
+    let packages = owners(&work.records.records, |_| settings.is_some());
+    let deleted = work.deleted();
+    let mut listings = Listings::default();
+    let has_kept_code = |file: &Found| {
+        let mut labels = file.targets().into_iter().flat_map(|targets| targets.keys());
+        labels.any(|label| keeping.keeps(label))
+    };
+    for names in install.with_hard_links(|file| {
+        file.has_bundles() && file.database.is_none() && has_kept_code(file)
+    }) {
+        work.options.progress.check()?;
+        let file = names[0];
+        let mut packed = None;
+        if let Some(settings) = settings.as_ref().filter(|_| file.kind == Kind::Fat) {
+            let package = packages.get(&real_path(&work.destination(&file.path())));
+            packed = plan_packing(work, &names, package.map(String::as_str), settings)?;
+        }
+        if let Some(packed) = &packed {
+            let staying = packed.packing.staying_in(&packed.folder, &mut listings);
+            for archive in staying.iter().filter(|archive| !deleted.contains(*archive)) {
+                packed.packing.check_not_stale(archive, Others::None)?;
+            }
+            work.losses.packed.extend(names.iter().map(|name| name.real.clone()));
+        }
+        let dropped_targets =
+            Vec::from_iter(work.losses.code.get(&file.real).cloned().unwrap_or_default());
+        let rebundler = work.rebundler(&dropped_targets);
+        let is_stripped_unpacked = packed.is_none()
+            && rebundler.strips(&Arc::new(Input::open(&file.path())?), file.bundles()?)?;
+        if packed.is_some() || rebundler.changes(file.bundles()?) || is_stripped_unpacked {
+            let names = names.into_iter().cloned().collect();
+            work.tasks.push(Task { names, dropped_targets, packed, is_stripped_unpacked });
+        }
+    }
+    Ok(())
+}
+
+/// `None` if the binary is to be slimmed instead.
+fn plan_packing(
+    work: &mut Work,
+    names: &[&Found],
+    package: Option<&str>,
+    settings: &Settings,
+) -> Result<Option<PackedBinary>> {
+    let path = names[0].path();
+    let links = names.iter().flat_map(|name| work.install.links_to(name));
+    let mut places = Vec::from_iter(
+        names.iter().copied().chain(links).map(|name| work.destination(&name.path())),
+    );
+    if work.options.output.is_none() && path.is_symlink() {
+        places.push(path.clone());
+    }
+    let mut packed =
+        match PackedBinary::plan(&path, &places, package, settings, &mut Notes::default()) {
+            Err(error) if can_pass_over(&error) => {
+                let note = format_args!("not packed, because {}", error.cause());
+                work.notes.about(&path, NoteKind::Compatibility, note);
+                None
+            }
+            planned => planned?,
+        };
+    if let Some(packed) = &mut packed {
+        packed.packing.debug_prefix = debug_prefix(&names[0].relative);
+    }
+    Ok(packed)
 }
 
 /// Binaries in several folders may have one name, but their debug archives share a folder.
@@ -231,86 +310,81 @@ fn debug_prefix(binary: &Path) -> String {
     if folder.is_empty() { folder } else { format!("{:08x}-", checksum(folder.as_bytes())) }
 }
 
+/// Adds each archive that loses only some of its code, or is stripped.
 fn add_archives(work: &mut Work) -> Result<()> {
-    let Survey { archives, pruning, .. } = &work.survey;
     // A stopped run may have left archives that packing now writes anew.
-    let packed = work.tasks.iter().filter_map(|task| task.packed.as_ref());
-    let new: HashSet<_> =
-        packed.flat_map(|packed| packed.packing.archives().into_keys()).map(real_path).collect();
-    for path in archives {
-        if !new.contains(&real_path(&work.destination(path)))
-            && needs_stripping(path, pruning, &work.options.progress)?
+    let new = HashSet::<_>::from_iter(work.new_archives().into_keys().map(|path| real_path(&path)));
+    let removals = HashMap::<_, _>::from_iter(
+        work.removals.iter().map(|removal| (removal.path.clone(), removal.action)),
+    );
+    let install = work.install.clone();
+    for file in
+        install.files.iter().filter(|file| file.kind == Kind::Archive && file.database.is_none())
+    {
+        let action = removals.get(&file.path()).copied();
+        if file.targets().is_ok()
+            && action != Some(Action::Delete)
+            && !new.contains(&real_path(&work.destination(&file.path())))
         {
-            work.archives.push(path.clone());
+            let is_stripped = work.shrinker().strips(file)?;
+            if is_stripped || action.is_some() {
+                work.archives.push(ArchiveTask { file: file.clone(), is_stripped });
+            }
         }
     }
     Ok(())
 }
 
-fn declare(work: &mut Work, guard: &mut Guard) -> Result<()> {
-    let mut shims = BTreeSet::new();
-    for packed in work.tasks.iter().filter_map(|task| task.packed.as_ref()) {
-        packed.declare(guard, &mut shims);
-    }
-    let rewritten: HashSet<PathBuf> =
-        work.tasks.iter().flat_map(|task| &task.names).map(|name| name.path()).collect();
-    if work.options.output.is_none() {
-        rewritten.iter().for_each(|path| guard.changes(path, Action::Replace));
-        work.survey.pruning.declare(guard);
-        for path in work.archives.iter().filter(|path| work.removal(path).is_none()) {
-            guard.changes(path, Action::Replace);
-        }
+fn declare(work: &mut Work, input: &Path, guard: &mut Guard) -> Result<()> {
+    let packed = Vec::from_iter(work.tasks.iter().filter_map(|task| task.packed.as_ref()));
+    if let Some(wheel) = &work.wheel {
+        guard.reads(input);
+        // A slimmed wheel has its original's name, so nothing shows that one which is there may go.
+        guard.writes(wheel.clone(), Content::Recognized("empty", Box::new(|_| false)));
+        packed.iter().for_each(|packed| packed.packing.declare_originals(guard));
         return Ok(());
     }
-    guard.reads(&work.input);
-    let deleted =
-        work.survey.pruning.removals.iter().filter(|removal| removal.action == Action::Delete);
-    let deleted: HashSet<_> = deleted.map(|removal| removal.path.clone()).collect();
-    // The survey has noted the damaged files.
-    let tolerant =
-        Settings { keep_going: true, threads: work.options.threads, ..Settings::default() };
-    let tree =
-        tree::scan(Scanner::with_handlers([]), &work.input, &tolerant, &mut Notes::default())?;
-    // A database's folder for a GPU must not outlast its files.
-    let mut emptied: HashSet<_> =
-        deleted.iter().flat_map(|file| file.ancestors().skip(1)).map(Path::to_owned).collect();
-    for found in tree.iter().filter(|found| !deleted.contains(&found.path())) {
-        if !emptied.contains(&found.path()) {
-            for folder in found.path().ancestors() {
-                emptied.remove(folder);
-            }
-        }
+    let mut shims = BTreeSet::new();
+    packed.iter().for_each(|packed| packed.declare(guard, &mut shims));
+    let tasks =
+        work.tasks.iter().flat_map(|task| task.names.iter().map(move |name| (name.path(), task)));
+    let tasks = HashMap::<_, _>::from_iter(tasks);
+    let deleted = work.deleted();
+    if work.options.output.is_none() {
+        let archives = work.archives.iter().map(|archive| archive.file.path());
+        tasks.into_keys().chain(archives).for_each(|path| guard.changes(&path, Action::Replace));
+        deleted.iter().for_each(|path| guard.changes(path, Action::Delete));
+        return Ok(());
     }
-    guard.reads_through_links(&tree);
-    let mut packed = HashMap::new();
-    for task in &work.tasks {
-        for binary in task.packed.iter().flat_map(|packed| &packed.packing.binaries) {
-            packed.extend(
-                task.names.iter().map(|name| (name.path(), binary.placement.kernel_name.clone())),
-            );
-        }
-    }
-    for found in tree {
+    guard.reads(input);
+    guard.reads_through_links(&work.install.files);
+    let new_archives = work.new_archives();
+    let mut copies = Vec::new();
+    for found in work.install.without(|found| deleted.contains(&found.path())) {
         let to = work.destination(&found.path());
-        if !deleted.contains(&found.path())
-            && !emptied.contains(&found.path())
-            && !shims.contains(&to)
-        {
-            let content = match packed.get(&found.path()) {
-                Some(kernel_name) => {
-                    Content::HostOf { original: found.path(), kernel_name: kernel_name.clone() }
-                }
-                None => mirror::content_when_rewritten(&found, &to, |input| {
-                    Ok(kpack_binary::read_bundles(input)
-                        .and_then(|bundles| work.rebundler().plan(input, &bundles))
-                        .ok())
-                })?,
-            };
-            guard.writes(to, content);
-            if !rewritten.contains(&found.path()) {
-                work.copies.push(found);
+        let task = tasks.get(&found.path());
+        if let Some(entries) = new_archives.get(&to) {
+            Content::Archive(entries.clone()).check_may_be_written(&found.path(), false)?;
+            continue;
+        }
+        let content = match task.and_then(|task| task.packed.as_ref()) {
+            _ if shims.contains(&to) => continue,
+            Some(packed) => {
+                let kernel_name = packed.packing.binaries[0].placement.kernel_name.clone();
+                Content::HostOf { original: found.path(), kernel_name }
             }
+            None => mirror::content_when_rewritten(found, &to, |input| {
+                let plan = |task: &&Task| {
+                    work.rebundler(&task.dropped_targets).plan(input, found.bundles().ok()?).ok()
+                };
+                Ok(task.and_then(plan))
+            })?,
+        };
+        guard.writes(to, content);
+        if task.is_none() {
+            copies.push(found.clone());
         }
     }
+    work.copies = copies;
     Ok(())
 }

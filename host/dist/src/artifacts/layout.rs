@@ -1,0 +1,101 @@
+//! How artifacts are named, and their manifests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kpack_base::output::{confined, write_file};
+use kpack_base::{Error, InFile, Refusal, Result};
+use kpack_install::names::kernel_name;
+use kpack_pack::guard::{Content, Guard};
+
+use crate::text_file;
+
+pub(super) const MANIFEST: &str = "artifact_manifest.txt";
+/// The target in the name of the artifact that every GPU needs.
+pub(super) const GENERIC: &str = "generic";
+
+/// The prefixes of an artifact, once each and in order.
+pub(super) fn read_manifest(artifact: &Path) -> Result<Vec<String>> {
+    let path = artifact.join(MANIFEST);
+    let mut prefixes = Vec::new();
+    for (line, number) in text_file::read(&path)?.lines().map(str::trim).zip(1..) {
+        if line.is_empty() {
+            continue;
+        }
+        let line = line.replace('\\', "/");
+        let outside = |_| {
+            text_file::at_line(&path, number, format!("{line:?} is not a path inside the artifact"))
+        };
+        let mut prefix = kernel_name(confined(&line).map_err(outside)?);
+        if prefix.is_empty() {
+            prefix.push('.');
+        }
+        if !prefixes.contains(&prefix) {
+            prefixes.push(prefix);
+        }
+    }
+    Ok(prefixes)
+}
+
+/// Refuses an artifact that holds files, while its manifest lists nothing.
+pub(super) fn check_manifest_lists_something(artifact: &Path) -> Result<()> {
+    if read_manifest(artifact)?.is_empty() && fs::read_dir(artifact).in_file(artifact)?.count() > 1
+    {
+        let cause =
+            "it is empty, so every file of the artifact would be left out; list its prefixes";
+        return Err(Error::malformed(cause).in_file(artifact.join(MANIFEST)));
+    }
+    Ok(())
+}
+
+/// Tells the guard of an artifact's folder and manifest.
+pub(super) fn declare_artifact(artifact: &Path, guard: &mut Guard) -> Result<()> {
+    let manifest = artifact.join(MANIFEST);
+    if manifest.exists() {
+        read_manifest(artifact)?;
+    }
+    guard.trusts(artifact, &manifest);
+    guard.writes(artifact.to_owned(), Content::Folder);
+    guard.writes(manifest, Content::Named);
+    Ok(())
+}
+
+/// Adds prefixes to an artifact's manifest. It is written last, so it marks a whole artifact.
+pub(super) fn extend_manifest(
+    artifact: &Path,
+    added: impl IntoIterator<Item: AsRef<str>>,
+) -> Result<()> {
+    let path = artifact.join(MANIFEST);
+    let mut prefixes = if path.exists() { read_manifest(artifact)? } else { Vec::new() };
+    for prefix in added {
+        if !prefixes.iter().any(|listed| listed == prefix.as_ref()) {
+            prefixes.push(prefix.as_ref().to_owned());
+        }
+    }
+    let text: String = prefixes.iter().flat_map(|prefix| [prefix, "\n"]).collect();
+    write_file(&path, text.as_bytes())
+}
+
+/// The folders in a folder, sorted, with their names. Hidden ones are no artifacts or shards.
+pub(super) fn folders_in(parent: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let mut folders = Vec::new();
+    for entry in fs::read_dir(parent).in_file(parent)? {
+        let entry = entry.in_file(parent)?;
+        let path = entry.path();
+        if path.is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            let not_text =
+                |_| Refusal::UnsafePath.because("an artifact's name must be UTF-8").in_file(&path);
+            folders.push((entry.file_name().into_string().map_err(not_text)?, path));
+        }
+    }
+    folders.sort();
+    Ok(folders)
+}
+
+/// The two halves of `<name>_generic` or `<name>_<GPU target>`. A target may hold `_` itself.
+pub(super) fn name_and_target(folder: &str) -> Option<(&str, &str)> {
+    let generic =
+        folder.strip_suffix(GENERIC).and_then(|rest| rest.strip_suffix('_')).map(str::len);
+    let separator = generic.or(folder.rfind("_gfx")).or(folder.rfind("_amdgcn"))?;
+    Some((&folder[..separator], &folder[separator + 1..]))
+}

@@ -1,0 +1,192 @@
+//! One file, folder or link of an install.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use kpack_base::input::Input;
+use kpack_base::sys::{self, FileId};
+use kpack_base::{Error, Result};
+use kpack_binary::FileType;
+use kpack_binary::bundle::Bundle;
+use kpack_core::code_object::CodeObject;
+use kpack_load::Archive;
+
+use crate::databases::DatabaseFile;
+
+/// What a [`Found`] is. Files are told apart by content, never by extension.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A folder. It comes before what it holds.
+    Directory,
+    /// A symbolic link with this text.
+    Symlink(PathBuf),
+    /// An executable or shared library that holds GPU code.
+    Fat,
+    /// An executable or shared library whose GPU code has moved to archives.
+    Split,
+    /// A `.kpack` archive.
+    Archive,
+    /// An offload bundle that is a file of its own.
+    Bundle,
+    /// A code object that is a file of its own.
+    CodeObject,
+    /// An object file that holds GPU code.
+    Object,
+    /// A static library that holds GPU code.
+    StaticLibrary,
+    /// It may hold GPU code in a form that kpack does not read. The text says what it is.
+    Unexamined(&'static str),
+    /// Any other file, or one that cannot be read.
+    Other,
+    /// A device, FIFO or socket. It is not opened.
+    Special,
+}
+
+impl Kind {
+    /// The kind of a code object that names no GPU which this release can read.
+    pub(crate) const UNKNOWN_CODE: Self = Self::Unexamined(
+        "a code object that is damaged, not linked, or of an unknown version or GPU",
+    );
+}
+
+/// One thing in a tree.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// The folder that was walked, or the folder of the one file that was named.
+    pub root: Arc<Path>,
+    /// The path under the root.
+    pub relative: PathBuf,
+    /// What it is.
+    pub kind: Kind,
+    /// Its absolute path, with no link among the folders.
+    pub real: PathBuf,
+    /// The size of a file, and 0 for anything else.
+    pub len: u64,
+    /// What its hard links share, if it has any.
+    pub shared_id: Option<FileId>,
+    /// Its place in a kernel database.
+    pub database: Option<DatabaseFile>,
+    /// Why it could not be read.
+    pub damage: Option<Error>,
+    bundles: OnceLock<Result<Vec<Bundle>>>,
+    targets: OnceLock<Result<BTreeMap<String, u64>>>,
+}
+
+impl Found {
+    /// Something that has not been read.
+    pub fn new(root: Arc<Path>, relative: PathBuf, kind: Kind) -> Self {
+        Self {
+            real: root.join(&relative),
+            root,
+            relative,
+            kind,
+            len: 0,
+            shared_id: None,
+            database: None,
+            damage: None,
+            bundles: OnceLock::new(),
+            targets: OnceLock::new(),
+        }
+    }
+
+    /// Decides the kind of a regular file. Only if `is_thorough` does it read more than headers.
+    pub(crate) fn classify(&mut self, is_thorough: bool) -> Result<()> {
+        let input = Input::open(&self.path())?;
+        self.len = input.len();
+        self.shared_id = sys::shared_file_id(input.metadata());
+        let is_thorough = is_thorough && self.database.is_none();
+        self.kind = match FileType::of(&input)? {
+            FileType::Fat(_) => Kind::Fat,
+            FileType::Split(_) => Kind::Split,
+            FileType::Archive => Kind::Archive,
+            FileType::Bundle => Kind::Bundle,
+            FileType::CodeObject => Kind::CodeObject,
+            FileType::Object => Kind::Object,
+            FileType::StaticLibrary => Kind::StaticLibrary,
+            FileType::Unexamined(what) => Kind::Unexamined(what),
+            FileType::OtherBinary if is_thorough && kpack_binary::embeds_code_object(&input)? => {
+                Kind::Unexamined("a binary that holds a code object as plain data")
+            }
+            FileType::OtherBinary | FileType::Other => Kind::Other,
+        };
+        if is_thorough && self.kind == Kind::CodeObject && self.targets()?.is_empty() {
+            self.kind = Kind::UNKNOWN_CODE;
+        }
+        Ok(())
+    }
+
+    /// The root and the relative path, joined.
+    pub fn path(&self) -> PathBuf {
+        self.root.join(&self.relative)
+    }
+
+    /// Whether it is a symbolic link.
+    pub fn is_link(&self) -> bool {
+        matches!(self.kind, Kind::Symlink(_))
+    }
+
+    /// Whether it is a regular file.
+    pub fn is_file(&self) -> bool {
+        !matches!(self.kind, Kind::Directory | Kind::Symlink(_) | Kind::Special)
+    }
+
+    /// Whether its last name ends with this extension.
+    pub fn has_extension(&self, extension: &str) -> bool {
+        self.relative.extension().is_some_and(|own| own == extension)
+    }
+
+    /// Whether it holds offload bundles.
+    pub fn has_bundles(&self) -> bool {
+        matches!(self.kind, Kind::Fat | Kind::Bundle | Kind::Object | Kind::StaticLibrary)
+    }
+
+    /// The headers of its bundles, which are read once.
+    pub fn bundles(&self) -> Result<&[Bundle]> {
+        let read = || kpack_binary::read_bundles(&Arc::new(Input::open(&self.path())?));
+        self.bundles.get_or_init(read).as_deref().map_err(Error::clone)
+    }
+
+    /// The bytes for each label: as stored in an archive or a database, and otherwise decoded.
+    pub fn targets(&self) -> Result<&BTreeMap<String, u64>> {
+        self.targets.get_or_init(|| self.read_targets()).as_ref().map_err(Error::clone)
+    }
+
+    fn read_targets(&self) -> Result<BTreeMap<String, u64>> {
+        let mut targets = BTreeMap::<String, u64>::new();
+        let mut add = |target: &str, bytes: u64| {
+            let sum = targets.entry(target.to_owned()).or_default();
+            *sum = sum.saturating_add(bytes);
+        };
+        if let Some(database) = &self.database {
+            add(database.target.as_str(), self.len);
+        } else if self.has_bundles() {
+            for (target, payload) in self.bundles()?.iter().flat_map(Bundle::code) {
+                add(target, payload.size());
+            }
+        } else if self.kind == Kind::CodeObject {
+            let bytes = Input::open(&self.path())?.read_start(kpack_core::limits::OBJECT_BYTES)?;
+            if let Some(target) = target_of_code_object(&bytes) {
+                add(&target, self.len);
+            }
+        } else if self.kind == Kind::Archive {
+            let archive = Archive::open(self.path())?;
+            let mut counted = HashSet::new();
+            for entry in archive.index().entries() {
+                if counted.insert((entry.target, entry.ordinal)) {
+                    let stored = archive.locate(&entry)?.range();
+                    add(entry.target, stored.end - stored.start);
+                }
+            }
+        }
+        Ok(targets)
+    }
+}
+
+/// The target in a code object's flags, if this release knows it.
+pub(crate) fn target_of_code_object(bytes: &[u8]) -> Option<String> {
+    let identity = CodeObject::parse(bytes).ok()?.identity();
+    identity.processor().map(|_| identity.to_string())
+}

@@ -1,0 +1,297 @@
+//! What one walk of a folder, a file or a wheel found.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use kpack_base::paths::real_path;
+use kpack_base::{Error, Progress, Result};
+use kpack_load::{Archive, Loader, LoaderOptions};
+
+use crate::archives::{ArchiveContents, Listings};
+use crate::databases::DatabaseFile;
+use crate::found::{Found, Kind};
+use crate::links::{Resolver, Route};
+use crate::note::{NoteKind, Notes};
+use crate::packed::Packed;
+use crate::walk::walk;
+use crate::wheel::unpacked::Unpacked;
+
+/// The files of a folder or wheel, or one file, each with its kind. Every operation starts here.
+///
+/// GPU code is read only when it is asked for. A wheel is unpacked, so the paths of its files are
+/// temporary ones: [`Install::name_of`] gives those to show.
+#[derive(Debug)]
+pub struct Install {
+    /// The folder or file that is read.
+    pub path: PathBuf,
+    /// Everything in it, in sorted order.
+    pub files: Vec<Found>,
+    /// The files outside that its links lead to, each under the name of the first such link.
+    pub outside: Vec<Found>,
+    /// Whether it is a tree, and not one file.
+    pub is_tree: bool,
+    /// How this process's loader would search for archives.
+    pub loader_options: LoaderOptions,
+    pub(crate) loader: Loader,
+    wheel: Option<Unpacked>,
+    /// Positions in `files`, by real path.
+    positions: HashMap<PathBuf, usize>,
+    /// By the position of each link that leads somewhere.
+    routes: HashMap<usize, Route>,
+    /// The positions of the links, by the real path at which they end.
+    links_by_end: HashMap<PathBuf, Vec<usize>>,
+    /// By the real path of each split binary.
+    packed: HashMap<PathBuf, OnceLock<Result<Packed>>>,
+    archives: Mutex<HashMap<PathBuf, Result<Arc<ArchiveContents>>>>,
+    listings: Mutex<Listings>,
+}
+
+impl Install {
+    /// Opens an install to tell what it holds. It looks inside a wheel that is named, behind links
+    /// that lead outside, and for GPU code in forms that kpack does not read.
+    pub fn open(path: &Path, threads: usize, progress: &Progress) -> Result<Self> {
+        let wheel = Unpacked::of(path, progress)?;
+        Self::read(path, wheel, true, threads, progress)
+    }
+
+    /// Opens a host wheel and its device wheels as one install, as an installer lays them out.
+    pub fn of_wheels(
+        host: &Path,
+        devices: &[&Path],
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        Self::read(
+            host,
+            Some(Unpacked::installed(host, devices, progress)?),
+            true,
+            threads,
+            progress,
+        )
+    }
+
+    /// Opens a tree that is to be copied or changed as it lies. Only headers are read.
+    pub fn as_it_lies(path: &Path, threads: usize, progress: &Progress) -> Result<Self> {
+        Self::read(path, None, false, threads, progress)
+    }
+
+    fn read(
+        path: &Path,
+        wheel: Option<Unpacked>,
+        is_thorough: bool,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let path = wheel.as_ref().map_or(path, Unpacked::root).to_owned();
+        let files = walk(&path, is_thorough, threads, progress)?;
+        let mut loader_options = LoaderOptions::from_env();
+        loader_options.debug = false;
+        let mut install = Self {
+            is_tree: path.is_dir(),
+            positions: files.iter().map(|file| file.real.clone()).zip(0..).collect(),
+            loader: Loader::new(loader_options.clone()),
+            path,
+            files,
+            loader_options,
+            wheel,
+            outside: Vec::new(),
+            routes: HashMap::new(),
+            links_by_end: HashMap::new(),
+            packed: HashMap::new(),
+            archives: Mutex::default(),
+            listings: Mutex::default(),
+        };
+        install.resolve_links(is_thorough);
+        let split = install.with_outside().filter(|file| file.kind == Kind::Split);
+        install.packed = split.map(|file| (file.real.clone(), OnceLock::new())).collect();
+        Ok(install)
+    }
+
+    fn resolve_links(&mut self, looks_outside: bool) {
+        let root = real_path(&self.path);
+        for position in 0..self.files.len() {
+            let resolver = Resolver { root: &root, files: &self.files, positions: &self.positions };
+            let link = &self.files[position];
+            let Some(route) = link.is_link().then(|| resolver.route(link)).flatten() else {
+                continue;
+            };
+            let link = &mut self.files[position];
+            if route.end.is_dir() {
+                link.database = DatabaseFile::of(&link.root, &link.relative, &link.real, true);
+            }
+            let links = self.links_by_end.entry(route.end.clone()).or_default();
+            if looks_outside && links.is_empty() && !route.end.starts_with(&root) {
+                let mut behind = link.clone();
+                behind.real = route.end.clone();
+                behind.kind = if route.end.is_dir() { Kind::Directory } else { Kind::Other };
+                behind.damage = route.end.is_file().then(|| behind.classify(true).err()).flatten();
+                self.outside.push(behind);
+            }
+            links.push(position);
+            self.routes.insert(position, route);
+        }
+    }
+
+    /// Its own files, and then those outside.
+    pub fn with_outside(&self) -> impl Iterator<Item = &Found> {
+        self.files.iter().chain(&self.outside)
+    }
+
+    /// The file of the tree with this real path.
+    pub fn find(&self, real: &Path) -> Option<&Found> {
+        self.positions.get(real).map(|&position| &self.files[position])
+    }
+
+    /// What a folder holds, at any depth.
+    pub fn inside<'a>(&'a self, folder: &'a Found) -> impl Iterator<Item = &'a Found> {
+        let after = self.positions.get(&folder.real).map_or(self.files.len(), |own| own + 1);
+        self.files[after..].iter().take_while(|file| file.real.starts_with(&folder.real))
+    }
+
+    /// The real path at which a link ends, if something is there.
+    pub fn end_of(&self, link: &Found) -> Option<&Path> {
+        Some(&self.routes.get(self.positions.get(&link.real)?)?.end)
+    }
+
+    /// What a link needs in the tree: itself, the links on its way, and what it ends at.
+    pub fn route_of(&self, link: &Found) -> impl Iterator<Item = &Found> {
+        let route = self.positions.get(&link.real).and_then(|position| self.routes.get(position));
+        route.into_iter().flat_map(|route| {
+            route.through.iter().map(|&position| &self.files[position]).chain(self.find(&route.end))
+        })
+    }
+
+    /// The symbolic links that end at a file.
+    pub fn links_to(&self, file: &Found) -> impl Iterator<Item = &Found> {
+        let positions = self.links_by_end.get(&file.real).into_iter().flatten();
+        positions.map(|&position| &self.files[position])
+    }
+
+    /// The files that pass a test, with the hard links of each together.
+    pub fn with_hard_links(&self, test: impl Fn(&Found) -> bool) -> Vec<Vec<&Found>> {
+        let mut groups = Vec::<Vec<_>>::new();
+        let mut positions = HashMap::new();
+        for file in self.files.iter().filter(|file| test(file)) {
+            let next = groups.len();
+            let position = file.shared_id.map_or(next, |id| *positions.entry(id).or_insert(next));
+            if position == next {
+                groups.push(Vec::new());
+            }
+            groups[position].push(file);
+        }
+        groups
+    }
+
+    /// All but what `goes`, and but the folders that held only that. A library may list its
+    /// database's folders to see which GPUs it supports.
+    pub fn without(&self, goes: impl Fn(&Found) -> bool) -> Vec<&Found> {
+        let (gone, mut rest): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| goes(file));
+        let mut emptied: HashSet<_> =
+            gone.iter().flat_map(|file| file.relative.ancestors()).collect();
+        for file in &rest {
+            if !emptied.contains(&*file.relative) {
+                for folder in file.relative.ancestors() {
+                    emptied.remove(folder);
+                }
+            }
+        }
+        rest.retain(|file| !emptied.contains(&*file.relative));
+        rest
+    }
+
+    /// The size of the files that pass a test. A file with several names counts once.
+    pub fn bytes_of(&self, test: impl Fn(&Found) -> bool) -> u64 {
+        let mut seen = HashSet::new();
+        let files = self.files.iter().filter(|file| test(file));
+        files
+            .filter(|file| file.shared_id.is_none_or(|id| seen.insert(id)))
+            .map(|file| file.len)
+            .sum()
+    }
+
+    /// Fails with the damage of the first file that could not be read.
+    pub fn check_readable(&self) -> Result<()> {
+        self.files.iter().find_map(|file| file.damage.clone()).map_or(Ok(()), Err)
+    }
+
+    /// A note for each file that may hold GPU code in a form that kpack does not read.
+    pub fn unexamined(&self) -> Notes {
+        let mut notes = Notes::default();
+        for file in self.with_outside().filter(|file| file.database.is_none()) {
+            if let Kind::Unexamined(what) = file.kind {
+                let note = format_args!("not examined: it is {what}");
+                notes.about(&file.path(), NoteKind::NotExamined, note);
+            }
+        }
+        notes
+    }
+
+    /// The marker of one of its split binaries, and the archives that it leads to.
+    pub fn packed(&self, binary: &Found) -> Result<&Packed> {
+        let read = || {
+            let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
+            Packed::read(&binary.path(), &self.loader_options, &mut listings)
+        };
+        let packed = self.packed.get(&binary.real);
+        let packed = packed.ok_or_else(|| Error::malformed("it is not a split binary"))?;
+        packed.get_or_init(read).as_ref().map_err(Error::clone)
+    }
+
+    /// What the archive with this real path holds. It need not be in the tree.
+    pub fn archive(&self, real: &Path) -> Result<Arc<ArchiveContents>> {
+        let mut archives = self.archives.lock().unwrap_or_else(PoisonError::into_inner);
+        archives
+            .entry(real.to_owned())
+            .or_insert_with(|| Ok(Arc::new(ArchiveContents::read(real)?)))
+            .clone()
+    }
+
+    /// Opens that archive, without reading its table of contents again.
+    pub fn open_archive(&self, real: &Path) -> Result<Archive> {
+        Archive::reopen(real, self.archive(real)?.catalog.clone())
+    }
+
+    /// The targets for which archives hold code that a split binary would load.
+    pub fn installed_targets(&self, binary: &Packed) -> BTreeSet<String> {
+        let mut targets = BTreeSet::new();
+        for archive in binary.archives.iter().filter_map(|path| self.archive(path).ok()) {
+            let own = binary.holdings(&archive).filter(|holding| !holding.is_other_build);
+            targets.extend(own.map(|holding| holding.target.to_owned()));
+        }
+        targets
+    }
+
+    /// Whether its files are a temporary copy of a wheel's.
+    pub fn is_wheel(&self) -> bool {
+        self.wheel.is_some()
+    }
+
+    /// What reports call a file. In a wheel that is the wheel's path, and then the member's.
+    pub fn name_of(&self, file: &Path) -> PathBuf {
+        self.wheel.as_ref().map_or_else(|| file.to_owned(), |wheel| wheel.name_of(file))
+    }
+
+    /// The same for each path in a text.
+    pub fn rename_in_text(&self, text: &mut String) {
+        if self.is_wheel() {
+            let name = self.name_of(&self.path);
+            *text = text.replace(&*self.path.to_string_lossy(), &name.to_string_lossy());
+        }
+    }
+
+    /// The same for each path in some notes.
+    pub fn rename_in_notes(&self, notes: &mut Notes) {
+        if self.is_wheel() {
+            notes.relocate(&self.path, &self.name_of(&self.path));
+        }
+    }
+
+    /// The same for the path of an error.
+    pub fn rename_in_error(&self, error: Error) -> Error {
+        match error.path().map(|path| self.name_of(path)) {
+            Some(path) => error.with_path(path),
+            None => error,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! An install, a machine, and the verdict on one for the other. This crate only reads.
+//!
+//! It serves kpack's operations. Programs use `kpack-host`, which re-exports the public part.
+
+mod archives;
+pub mod component;
+pub mod databases;
+mod found;
+mod hip_runtime;
+mod install;
+pub mod json;
+pub mod key;
+mod links;
+pub mod machine;
+pub mod names;
+pub mod note;
+pub mod objects;
+pub mod outcome;
+pub mod packed;
+pub mod records;
+mod scanner;
+pub mod targets;
+pub mod verdict;
+mod walk;
+pub mod wheel;
+
+pub use archives::{ArchiveContents, Listings, owner_of};
+pub use found::{Found, Kind};
+pub use hip_runtime::HipRuntime;
+pub use install::Install;
+pub use scanner::Scanner;

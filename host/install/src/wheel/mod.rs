@@ -1,0 +1,5 @@
+//! Reading wheels.
+
+pub mod metadata;
+pub mod source;
+pub(crate) mod unpacked;

@@ -1,0 +1,142 @@
+//! The archives and database files that lose code, and the links that go with them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kpack_base::{InFile, Progress, Result};
+use kpack_install::json;
+use kpack_install::verdict::Losses;
+use kpack_install::{Found, Install, Kind, owner_of};
+use kpack_load::Archive;
+use serde::Serialize;
+
+use crate::plan::Action;
+use crate::stripping::{Stripper, has_debug_sections};
+use crate::writer::ArchiveReport;
+use crate::writer::revision::Draft;
+
+/// A file that loses some or all of its code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Removal {
+    /// Where it is.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// Whether it is deleted, or replaced by a smaller one.
+    pub action: Action,
+    /// The targets whose code goes.
+    pub targets: Vec<String>,
+    /// The bytes that this frees.
+    pub bytes: u64,
+}
+
+/// Each removal. Links come first, so that a run that is stopped still knows them.
+pub(super) fn removals(install: &Install, losses: &Losses) -> Result<Vec<Removal>> {
+    let mut removals = Vec::new();
+    let mut deleted = HashSet::new();
+    for file in &install.files {
+        let Some(lost) = losses.code.get(&file.real) else { continue };
+        let mut targets = lost.clone();
+        let mut action = Action::Delete;
+        if file.database.is_none() && file.kind != Kind::Archive {
+            continue;
+        } else if file.database.is_none() {
+            targets.clear();
+            for (owner, labels) in install.archive(&file.real)?.owners() {
+                for label in labels {
+                    if losses.leaves_entry(&file.real, owner, label) {
+                        action = Action::Replace;
+                    } else {
+                        targets.insert(label.to_owned());
+                    }
+                }
+            }
+        }
+        if action == Action::Delete {
+            deleted.insert(&*file.real);
+        }
+        if !targets.is_empty() {
+            removals.push(Removal {
+                path: file.path(),
+                action,
+                targets: Vec::from_iter(targets),
+                bytes: file.len,
+            });
+        }
+    }
+    let dangling = install.files.iter().filter_map(|link| {
+        let end = install.find(install.end_of(link)?)?;
+        let files = || [end].into_iter().chain(install.inside(end)).filter(|file| file.is_file());
+        let is_for_one_gpu = end.is_file() || link.database.is_some();
+        let is_left_empty = is_for_one_gpu && files().all(|file| deleted.contains(&*file.real));
+        let lost = files().take_while(|_| is_left_empty).flat_map(|file| &losses.code[&file.real]);
+        let targets = Vec::from_iter(BTreeSet::from_iter(lost.cloned()));
+        (!targets.is_empty()).then(|| Removal {
+            path: link.path(),
+            action: Action::Delete,
+            targets,
+            bytes: 0,
+        })
+    });
+    Ok(dangling.chain(removals).collect())
+}
+
+/// Deletes a file of a tree, and the folders that this leaves empty. A library may list its
+/// database's folders to see which GPUs it supports.
+pub(super) fn delete(file: &Path, tree: &Path) -> Result<()> {
+    fs::remove_file(file).in_file(file)?;
+    let mut folders =
+        file.ancestors().skip(1).take_while(|folder| folder.starts_with(tree) && *folder != tree);
+    let _ = folders.try_for_each(fs::remove_dir);
+    Ok(())
+}
+
+/// Rewrites archives with only the code that stays.
+pub(super) struct Shrinker<'a> {
+    pub losses: &'a Losses,
+    pub stripper: &'a Stripper,
+    pub threads: usize,
+    pub progress: Progress,
+}
+
+impl Shrinker<'_> {
+    fn draft(&self, file: &Found, archive: &Archive) -> Result<Draft> {
+        let index = archive.index();
+        Draft::of_archive(
+            archive,
+            |entry| self.losses.leaves_entry(&file.real, owner_of(entry.key, index), entry.target),
+            None,
+        )
+    }
+
+    /// Whether it is to be stripped, and some of the code that stays has debug sections.
+    pub fn strips(&self, file: &Found) -> Result<bool> {
+        if !self.stripper.is_on() {
+            return Ok(false);
+        }
+        let archive = Archive::open(file.path())?;
+        for entry in self.draft(file, &archive)?.entries {
+            self.progress.check()?;
+            if has_debug_sections(&archive.fetch(&entry.key, &entry.target)?) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Rewrites `path`, which is the archive `file` or a copy of it.
+    pub fn shrink(&self, file: &Found, path: &Path) -> Result<ArchiveReport> {
+        let archive = Archive::open(path)?;
+        let draft = Draft { stripper: self.stripper.clone(), ..self.draft(file, &archive)? };
+        draft.replace(&archive, None, self.threads, &self.progress)
+    }
+
+    /// The size that it would have. Objects may share bytes, so only writing it tells.
+    pub fn measure(&self, file: &Found) -> Result<u64> {
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("copy.kpack");
+        fs::copy(file.path(), &copy).in_file(file.path())?;
+        Ok(self.shrink(file, &copy).map_err(|error| error.with_path(file.path()))?.bytes)
+    }
+}
