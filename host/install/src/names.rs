@@ -1,10 +1,10 @@
 //! How files are named in keys, markers and outputs.
 
 use std::fmt::Write as _;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use kpack_base::paths::real_path;
-use kpack_base::{Error, ErrorKind, Refusal, Result};
+use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::shim::SHIM_STEM;
 use kpack_core::search::TARGET_PLACEHOLDER;
 
@@ -48,14 +48,10 @@ pub fn from_binary(relative: &Path, path: &str) -> String {
 /// The way from the folder of a manifest or binary to another file, with forward slashes.
 pub fn relative_to(from: &Path, to: &Path) -> Result<String> {
     let folder = |file: &Path| real_path(file.parent().unwrap_or(file));
-    let start = folder(from);
     let end = folder(to).join(to.file_name().unwrap_or_default());
-    let shared = start.components().zip(end.components()).take_while(|(a, b)| a == b).count();
-    let up = start.components().skip(shared).map(|_| Component::ParentDir);
-    let steps = up.chain(end.components().skip(shared)).map(|step| step.as_os_str().to_str());
-    let refusal =
-        || Refusal::UnsafePath.because("a manifest can only list a UTF-8 path").in_file(to);
-    steps.collect::<Option<Vec<_>>>().map(|steps| steps.join("/")).ok_or_else(refusal)
+    let way = pathdiff::diff_paths(end, folder(from)).filter(|way| way.to_str().is_some());
+    let refusal = || Refusal::UnsafePath.because("a manifest can only list a UTF-8 path");
+    way.as_deref().map(kernel_name).ok_or_else(refusal).in_file(to)
 }
 
 /// A file's or folder's name, without what a group cannot have in it.

@@ -79,6 +79,7 @@ fn metadata_that_names_no_package() {
     assert_refused(&metadata("Name: a\n\nVersion: 1\n"), &["METADATA", "no Version"]);
     assert_refused(&metadata("Name: ../a\nVersion: 1\n"), &["not a valid Name"]);
     assert_refused(&metadata("Name: a\nVersion: 1/../2\n"), &["not a valid Version"]);
+    assert_refused(&metadata("Name: a\nVersion: nightly\n"), &["not a valid Version"]);
     assert_refused(&with("b-1.dist-info/METADATA", b""), &["one .dist-info folder"]);
 }
 

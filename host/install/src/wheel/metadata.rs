@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kpack_base::{Error, InFile, Result};
+use pep440_rs::Version;
 
 use super::source::Source;
 
@@ -68,7 +69,7 @@ pub struct Identity {
     /// The package's name.
     pub name: String,
     /// Its version.
-    pub version: String,
+    pub version: Version,
     /// The tags of the file's name, such as `py2.py3-none-any`, or else `first_tag`.
     pub tag: String,
     /// The first tag in WHEEL, which is out of date if the file was only renamed.
@@ -127,7 +128,7 @@ impl Identity {
             }
             .in_file(source.path.join(dist_info).join(file))
         };
-        let is_version = |text: &str| is_package_name(&text.replace(['+', '!'], "."));
+        let is_version = |text: &str| text.parse::<Version>().is_ok();
         let is_tag = |text: &str| is_package_name(text) && text.split('-').count() == 3;
         let is_build = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_digit())
@@ -156,7 +157,7 @@ impl Identity {
             build,
             dist_info: dist_info.to_owned(),
             name,
-            version,
+            version: version.parse().expect("it is a valid version"),
             tag: named_tag.unwrap_or_else(|| first_tag.clone()),
             first_tag,
             metadata,
@@ -191,17 +192,6 @@ impl Identity {
 
     /// A package at this version, as the names of wheels and `.dist-info` folders spell it.
     pub fn release_of(&self, package: &str) -> String {
-        // `1.0-1` means `1.0.post1`; elsewhere in a version, `-` is the same as `_`.
-        let (public, local) =
-            self.version.split_at(self.version.find('+').unwrap_or(self.version.len()));
-        let is_digit = |c: char| c.is_ascii_digit();
-        let public = match public.rsplit_once('-') {
-            Some((release, post)) if release.ends_with(is_digit) && post.starts_with(is_digit) => {
-                format!("{release}.post{post}")
-            }
-            _ => public.to_owned(),
-        };
-        let package = package.to_ascii_lowercase().replace(['-', '.'], "_");
-        format!("{package}-{}", (public + local).replace('-', "_"))
+        format!("{}-{}", package.to_ascii_lowercase().replace(['-', '.'], "_"), self.version)
     }
 }

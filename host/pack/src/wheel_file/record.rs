@@ -52,19 +52,22 @@ pub struct Record(String);
 
 impl Record {
     pub fn add(&mut self, name: &str, fingerprint: &Fingerprint) {
-        self.0 += &format!("{},{}\n", quoted(name), fingerprint.0);
+        self.0 += &row([name].into_iter().chain(fingerprint.0.split(',')));
     }
 
     /// The text, which ends with its own line.
     pub fn finish(self, own_name: &str) -> String {
-        format!("{}{},,\n", self.0, quoted(own_name))
+        self.0 + &row([own_name, "", ""])
     }
 }
 
+/// A name as the first field of a line.
 pub fn quoted(name: &str) -> String {
-    if name.contains([',', '"', '\r', '\n']) {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    } else {
-        name.to_owned()
-    }
+    row([name]).trim_end_matches('\n').to_owned()
+}
+
+fn row<'a>(fields: impl IntoIterator<Item = &'a str>) -> String {
+    let mut bytes = Vec::new();
+    csv::Writer::from_writer(&mut bytes).write_record(fields).expect("a vector takes any row");
+    String::from_utf8(bytes).expect("the fields are text")
 }

@@ -73,7 +73,7 @@ fn device_packages(host: &Identity) -> BTreeMap<String, Vec<String>> {
         if let Some((pin, extra)) = bare.split_once(";extra==")
             && let Some((package, version)) = pin.split_once("==")
             && extra.starts_with("device-")
-            && version == host.version
+            && version.parse().is_ok_and(|pinned| host.version == pinned)
         {
             packages.entry(normalized_name(package)).or_default().push(extra.to_owned());
         }
