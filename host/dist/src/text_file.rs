@@ -12,16 +12,17 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     let input = Input::open(path)?;
     check_text_size(input.len()).in_file(path)?;
     let bytes = input.read(0..input.len())?;
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.lines().position(|line| line.contains(['\u{fffd}', '\0'])) {
-        Some(index) => {
-            Err(at_line(path, index + 1, "it is not UTF-8 text; save the file as UTF-8"))
-        }
-        None => Ok(text),
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let cause = format!("it is not {} text; save the file as UTF-8", encoding.name());
+        return Err(Error::malformed(cause).in_file(path));
     }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-pub(crate) fn at_line(path: &Path, line: usize, cause: impl Display) -> Error {
-    Error::malformed(format!("line {line}: {cause}")).in_file(path)
+/// The error for a line that a parser has refused. Editors hide zero bytes, so it tells of them.
+pub(crate) fn at_line(path: &Path, text: &str, line: usize, cause: impl Display) -> Error {
+    let zeros = "; it has zero bytes, as UTF-16 with no byte-order mark does: save it as UTF-8";
+    let advice = if text.contains('\0') { zeros } else { "" };
+    Error::malformed(format!("line {line}: {cause}{advice}")).in_file(path)
 }

@@ -29,3 +29,4 @@ pub use found::{Found, Kind};
 pub use hip_runtime::HipRuntime;
 pub use install::Install;
 pub use scanner::Scanner;
+pub use walk::list;

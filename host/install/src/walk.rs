@@ -19,7 +19,7 @@ const BATCH_WEIGHT: u64 = 2 << 20;
 
 /// Yields each path under a root, relative to it, in sorted order, and a folder before what it
 /// holds. Symbolic links are not followed, and what a killed run has left half-written is skipped.
-pub(crate) fn list(root: &Path) -> impl Iterator<Item = Result<(PathBuf, FileType)>> {
+pub fn list(root: &Path) -> impl Iterator<Item = Result<(PathBuf, FileType)>> {
     // Siblings differ only in their names, so their paths compare as bytes, which is quicker.
     let tree = WalkDir::new(root)
         .min_depth(1)

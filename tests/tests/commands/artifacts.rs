@@ -263,6 +263,77 @@ fn text_works_as_people_save_it_and_a_fault_gets_its_line() {
 }
 
 #[test]
+fn a_manifest_line_that_would_lose_files_is_refused() {
+    let dir = sharded("");
+    let commands = [
+        ("in/blas_lib_all", &*format!("{SPLIT} --output-dir out")),
+        ("shards/s1/blas_lib_generic", RECOMBINE),
+        ("shards/s1/blas_lib_generic", "artifacts verify --artifacts-dir shards/s1"),
+    ];
+    for line in ["\"b/stage\"", "'b/stage'", "b/stage # the library", "B/Stage", "b/stgae"] {
+        for (artifact, command) in commands {
+            let manifest = dir.path().join(artifact).join("artifact_manifest.txt");
+            put(manifest, format!("absent/stage\na/stage\n{line}\n"));
+            let said = kpack_in(dir.path(), command).exits_with(1);
+            let said = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();
+            assert_mentions(&said, &["artifact_manifest.txt: line 3", line, "b/stage/lib/"]);
+            assert!(!dir.path().join("out").exists());
+        }
+    }
+}
+
+#[test]
+fn an_absent_prefix_or_a_stray_file_alone_is_no_fault() {
+    let dir = artifact();
+    let root = dir.path().join("in/blas_lib_all");
+    fs::create_dir(root.join("empty")).unwrap();
+    symlink("a/stage", root.join("link")).unwrap();
+    put(root.join("artifact_manifest.txt"), "# prefixes\nabsent\nlink\nb/stage\n");
+    kpack_in(dir.path(), &format!("{SPLIT} --output-dir one")).succeeds();
+    put(root.join("artifact_manifest.txt"), "b/stage\n");
+    kpack_in(dir.path(), &format!("{SPLIT} --output-dir two")).succeeds();
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_with_the_cause() {
+    let dir = sharded("");
+    let split = format!("{SPLIT} --output-dir out");
+    for (name, command) in
+        [("in/blas_lib_all/artifact_manifest.txt", &*split), ("c.json", RECOMBINE)]
+    {
+        let text = fs::read_to_string(dir.path().join(name)).unwrap();
+        let unmarked = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+        for (saved, cause) in [
+            ([text.as_bytes(), b"caf\xe9"].concat(), "not UTF-8"),
+            (unmarked(u16::to_le_bytes), "no byte-order mark"),
+            (unmarked(u16::to_be_bytes), "no byte-order mark"),
+        ] {
+            put(dir.path().join(name), saved);
+            assert_mentions(&kpack_in(dir.path(), command).fails_with(1), &[name, cause]);
+        }
+    }
+}
+
+#[test]
+fn a_configuration_is_checked_to_its_end() {
+    let dir = sharded("");
+    let config = dir.path().join("c.json");
+    let good = fs::read_to_string(&config).unwrap();
+    for (text, cause) in [
+        (good.replace("[\"gfx90a\"]", "[]"), "line 2: this must not be empty"),
+        (r#"{"primary_shard": "s1", "architecture_groups": {}}"#.into(), "must not be empty"),
+        (good.replace("\"desk\"", "\"dc\""), "two groups are called"),
+        (format!("{good}}}"), "trailing characters"),
+    ] {
+        put(&config, text);
+        assert_mentions(&kpack_in(dir.path(), RECOMBINE).fails_with(1), &["c.json", cause]);
+    }
+    put(&config, good.replace("display_name", "title"));
+    let notes = String::from_utf8(kpack_in(dir.path(), RECOMBINE).exits_with(0).stderr).unwrap();
+    assert_mentions(&notes, &["\"title\" is ignored", "are display_name, architectures"]);
+}
+
+#[test]
 fn split_refuses_an_output_inside_and_a_half_split_input() {
     let dir = sharded("");
     let inside =

@@ -7,7 +7,8 @@ use kpack_base::Result;
 use kpack_install::names::check_name;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::{TargetId, TargetKind};
-use serde::Deserialize;
+use serde::de::{Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::layout::GENERIC;
 use crate::text_file;
@@ -16,18 +17,20 @@ use crate::text_file;
 pub(super) struct Config {
     pub primary_shard: Name,
     #[serde(deserialize_with = "groups")]
-    pub architecture_groups: NotEmpty<BTreeMap<Name, Group>>,
+    pub architecture_groups: BTreeMap<Name, Group>,
     #[serde(default)]
     pub validation: Validation,
 }
 
-const KEYS: [&str; 3] = ["primary_shard", "architecture_groups", "validation"];
-const GROUP_KEYS: [&str; 2] = ["display_name", "architectures"];
+const EMPTY: &str = "this must not be empty";
+const KEYS: &str = "primary_shard, architecture_groups, validation";
+const GROUP_KEYS: &str = "display_name, architectures";
 
 #[derive(Deserialize)]
 pub(super) struct Group {
     pub display_name: Option<String>,
-    pub architectures: NotEmpty<Vec<Architecture>>,
+    #[serde(deserialize_with = "architectures")]
+    pub architectures: Vec<TargetId>,
 }
 
 /// A misspelt option must not pass for a check that is on.
@@ -71,7 +74,7 @@ impl TryFrom<String> for Name {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Architecture(pub TargetId);
+struct Architecture(TargetId);
 
 impl TryFrom<String> for Architecture {
     type Error = String;
@@ -85,91 +88,54 @@ impl TryFrom<String> for Architecture {
     }
 }
 
-pub(super) struct NotEmpty<T>(pub T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for NotEmpty<T>
-where
-    for<'a> &'a T: IntoIterator,
-{
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Self::new(T::deserialize(input)?)
-    }
-}
-
-impl<T> NotEmpty<T>
-where
-    for<'a> &'a T: IntoIterator,
-{
-    fn new<E: serde::de::Error>(items: T) -> Result<Self, E> {
-        if (&items).into_iter().next().is_none() {
-            return Err(E::custom("this must not be empty"));
-        }
-        Ok(Self(items))
-    }
+fn architectures<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<TargetId>, D::Error> {
+    let listed = Vec::<Architecture>::deserialize(input)?;
+    let targets = Vec::from_iter(listed.into_iter().map(|architecture| architecture.0));
+    if targets.is_empty() { Err(D::Error::custom(EMPTY)) } else { Ok(targets) }
 }
 
 /// A map would keep only the last of two groups with one name.
-fn groups<'de, D: serde::Deserializer<'de>>(
-    input: D,
-) -> Result<NotEmpty<BTreeMap<Name, Group>>, D::Error> {
+fn groups<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<Name, Group>, D::Error> {
     struct Groups;
 
-    impl<'de> serde::de::Visitor<'de> for Groups {
+    impl<'de> Visitor<'de> for Groups {
         type Value = BTreeMap<Name, Group>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             f.write_str("a map of groups")
         }
 
-        fn visit_map<A: serde::de::MapAccess<'de>>(
-            self,
-            mut map: A,
-        ) -> Result<Self::Value, A::Error> {
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
             let mut groups = BTreeMap::new();
             while let Some(name) = map.next_key::<Name>()? {
                 if groups.contains_key(&name) {
-                    return Err(serde::de::Error::custom(format!(
-                        "two groups are called {:?}",
-                        name.0
-                    )));
+                    return Err(A::Error::custom(format!("two groups are called {:?}", name.0)));
                 }
                 groups.insert(name, map.next_value()?);
             }
-            Ok(groups)
+            if groups.is_empty() { Err(A::Error::custom(EMPTY)) } else { Ok(groups) }
         }
     }
 
-    NotEmpty::new(input.deserialize_map(Groups)?)
+    input.deserialize_map(Groups)
 }
 
 impl Config {
     /// Keys that mean nothing to us get a note, since one may be a misspelling.
     pub fn read(path: &Path, notes: &mut Notes) -> Result<Self> {
         let text = text_file::read(path)?;
-        let config = serde_json::from_str(&text).map_err(|error| {
+        let note = |ignored: serde_ignored::Path<'_>| {
+            let serde_ignored::Path::Map { parent, key } = ignored else { return };
+            let known = if matches!(parent, serde_ignored::Path::Root) { KEYS } else { GROUP_KEYS };
+            let note = format_args!("the key {key:?} is ignored; the keys there are {known}");
+            notes.about(path, NoteKind::NotExamined, note);
+        };
+        let mut json = serde_json::Deserializer::from_str(&text);
+        let config = serde_ignored::deserialize(&mut json, note);
+        config.and_then(|config| json.end().map(|()| config)).map_err(|error| {
             let cause = error.to_string();
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-            text_file::at_line(path, error.line(), cause)
-        })?;
-        let document: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-        let groups = document["architecture_groups"]
-            .as_object()
-            .into_iter()
-            .flat_map(|groups| groups.values());
-        let objects = groups.map(|group| (group, &GROUP_KEYS[..])).chain([(&document, &KEYS[..])]);
-        for (object, known) in objects {
-            let keys = object.as_object().into_iter().flat_map(|object| object.keys());
-            for key in keys.filter(|key| !known.contains(&key.as_str())) {
-                notes.about(
-                    path,
-                    NoteKind::NotExamined,
-                    format_args!(
-                        "the key {key:?} is ignored; the keys there are {}",
-                        known.join(", ")
-                    ),
-                );
-            }
-        }
-        Ok(config)
+            text_file::at_line(path, &text, error.line(), cause)
+        })
     }
 }

@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::combined::Combined;
 use super::completeness;
 use super::config::{Config, Group};
-use super::layout::{GENERIC, check_manifest_lists_something, folders_in, read_manifest};
+use super::layout::{GENERIC, check_manifest, folders_in, read_manifest};
 use super::shards::{self, Component};
 
 /// How to recombine.
@@ -116,8 +116,8 @@ struct Recombiner<'a> {
 
 impl<'a> Recombiner<'a> {
     fn listed(&self) -> impl Iterator<Item = &'a TargetId> + use<'a> {
-        let groups = self.config.architecture_groups.0.values();
-        groups.flat_map(|group| &group.architectures.0).map(|architecture| &architecture.0)
+        let groups = self.config.architecture_groups.values();
+        groups.flat_map(|group| &group.architectures)
     }
 
     fn check_none_missing(&mut self, name: &str, component: &Component) -> Result<()> {
@@ -161,7 +161,7 @@ impl<'a> Recombiner<'a> {
                 .because(cause)
                 .in_file(self.shards.join(shard).join(name)));
         };
-        check_manifest_lists_something(primary)?;
+        check_manifest(primary)?;
         let (left_out, tree): (Vec<_>, Vec<_>) =
             shards::contents(primary)?.into_iter().partition(shards::is_in_archive_folder);
         for archive in left_out.iter().filter(|found| found.kind == Kind::Archive) {
@@ -199,13 +199,13 @@ impl<'a> Recombiner<'a> {
     fn takes(&self, group: &Group, target: &TargetId) -> bool {
         let is_listed = self.listed().any(|listed| listed == target);
         let fits = |own: &TargetId| if is_listed { own == target } else { target.serves(own) };
-        group.architectures.0.iter().any(|own| fits(&own.0))
+        group.architectures.iter().any(fits)
     }
 
     fn groups(&mut self, name: &str, component: &Component) -> Result<Vec<Combined>> {
         let mut unused: BTreeSet<_> = component.devices.keys().collect();
         let mut groups = Vec::new();
-        for (group_name, group) in &self.config.architecture_groups.0 {
+        for (group_name, group) in &self.config.architecture_groups {
             let members: Vec<_> =
                 component.devices.keys().filter(|target| self.takes(group, target)).collect();
             if members.is_empty() {
@@ -264,7 +264,7 @@ impl<'a> Recombiner<'a> {
         let first_may_win = !self.config.validation.error_on_duplicate_device_code;
         let is_file = |found: &Found| !matches!(found.kind, Kind::Directory | Kind::Symlink(_));
         for artifact in by_shard.values() {
-            check_manifest_lists_something(artifact)?;
+            check_manifest(artifact)?;
             combined.prefixes.extend(read_manifest(artifact)?);
             for found in shards::contents(artifact)? {
                 let earlier = match combined.files.entry(found.relative.clone()) {

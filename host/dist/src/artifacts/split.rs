@@ -26,8 +26,7 @@ use serde::Serialize;
 
 use super::databases::DatabaseFiles;
 use super::layout::{
-    GENERIC, MANIFEST, check_manifest_lists_something, declare_artifact, extend_manifest,
-    folders_in, read_manifest,
+    GENERIC, MANIFEST, check_manifest, declare_artifact, extend_manifest, folders_in, read_manifest,
 };
 
 /// How to split artifacts.
@@ -282,7 +281,7 @@ impl ArtifactJob<'_> {
 
     /// The prefixes that are there. A build lists some that it then leaves empty.
     fn prefixes(&self, notes: &mut Notes) -> Result<Vec<String>> {
-        check_manifest_lists_something(self.input)?;
+        check_manifest(self.input)?;
         let mut prefixes = read_manifest(self.input)?;
         if prefixes.is_empty() {
             notes.about(

@@ -18,9 +18,7 @@ use kpack_pack::splitting::binary::reason_to_stay_fat;
 use serde::Serialize;
 
 use super::completeness;
-use super::layout::{
-    GENERIC, MANIFEST, check_manifest_lists_something, folders_in, name_and_target,
-};
+use super::layout::{GENERIC, MANIFEST, check_manifest, folders_in, name_and_target};
 
 /// How to [`verify_artifacts`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -60,7 +58,7 @@ pub fn verify_artifacts(parent: &Path, options: &VerifyOptions) -> Result<Verify
     let mut devices = BTreeMap::<_, Vec<_>>::new();
     for (folder, artifact) in &artifacts {
         if artifact.join(MANIFEST).exists() {
-            problems.extend(check_manifest_lists_something(artifact).err());
+            problems.extend(check_manifest(artifact).err());
         } else {
             problems.push(Error::malformed(format!("it has no {MANIFEST}")).in_file(artifact));
         }
