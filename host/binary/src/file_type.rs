@@ -10,8 +10,10 @@ use kpack_core::archive::Header;
 use crate::bundle::{self, Bundle};
 use crate::elf::{self, ObjectFile};
 use crate::host_binary::{FatBinary, Format};
-use crate::split_binary::{GpuCode, SplitBinary};
-use crate::{pe, static_library};
+use crate::pe::Pe;
+use crate::sections::Sections;
+use crate::split_binary::SplitBinary;
+use crate::static_library;
 
 /// Enough for every magic.
 const START_BYTES: usize = 32;
@@ -59,12 +61,13 @@ impl FileType {
                 Self::CodeObject
             }
             [0x7f, b'E', b'L', b'F', ..] => match elf::inspect(input).in_file(input.path())? {
-                None => Self::of_other_elf(input)?,
-                code => Self::of_binary(code, Format::Elf),
+                Self::OtherBinary => Self::of_other_elf(input)?,
+                with_code => with_code,
             },
-            [b'M', b'Z', ..] => {
-                Self::of_binary(pe::inspect(input).in_file(input.path())?, Format::Pe)
-            }
+            [b'M', b'Z', ..] => match Pe::read(input)? {
+                Some(pe) => pe.file_type(input, Format::Pe).in_file(input.path())?,
+                None => Self::OtherBinary,
+            },
             _ if is_binary && start.starts_with(Header::MAGIC) => Self::Archive,
             _ if is_binary && kpack_core::bundle::Bundle::has_magic(start) => Self::Bundle,
             _ if start.starts_with(b"!<arch>\ndebian-binary") => {
@@ -108,16 +111,6 @@ impl FileType {
             }
         }
         Ok(kind)
-    }
-
-    fn of_binary<F>(code: Option<GpuCode<F>>, format: fn(F) -> Format) -> Self {
-        match code {
-            Some(GpuCode::Fat(section, fat)) => {
-                Self::Fat(Box::new(FatBinary { section, format: format(fat) }))
-            }
-            Some(GpuCode::Split(split)) => Self::Split(split),
-            None => Self::OtherBinary,
-        }
     }
 }
 

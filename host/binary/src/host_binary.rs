@@ -18,6 +18,9 @@ use crate::split_binary::MARKER_LIMIT;
 pub struct FatBinary {
     /// The file range of the bundle section.
     pub section: Range<u64>,
+    /// That section's index.
+    pub(crate) index: usize,
+    pub(crate) has_wrappers: bool,
     pub(crate) format: Format,
 }
 
@@ -32,24 +35,20 @@ pub struct UnusedMarker {
 
 #[derive(Debug)]
 pub(crate) enum Format {
-    Elf(elf::Fat),
-    Pe(pe::Fat),
+    Elf(elf::Elf),
+    Pe(pe::Pe),
 }
 
 impl FatBinary {
     /// Whether it gives its bundles to HIP. A host-only program linked with `-fgpu-rdc` does not.
     pub fn has_wrappers(&self) -> bool {
-        match &self.format {
-            Format::Elf(fat) => fat.has_wrappers(),
-            Format::Pe(fat) => fat.has_wrappers(),
-        }
+        self.has_wrappers
     }
 
     /// A marker that was added as a section, and that no wrapper points at yet.
     pub fn unused_marker(&self, input: &Input) -> Result<Option<UnusedMarker>> {
-        let Format::Elf(fat) = &self.format else { return Ok(None) };
-        let found = fat.unused_marker(input).in_file(input.path())?;
-        Ok(found.map(|(bytes, retire)| UnusedMarker { bytes, retire }))
+        let Format::Elf(elf) = &self.format else { return Ok(None) };
+        elf.unused_marker(input).in_file(input.path())
     }
 
     /// The longest marker that it can take.
@@ -89,8 +88,10 @@ impl FatBinary {
                 .in_file(input.path()));
         }
         match &self.format {
-            Format::Elf(fat) => fat.plan_replacing(input, bundles, contents),
-            Format::Pe(fat) => fat.plan_replacing(input, bundles, contents, drop_signature),
+            Format::Elf(elf) => elf.plan_replacing(input, self.index, bundles, contents),
+            Format::Pe(pe) => {
+                pe.plan_replacing(input, self.index, bundles, contents, drop_signature)
+            }
         }
         .in_file(input.path())
     }

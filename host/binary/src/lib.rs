@@ -16,6 +16,7 @@ mod pe;
 mod ranges;
 mod rebundle;
 mod rewrite;
+mod sections;
 pub mod shim;
 mod split_binary;
 mod static_library;

@@ -86,6 +86,11 @@ impl Edits {
         Self(self.0.extract_if(.., |(at, _)| range.contains(&at.start)).collect()).apply(range)
     }
 
+    /// The whole input with these edits.
+    pub fn into_rewrite(self, input: &Input) -> Result<Rewrite> {
+        Ok(Rewrite::new(self.apply(0..input.len())?, Vec::new()))
+    }
+
     /// The pieces that `range` of the input turns into.
     pub fn apply(mut self, range: Range<u64>) -> Result<Vec<Piece>> {
         self.0.sort_by_key(|(at, _)| (at.start, at.end));

@@ -97,7 +97,7 @@ pub(crate) fn plan_rewrite(
         };
         edits.overwrite(member.range.start, &moved_index(input, member, width, moved)?);
     }
-    Ok(Rewrite::new(edits.apply(0..input.len())?, Vec::new()))
+    edits.into_rewrite(input)
 }
 
 /// The index starts with a count, and that many offsets of headers. Each number is big-endian.

@@ -14,11 +14,11 @@ use super::free_space::FreeSpace;
 use super::headers::{Elf, Section, Segment};
 use super::linkage::Linkage;
 use super::moves::{Block, MOVE_LIMIT, Move, blocks, fill, move_sections, repack};
-use super::sections::MARKER_SECTION;
 use super::tables::update_symbols;
 use super::validate::{Valid, mapping_of};
 use crate::ranges::encloses;
 use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::sections::Sections;
 use crate::shim::{ORIGIN, REGISTER, Shim, name_in_shim, path_to_shim};
 
 /// Where `.dynamic` has no spare entry, the first of these that it has gives up its own. Dynamic
@@ -31,7 +31,7 @@ const UNVERSIONED: u16 = 1;
 pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewrite> {
     let no_marker = || Refusal::Unrewritable.because("it has no marker");
     let elf = Elf::read(input)?.ok_or_else(no_marker)?;
-    let marker_index = elf.stored(MARKER_SECTION).next().ok_or_else(no_marker)?;
+    let marker_index = elf.stored(Elf::MARKER).next().ok_or_else(no_marker)?;
     let file = Valid::new(&elf, marker_index, input)?;
     let linkage = Linkage::of(&elf, input)?.filter(calls_hip).ok_or_else(|| {
         Refusal::Unrewritable
@@ -60,7 +60,7 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewr
     update_symbols(&file, None, &moves, &mut edits)?;
     growth.write_tables(&mut edits)?;
     growth.write_headers(&file, &mut edits);
-    Ok(Rewrite::new(edits.apply(0..input.len())?, Vec::new()))
+    edits.into_rewrite(input)
 }
 
 /// The offset of a name that the binary needs already.

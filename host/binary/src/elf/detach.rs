@@ -24,7 +24,7 @@ pub(crate) fn plan_detach(input: &Input) -> Result<Rewrite> {
             .ok_or_else(|| Refusal::Unrewritable.because("it has no .dynamic"))?;
         edits.overwrite(segment.offset, pod::bytes_of_slice(&entries_without_shim(&linkage)));
     }
-    Ok(Rewrite::new(edits.apply(0..input.len())?, Vec::new()))
+    edits.into_rewrite(input)
 }
 
 /// Each renamed import has its name to itself.

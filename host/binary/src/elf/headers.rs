@@ -9,8 +9,8 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, LittleEndian as LE, Pod, U32, U64, pod};
 
-use crate::ranges::encloses;
-use crate::ranges::span;
+use crate::ranges::{encloses, span};
+use crate::sections::Sections;
 
 pub(super) const FILE_HEADER_SIZE: u64 = size_of::<FileHeader64<LE>>() as u64;
 pub(super) const SEGMENT_SIZE: u64 = size_of::<elf::ProgramHeader64<LE>>() as u64;
@@ -22,7 +22,7 @@ const TABLE_LIMIT: u64 = 64 << 20;
 const NAME_LIMIT: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Section {
+pub(crate) struct Section {
     pub name: u32,
     pub kind: elf::SectionType,
     pub flags: elf::SectionFlags,
@@ -100,7 +100,7 @@ impl Section {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Segment {
+pub(crate) struct Segment {
     pub kind: elf::ProgramType,
     pub flags: elf::ProgramFlags,
     pub offset: u64,
@@ -174,7 +174,7 @@ impl Segment {
 
 /// The headers of an executable or shared library. Their values are as yet unchecked.
 #[derive(Debug)]
-pub(super) struct Elf {
+pub(crate) struct Elf {
     /// The file header, if the file is 64-bit and little-endian.
     pub header: Option<FileHeader64<LE>>,
     /// Whether it is an object file.
@@ -234,12 +234,6 @@ impl Elf {
         String::from_utf8_lossy(&rest[..len])
     }
 
-    /// The indices of the sections of this name that have bytes in the file.
-    pub fn stored(&self, name: &str) -> impl Iterator<Item = usize> {
-        let matches = move |section: &Section| section.is_stored() && self.name(section) == name;
-        (0..self.sections.len()).filter(move |&index| matches(&self.sections[index]))
-    }
-
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.is_load())
     }
@@ -273,6 +267,21 @@ impl Elf {
         let load =
             self.loads().find(|load| encloses(&span(load.address, load.file_size), addresses))?;
         Some(span(load.offset + (addresses.start - load.address), addresses.end - addresses.start))
+    }
+}
+
+impl Sections for Elf {
+    const BUNDLES: &str = ".hip_fatbin";
+    const WRAPPERS: &str = ".hipFatBinSegment";
+    const MARKER: &str = ".rocm_kpack_ref";
+
+    fn stored(&self, name: &str) -> impl Iterator<Item = usize> {
+        let matches = move |section: &Section| section.is_stored() && self.name(section) == name;
+        (0..self.sections.len()).filter(move |&index| matches(&self.sections[index]))
+    }
+
+    fn name_and_range(&self, index: usize) -> (Cow<'_, str>, Range<u64>) {
+        (self.name(&self.sections[index]), self.sections[index].file_range())
     }
 }
 

@@ -8,12 +8,12 @@ use object::{LittleEndian as LE, elf, pod};
 use super::headers::{Elf, SEGMENT_SIZE, Section, Segment};
 use super::pointers::Pointers;
 use super::repoint::unpack_wrappers;
-use super::sections::{BUNDLE_SECTION, MARKER_SECTION};
 use super::tables::{Dynamic, update_symbols};
 use super::validate::Valid;
 use crate::contents::Contents;
 use crate::ranges::{overlap, span};
 use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::sections::Sections;
 
 const PAGE: u64 = 4096;
 /// The most zero-filled memory that is written out, so that the bundles can follow it.
@@ -31,7 +31,7 @@ struct Place {
 pub(crate) fn plan_join(input: &Input, contents: &Contents) -> Result<Rewrite> {
     let no_marker = || Refusal::Unrewritable.because("it has no marker");
     let elf = Elf::read(input)?.ok_or_else(no_marker)?;
-    let file = Valid::new(&elf, elf.stored(MARKER_SECTION).next().ok_or_else(no_marker)?, input)?;
+    let file = Valid::new(&elf, elf.stored(Elf::MARKER).next().ok_or_else(no_marker)?, input)?;
     let place = match in_new_segment(&file, contents.reserve()) {
         Some(place) => place,
         None => in_last_segment(&file, contents.reserve())?,
@@ -56,7 +56,7 @@ pub(crate) fn plan_join(input: &Input, contents: &Contents) -> Result<Rewrite> {
             section.offset = moved(section.offset);
         }
         // AMD's tools leave the old section's header behind.
-        if elf.name(section) == BUNDLE_SECTION {
+        if elf.name(section) == Elf::BUNDLES {
             section.name = 0;
         }
     }
@@ -78,18 +78,18 @@ pub(crate) fn plan_join(input: &Input, contents: &Contents) -> Result<Rewrite> {
     edits.overwrite(0, pod::bytes_of(&header));
     edits.overwrite(file.segment_table().start, pod::bytes_of_slice(&segments));
     edits.overwrite(file.section_table().start, pod::bytes_of_slice(&sections));
-    Ok(Rewrite::new(edits.apply(0..input.len())?, Vec::new()))
+    edits.into_rewrite(input)
 }
 
 /// The bundle section's name is the shorter, so it is written over the marker's.
 fn rename_section(file: &Valid, edits: &mut Edits) -> Result<()> {
-    let own = span(file.section.name.into(), MARKER_SECTION.len() as u64);
+    let own = span(file.section.name.into(), Elf::MARKER.len() as u64);
     let names = &file.elf.sections[file.elf.names_index];
     if file.elf.sections.iter().filter(|section| own.contains(&section.name.into())).count() > 1 {
         return Err(Refusal::Unrewritable.because("another section shares the marker's name"));
     }
-    let mut name = BUNDLE_SECTION.as_bytes().to_vec();
-    name.resize(MARKER_SECTION.len(), 0);
+    let mut name = Elf::BUNDLES.as_bytes().to_vec();
+    name.resize(Elf::MARKER.len(), 0);
     edits.overwrite(names.offset + own.start, &name);
     Ok(())
 }

@@ -19,7 +19,6 @@ mod pointers;
 mod relink;
 mod repoint;
 mod room;
-mod sections;
 mod split;
 mod tables;
 mod validate;
@@ -27,7 +26,8 @@ mod verify;
 
 pub(crate) use self::attach::plan_attach;
 pub(crate) use self::detach::plan_detach;
-pub(crate) use self::inspect::{Fat, inspect};
+pub(crate) use self::headers::Elf;
+pub(crate) use self::inspect::inspect;
 pub(crate) use self::join::plan_join;
 pub use self::linkage::Linkage;
 pub(crate) use self::normalize::plan_normalize;

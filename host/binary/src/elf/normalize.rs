@@ -77,5 +77,5 @@ pub(crate) fn plan_normalize(input: &Input) -> Result<Option<Rewrite>> {
     let mut edits = Edits::default();
     edits.overwrite(0, pod::bytes_of(&header));
     edits.replace(input.len()..input.len(), vec![Piece::Zeros(offset - input.len()), table]);
-    Ok(Some(Rewrite::new(edits.apply(0..input.len())?, Vec::new())))
+    edits.into_rewrite(input).map(Some)
 }

@@ -9,10 +9,10 @@ use object::elf::{self, Sym64};
 use object::{LittleEndian as LE, pod};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, Section};
-use super::sections::{BUNDLE_SECTION, range_in};
 use super::tables::for_each_record;
 use crate::bundle::{self, Bundle, NewBundle};
 use crate::rewrite::{Edits, Piece};
+use crate::sections::Sections;
 
 /// What the name of an entry's section has before the entry's ID.
 const ENTRY_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__";
@@ -34,7 +34,7 @@ impl ObjectFile {
     pub fn read(input: &Input) -> Result<Option<Self>> {
         let file = Elf::read_any(input)?.filter(|elf| elf.is_relocatable).map(Self);
         Ok(file.filter(|file| {
-            file.0.stored(BUNDLE_SECTION).next().is_some() || file.entry_sections().next().is_some()
+            file.0.stored(Elf::BUNDLES).next().is_some() || file.entry_sections().next().is_some()
         }))
     }
 
@@ -48,11 +48,10 @@ impl ObjectFile {
 
     /// Its bundles. `own` is the object file, which starts at `start` in `whole`.
     pub fn bundles(&self, own: &Input, whole: &Arc<Input>, start: u64) -> Result<Vec<Bundle>> {
-        let place = |index| {
-            range_in(own, &self.0, index).map(|range| start + range.start..start + range.end)
-        };
+        let place =
+            |index| self.0.range_in(own, index).map(|range| start + range.start..start + range.end);
         let mut bundles = Vec::new();
-        for index in self.0.stored(BUNDLE_SECTION) {
+        for index in self.0.stored(Elf::BUNDLES) {
             bundles.extend(bundle::read_all(whole, place(index)?)?);
         }
         let entries: Vec<_> = self
@@ -92,7 +91,7 @@ impl ObjectFile {
                 continue;
             }
             let is_home = |&index: &usize| start + sections[index].offset == old.range.start;
-            match self.0.stored(BUNDLE_SECTION).find(is_home).filter(|_| replaced.is_none()) {
+            match self.0.stored(Elf::BUNDLES).find(is_home).filter(|_| replaced.is_none()) {
                 Some(index) => replaced = Some((index, new)),
                 None => {
                     return Err(unrewritable("it is several units, linked into one object file"));
@@ -122,7 +121,7 @@ impl ObjectFile {
                     pieces.extend(new.pieces.iter().cloned())
                 }
                 _ if section.is_stored() => {
-                    pieces.extend(edits.take(shifted(range_in(own, &self.0, index)?, start))?)
+                    pieces.extend(edits.take(shifted(self.0.range_in(own, index)?, start))?)
                 }
                 _ => {}
             }
@@ -152,7 +151,7 @@ impl ObjectFile {
         else {
             return Ok(());
         };
-        for_each_record(own, range_in(own, &self.0, table)?, |offset, mut symbol: Sym64<LE>| {
+        for_each_record(own, self.0.range_in(own, table)?, |offset, mut symbol: Sym64<LE>| {
             if usize::from(symbol.st_shndx.get(LE).0) == section && symbol.st_size.get(LE) > 0 {
                 symbol.st_size.set(LE, size);
                 edits.overwrite(start + offset, pod::bytes_of(&symbol));

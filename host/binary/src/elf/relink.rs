@@ -6,16 +6,16 @@ use object::elf::FileHeader64;
 use object::{LittleEndian as LE, pod};
 
 use super::headers::{Elf, Section, Segment};
-use super::sections::MARKER_SECTION;
 use super::validate::{editable_header, mapping_of};
 use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::sections::Sections;
 use crate::split_binary::MARKER_LIMIT;
 use crate::split_binary::marker_too_long;
 
 /// `None` if it is not an ELF file with a marker.
 pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite>> {
     let Some(mut elf) = Elf::read(input)? else { return Ok(None) };
-    let Some(index) = elf.stored(MARKER_SECTION).next() else { return Ok(None) };
+    let Some(index) = elf.stored(Elf::MARKER).next() else { return Ok(None) };
     let mut header = editable_header(&elf, input)?;
     let old = elf.sections[index];
     let len = marker.len() as u64;
@@ -46,7 +46,7 @@ pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite
     edits.overwrite(0, pod::bytes_of(&header));
     edits.overwrite(segment_table.start, pod::bytes_of_slice(&segments));
     edits.overwrite(section_table.start, pod::bytes_of_slice(&sections));
-    Ok(Some(Rewrite::new(edits.apply(0..input.len())?, Vec::new())))
+    edits.into_rewrite(input).map(Some)
 }
 
 /// How far a marker may reach, in bytes from its start.

@@ -4,15 +4,14 @@ use kpack_base::{Error, ErrorKind, Refusal, Result};
 use object::elf::Rela64;
 use object::{I64, LittleEndian as LE, U64, pod};
 
-use super::headers::Section;
+use super::headers::{Elf, Section};
 use super::pointers::{Pointer, Pointers};
-use super::sections::BUNDLE_SECTION;
-use super::sections::read_wrappers;
 use super::validate::{Valid, mapping_of};
 use crate::contents::Contents;
 use crate::ranges::overlap;
 use crate::ranges::span;
 use crate::rewrite::Edits;
+use crate::sections::Sections;
 use crate::wrapper::{self, POINTER_OFFSET};
 
 /// Points every wrapper of a fat binary at what stands for its bundle in `contents`.
@@ -23,7 +22,8 @@ pub(super) fn repoint_wrappers(
     contents: &Contents,
     edits: &mut Edits,
 ) -> Result<()> {
-    let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
+    let (home, wrappers) = file.elf.read_wrappers(file.input).map_err(refuse_malformed)?;
+    let section = &file.elf.sections[home];
     mapping_of(file.elf, section)?;
     let fat = wrapper::all_fat(&wrappers).ok_or_else(|| {
         Refusal::Unrewritable.because("it is partly split: it has bundles and packed wrappers")
@@ -52,7 +52,8 @@ pub(super) fn unpack_wrappers(
     address: u64,
     edits: &mut Edits,
 ) -> Result<()> {
-    let (section, wrappers) = read_wrappers(file.elf, file.input).map_err(refuse_malformed)?;
+    let (home, wrappers) = file.elf.read_wrappers(file.input).map_err(refuse_malformed)?;
+    let section = &file.elf.sections[home];
     mapping_of(file.elf, section)?;
     let indices = wrapper::packed_indices(&wrappers)
         .ok_or_else(|| Refusal::Unrewritable.because("it is only partly split"))?;
@@ -123,8 +124,9 @@ fn wrapper_relocations(
             *slot = Some(pointer);
         } else if pointer.touches(&file.section.addresses()) {
             return Err(Refusal::Unrewritable.because(format!(
-                "the pointer at {place:#x} leads into {BUNDLE_SECTION} and is not a wrapper's, \
-                 so the program may read its GPU code itself; leave this file unsplit"
+                "the pointer at {place:#x} leads into {} and is not a wrapper's, \
+                 so the program may read its GPU code itself; leave this file unsplit",
+                Elf::BUNDLES
             )));
         }
         Ok(())

@@ -5,31 +5,31 @@ use kpack_base::Result;
 use kpack_base::input::Input;
 use object::{LittleEndian as LE, pod};
 
-use super::headers::{Section, Segment};
-use super::inspect::Fat;
+use super::headers::{Elf, Section, Segment};
 use super::layout::Layout;
 use super::moves::{Move, fill, move_sections};
 use super::pointers::Pointers;
 use super::repoint::repoint_wrappers;
-use super::sections::MARKER_SECTION;
 use super::tables::{Dynamic, update_symbols};
 use super::validate::Valid;
 use crate::contents::Contents;
 use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::sections::Sections;
 
 /// The marker section's name with its NUL. Inserting it keeps what follows aligned to as much.
-const NAME_LEN: u64 = MARKER_SECTION.len() as u64 + 1;
+const NAME_LEN: u64 = Elf::MARKER.len() as u64 + 1;
 const _: () = assert!(NAME_LEN.is_power_of_two());
 
-impl Fat {
-    /// `contents` must fit in the bundle section. `bundles` has the old ones' file offsets.
+impl Elf {
+    /// `contents` must fit in the section with this index. `bundles` has the old ones' offsets.
     pub fn plan_replacing(
         &self,
         input: &Input,
+        index: usize,
         bundles: &[u64],
         contents: &Contents,
     ) -> Result<Rewrite> {
-        let file = Valid::of_fat(&self.elf, self.index, input)?;
+        let file = Valid::of_fat(self, index, input)?;
         let dynamic = Dynamic::read(file.elf, input)?;
         let pointers = Pointers::new(&file, &dynamic)?;
         let mut edits = Edits::default();
@@ -146,7 +146,7 @@ impl Editor<'_> {
 
     fn add_marker_name(&mut self, new_names: &mut Section) {
         let old = self.names().file_range();
-        let name = Piece::Bytes([MARKER_SECTION.as_bytes(), b"\0"].concat());
+        let name = Piece::Bytes([Elf::MARKER.as_bytes(), b"\0"].concat());
         new_names.size += NAME_LEN;
         if self.names_in_place {
             self.edits.replace(old.end..old.end, vec![name]);

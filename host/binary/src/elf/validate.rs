@@ -8,10 +8,8 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, RelocationType};
 
 use super::headers::{Elf, FILE_HEADER_SIZE, SEGMENT_SIZE, Section, Segment};
-use super::sections::BUNDLE_SECTION;
-use super::sections::MARKER_SECTION;
-use super::sections::WRAPPER_SECTION;
 use crate::ranges::overlap;
+use crate::sections::Sections;
 
 /// Above any address in a process, and low enough that sums of addresses and sizes cannot overflow.
 const ADDRESS_LIMIT: u64 = 1 << 60;
@@ -177,14 +175,5 @@ fn check_names(elf: &Elf) -> Result<()> {
     if !names.is_stored() || names.is_allocated() || elf.names.last() != Some(&0) {
         return Err(Refusal::Unrewritable.because("its table of section names cannot be extended"));
     }
-    if elf.stored(MARKER_SECTION).next().is_some() {
-        return Err(Refusal::Unrewritable
-            .because("it is partly split: it has both a marker and fat wrappers"));
-    }
-    match [BUNDLE_SECTION, WRAPPER_SECTION].into_iter().find(|name| elf.stored(name).count() > 1) {
-        Some(name) => {
-            Err(Refusal::Unrewritable.because(format!("it has more than one {name} section")))
-        }
-        None => Ok(()),
-    }
+    elf.check_names()
 }

@@ -1,12 +1,13 @@
 //! The headers of a PE file. Their fields have 32 bits, so sums of them cannot overflow a `u64`.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
 
-use crate::ranges::encloses;
-use crate::ranges::span;
+use crate::ranges::{encloses, span};
+use crate::sections::Sections;
 
 /// Where fields are, from the `PE` signature.
 pub(super) mod field {
@@ -47,7 +48,7 @@ pub(super) fn number<const N: usize>(bytes: &[u8], at: usize) -> u64 {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Section {
+pub(crate) struct Section {
     /// Its first eight bytes, which is all that most linkers keep.
     pub name: String,
     /// Where its header is in [`Pe::bytes`].
@@ -56,17 +57,9 @@ pub(super) struct Section {
     pub raw: Range<u64>,
 }
 
-impl Section {
-    /// The file range that is mapped.
-    pub fn contents(&self) -> Range<u64> {
-        let mapped = self.addresses.end - self.addresses.start;
-        self.raw.start..self.raw.end.min(self.raw.start + mapped)
-    }
-}
-
 /// The headers, as yet unchecked.
 #[derive(Debug)]
-pub(super) struct Pe {
+pub(crate) struct Pe {
     /// The file offset of the signature.
     pub start: u64,
     /// From the signature to the end of the section table.
@@ -165,9 +158,19 @@ impl Pe {
         Some(span(start, addresses.end - addresses.start))
             .filter(|range| range.end <= section.raw.end)
     }
+}
 
-    /// The indices of the sections of this name that have bytes in the file.
-    pub fn stored(&self, name: &str) -> impl Iterator<Item = usize> {
+impl Sections for Pe {
+    const BUNDLES: &str = ".hip_fat";
+    const WRAPPERS: &str = ".hipFatB";
+    const MARKER: &str = ".kpackrf";
+
+    fn name_and_range(&self, index: usize) -> (Cow<'_, str>, Range<u64>) {
+        let Section { name, addresses, raw, .. } = &self.sections[index];
+        (name.into(), raw.start..raw.end.min(raw.start + (addresses.end - addresses.start)))
+    }
+
+    fn stored(&self, name: &str) -> impl Iterator<Item = usize> {
         let matches = move |section: &Section| !section.raw.is_empty() && section.name == name;
         (0..self.sections.len()).filter(move |&index| matches(&self.sections[index]))
     }

@@ -8,11 +8,11 @@ use object::pe::{IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY};
 
 use super::checksum::Checksum;
 use super::headers::{Pe, Section, field, number, section_field};
-use super::sections::{BUNDLE_SECTION, MARKER_SECTION, read_wrappers};
 use super::verify;
 use crate::contents::Contents;
 use crate::ranges::span;
 use crate::rewrite::{Edits, Piece, Rewrite};
+use crate::sections::Sections;
 use crate::split_binary::MARKER_LIMIT;
 use crate::split_binary::marker_too_long;
 use crate::wrapper;
@@ -33,7 +33,7 @@ pub(crate) fn plan_relink(
     drop_signature: bool,
 ) -> Result<Option<Rewrite>> {
     let Some(pe) = Pe::read(input)? else { return Ok(None) };
-    let Some(index) = pe.stored(MARKER_SECTION).next() else { return Ok(None) };
+    let Some(index) = pe.stored(Pe::MARKER).next() else { return Ok(None) };
     Editor::new(input, &pe, drop_signature)?
         .finish(&pe.sections[index], &Contents::marker(marker))
         .map(Some)
@@ -47,9 +47,9 @@ pub(crate) fn plan_join(
 ) -> Result<Rewrite> {
     let no_marker = || Refusal::Unrewritable.because("it has no marker");
     let pe = Pe::read(input)?.ok_or_else(no_marker)?;
-    let section = &pe.sections[pe.stored(MARKER_SECTION).next().ok_or_else(no_marker)?];
+    let section = &pe.sections[pe.stored(Pe::MARKER).next().ok_or_else(no_marker)?];
     let mut editor = Editor::new(input, &pe, drop_signature)?;
-    let (home, wrappers) = read_wrappers(&pe, input)?;
+    let (home, wrappers) = pe.read_wrappers(input)?;
     let indices = wrapper::packed_indices(&wrappers)
         .ok_or_else(|| Refusal::Unrewritable.because("it is only partly split"))?;
     let address = number::<8>(&pe.bytes, field::IMAGE_BASE).wrapping_add(section.addresses.start);
@@ -60,7 +60,7 @@ pub(crate) fn plan_join(
         );
     }
     // AMD's tools leave the old section behind.
-    for old in pe.sections.iter().filter(|old| old.name == BUNDLE_SECTION) {
+    for old in pe.sections.iter().filter(|old| old.name == Pe::BUNDLES) {
         editor.headers[old.header..][..8].copy_from_slice(b".unused\0");
     }
     editor.finish(section, contents)
@@ -158,7 +158,7 @@ impl<'a> Editor<'a> {
         self.edits.replace(section.raw.clone(), pieces);
         self.resized.push((section.raw.clone(), new_len));
 
-        let name = if contents.is_marker() { MARKER_SECTION } else { BUNDLE_SECTION };
+        let name = if contents.is_marker() { Pe::MARKER } else { Pe::BUNDLES };
         self.headers[section.header..][..8].copy_from_slice(name.as_bytes());
         self.set(section.header + section_field::VIRTUAL_SIZE, size)?;
         self.set(section.header + section_field::RAW_SIZE, raw_size)?;

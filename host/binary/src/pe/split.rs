@@ -2,6 +2,7 @@
 //! bundles.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Refusal, Result};
@@ -9,17 +10,12 @@ use object::pe::{
     IMAGE_DIRECTORY_ENTRY_BASERELOC, IMAGE_DIRECTORY_ENTRY_EXPORT, IMAGE_DIRECTORY_ENTRY_SECURITY,
 };
 
-use super::headers::{DIRECTORY_COUNT, Section, field, number};
-use super::inspect::Fat;
+use super::headers::{DIRECTORY_COUNT, Pe, field, number};
 use super::marker::Editor;
-use super::sections::BUNDLE_SECTION;
-use super::sections::MARKER_SECTION;
-use super::sections::WRAPPER_SECTION;
-use super::sections::read_wrappers;
 use crate::contents::Contents;
-use crate::ranges::overlap;
-use crate::ranges::span;
+use crate::ranges::{overlap, span};
 use crate::rewrite::Rewrite;
+use crate::sections::Sections;
 use crate::wrapper;
 
 const BLOCK_HEADER_SIZE: usize = 8;
@@ -28,23 +24,24 @@ const RELOCATION_64_BIT: u16 = 10;
 const EXPORT_COUNT: usize = 20;
 const EXPORT_ADDRESSES: usize = 28;
 
-impl Fat {
+impl Pe {
     /// The contents take over the bundles' section header, so a full section table is no obstacle.
     pub fn plan_replacing(
         &self,
         input: &Input,
+        index: usize,
         bundles: &[u64],
         contents: &Contents,
         drop_signature: bool,
     ) -> Result<Rewrite> {
-        let mut editor = Editor::new(input, &self.pe, drop_signature)?;
+        let mut editor = Editor::new(input, self, drop_signature)?;
         self.check_names()?;
-        let (index, wrappers) = read_wrappers(&self.pe, input)?;
+        let (home, wrappers) = self.read_wrappers(input)?;
         let wrappers = wrapper::all_fat(&wrappers).ok_or_else(|| {
             Refusal::Unrewritable.because("it is partly split: some wrappers are packed")
         })?;
-        let home = &self.pe.sections[index];
-        let section = self.section();
+        let home = &self.sections[home];
+        let section = &self.sections[index];
         let section_address = self.image_base().wrapping_add(section.addresses.start);
         let mut slots = HashSet::new();
         for (n, fat) in wrappers.into_iter().enumerate() {
@@ -60,36 +57,23 @@ impl Fat {
             );
             slots.insert(home.addresses.start + fat.offset + wrapper::POINTER_OFFSET);
         }
-        self.check_relocations(input, &slots)?;
-        self.check_directories(input)?;
+        self.check_relocations(input, &section.addresses, &slots)?;
+        self.check_directories(input, &section.addresses)?;
         editor.finish(section, contents)
     }
 
-    fn section(&self) -> &Section {
-        &self.pe.sections[self.index]
-    }
-
     fn image_base(&self) -> u64 {
-        number::<8>(&self.pe.bytes, field::IMAGE_BASE)
-    }
-
-    fn check_names(&self) -> Result<()> {
-        if self.pe.stored(MARKER_SECTION).next().is_some() {
-            return Err(Refusal::Unrewritable
-                .because("it is partly split: it has both a marker and fat wrappers"));
-        }
-        match [BUNDLE_SECTION, WRAPPER_SECTION].iter().find(|name| self.pe.stored(name).count() > 1)
-        {
-            Some(name) => {
-                Err(Refusal::Unrewritable.because(format!("it has more than one {name} section")))
-            }
-            None => Ok(()),
-        }
+        number::<8>(&self.bytes, field::IMAGE_BASE)
     }
 
     /// Refuses a relocation in the bundles, or one that leads there from anywhere but `slots`.
-    fn check_relocations(&self, input: &Input, slots: &HashSet<u64>) -> Result<()> {
-        let table = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_BASERELOC)?.1;
+    fn check_relocations(
+        &self,
+        input: &Input,
+        bundles: &Range<u64>,
+        slots: &HashSet<u64>,
+    ) -> Result<()> {
+        let table = self.read_directory(input, IMAGE_DIRECTORY_ENTRY_BASERELOC)?.1;
         let mut rest = &table[..];
         while rest.len() >= BLOCK_HEADER_SIZE {
             let page = number::<4>(rest, 0);
@@ -102,7 +86,7 @@ impl Fat {
                 match entry >> 12 {
                     RELOCATION_PADDING => {}
                     RELOCATION_64_BIT if slots.contains(&address) => {}
-                    RELOCATION_64_BIT => self.check_pointer(input, address)?,
+                    RELOCATION_64_BIT => self.check_pointer(input, bundles, address)?,
                     other => {
                         return Err(Refusal::Unrewritable
                             .because(format!("it has a relocation of type {other}")));
@@ -114,37 +98,36 @@ impl Fat {
         Ok(())
     }
 
-    fn check_pointer(&self, input: &Input, address: u64) -> Result<()> {
-        let bundles = &self.section().addresses;
+    fn check_pointer(&self, input: &Input, bundles: &Range<u64>, address: u64) -> Result<()> {
         let mut pointer = [0; 8];
-        if let Some(range) = self.pe.file_range_of(&span(address, 8)) {
+        if let Some(range) = self.file_range_of(&span(address, 8)) {
             input.read_exact_at(range.start, &mut pointer)?;
         }
         let target = u64::from_le_bytes(pointer).wrapping_sub(self.image_base());
         if bundles.contains(&target) || overlap(bundles, &span(address, 8)) {
             return Err(Refusal::Unrewritable.because(format!(
-                "the relocation at {address:#x} is no wrapper's, yet leads into {BUNDLE_SECTION}"
+                "the relocation at {address:#x} is no wrapper's, yet leads into {}",
+                Self::BUNDLES
             )));
         }
         Ok(())
     }
 
     /// Refuses a table or an export that would vanish with the bundles.
-    fn check_directories(&self, input: &Input) -> Result<()> {
-        let bundles = &self.section().addresses;
+    fn check_directories(&self, input: &Input, bundles: &Range<u64>) -> Result<()> {
         let mut mapped =
             (0..DIRECTORY_COUNT).filter(|&index| index != IMAGE_DIRECTORY_ENTRY_SECURITY);
-        if let Some(index) = mapped.find(|&index| overlap(&self.pe.directory(index), bundles)) {
+        if let Some(index) = mapped.find(|&index| overlap(&self.directory(index), bundles)) {
             return Err(Refusal::Unrewritable
-                .because(format!("data directory {index} is in {BUNDLE_SECTION}")));
+                .because(format!("data directory {index} is in {}", Self::BUNDLES)));
         }
-        let exports = self.pe.read_directory(input, IMAGE_DIRECTORY_ENTRY_EXPORT)?.1;
+        let exports = self.read_directory(input, IMAGE_DIRECTORY_ENTRY_EXPORT)?.1;
         let get = |at| number::<4>(&exports, at);
-        let table = self.pe.read_mapped(input, &span(get(EXPORT_ADDRESSES), get(EXPORT_COUNT) * 4));
+        let table = self.read_mapped(input, &span(get(EXPORT_ADDRESSES), get(EXPORT_COUNT) * 4));
         let table = table.map_err(|error| error.about("the export table"))?.1;
         if table.chunks(4).any(|export| bundles.contains(&number::<4>(export, 0))) {
             return Err(
-                Refusal::Unrewritable.because(format!("an export leads into {BUNDLE_SECTION}"))
+                Refusal::Unrewritable.because(format!("an export leads into {}", Self::BUNDLES))
             );
         }
         Ok(())
