@@ -73,7 +73,7 @@ impl FileType {
             _ if start.starts_with(b"!<arch>\ndebian-binary") => {
                 Self::Unexamined("a Debian package")
             }
-            _ if start.starts_with(static_library::MAGIC) => Self::of_library(input)?,
+            _ if start.starts_with(&object::archive::MAGIC) => Self::of_library(input)?,
             _ => container(start, input.path()).map_or(Self::Other, Self::Unexamined),
         })
     }

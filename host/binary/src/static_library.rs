@@ -1,16 +1,16 @@
 //! Static libraries: `ar` archives of object files.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Refusal, Result};
+use object::ReadRef;
+use object::archive::{Header, MAGIC, TERMINATOR};
 
 use crate::rewrite::{Edits, Piece, Rewrite};
 
-pub(crate) const MAGIC: &[u8] = b"!<arch>\n";
-const HEADER_SIZE: u64 = 60;
-const NAME: Range<usize> = 0..16;
-const SIZE: Range<usize> = 48..58;
+const HEADER_SIZE: u64 = size_of::<Header>() as u64;
 /// Far more than any linker is given.
 const MEMBER_LIMIT: usize = 1 << 20;
 const INDEX_LIMIT: u64 = 1 << 30;
@@ -30,27 +30,26 @@ impl Member {
     }
 }
 
+/// `object`'s reader hides the index and the name table, which a rewrite must move too.
 pub(crate) fn members(input: &Input) -> Result<Vec<Member>> {
     let mut members = Vec::new();
     let mut position = MAGIC.len() as u64;
     while position < input.len() {
         let damaged =
             || Error::malformed(format!("its member at {position:#x} is damaged or cut short"));
-        let start = Some(position + HEADER_SIZE)
-            .filter(|&start| start <= input.len())
-            .ok_or_else(damaged)?;
-        let header = input.read(position..start)?;
-        let size =
-            str::from_utf8(&header[SIZE]).ok().and_then(|size| size.trim_end().parse::<u64>().ok());
-        let end = size
-            .map(|size| start + size)
-            .filter(|&end| end <= input.len() && header.ends_with(b"`\n"))
-            .ok_or_else(damaged)?;
+        let start = position + HEADER_SIZE;
+        let bytes = input.read(position..start.min(input.len()))?;
+        let header: &Header = bytes.read_at(0).map_err(|()| damaged())?;
+        let size = str::from_utf8(&header.size).unwrap_or_default().trim_end();
+        let end = start + size.parse::<u64>().map_err(|_| damaged())?;
+        if end > input.len() || header.terminator != TERMINATOR {
+            return Err(damaged());
+        }
         if members.len() == MEMBER_LIMIT {
             return Err(Refusal::PastLimit
                 .because(format!("it is past the limit of {MEMBER_LIMIT} members")));
         }
-        members.push(Member { name: header[NAME].trim_ascii_end().to_vec(), range: start..end });
+        members.push(Member { name: header.name.trim_ascii_end().to_vec(), range: start..end });
         position = end.next_multiple_of(2);
     }
     Ok(members)
@@ -73,7 +72,8 @@ pub(crate) fn plan_rewrite(
         if let Some((_, mut pieces)) = changes.next_if(|&(changed, _)| changed == number) {
             size = pieces.iter().map(Piece::len).sum();
             pieces.push(Piece::Bytes(vec![b'\n'; size as usize % 2]));
-            edits.overwrite(member.header() + SIZE.start as u64, format!("{size:<10}").as_bytes());
+            let size_field = member.header() + offset_of!(Header, size) as u64;
+            edits.overwrite(size_field, format!("{size:<10}").as_bytes());
             edits.replace(
                 member.range.start..member.range.end.next_multiple_of(2).min(input.len()),
                 pieces,

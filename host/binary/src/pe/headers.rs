@@ -5,41 +5,34 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
+use object::pe::{ImageDosHeader, ImageSectionHeader, ImageSymbol};
+use object::{LittleEndian as LE, pod};
 
 use crate::ranges::{encloses, span};
 use crate::sections::Sections;
 
-/// Where fields are, from the `PE` signature.
+/// Where fields are, from the `PE` signature. PE32 has them there too, apart from the image base.
 pub(super) mod field {
-    pub const SECTION_COUNT: usize = 6;
-    pub const SYMBOL_TABLE: usize = 12;
-    pub const SYMBOL_COUNT: usize = 16;
-    pub const OPTIONAL_SIZE: usize = 20;
-    pub const OPTIONAL_HEADER: usize = 24;
-    pub const INITIALIZED_SIZE: usize = 32;
-    pub const IMAGE_BASE: usize = 48;
-    pub const SECTION_ALIGNMENT: usize = 56;
-    pub const FILE_ALIGNMENT: usize = 60;
-    pub const IMAGE_SIZE: usize = 80;
-    pub const CHECKSUM: usize = 88;
+    use std::mem::offset_of;
+
+    use object::pe::ImageNtHeaders64 as Nt;
+
+    pub const SECTION_COUNT: usize = offset_of!(Nt, file_header.number_of_sections);
+    pub const SYMBOL_TABLE: usize = offset_of!(Nt, file_header.pointer_to_symbol_table);
+    pub const SYMBOL_COUNT: usize = offset_of!(Nt, file_header.number_of_symbols);
+    pub const OPTIONAL_SIZE: usize = offset_of!(Nt, file_header.size_of_optional_header);
+    pub const OPTIONAL_HEADER: usize = offset_of!(Nt, optional_header);
+    pub const INITIALIZED_SIZE: usize = offset_of!(Nt, optional_header.size_of_initialized_data);
+    pub const IMAGE_BASE: usize = offset_of!(Nt, optional_header.image_base);
+    pub const SECTION_ALIGNMENT: usize = offset_of!(Nt, optional_header.section_alignment);
+    pub const FILE_ALIGNMENT: usize = offset_of!(Nt, optional_header.file_alignment);
+    pub const IMAGE_SIZE: usize = offset_of!(Nt, optional_header.size_of_image);
+    pub const CHECKSUM: usize = offset_of!(Nt, optional_header.check_sum);
 }
 
-/// Where fields are in a section header.
-pub(super) mod section_field {
-    pub const VIRTUAL_SIZE: usize = 8;
-    pub const ADDRESS: usize = 12;
-    pub const RAW_SIZE: usize = 16;
-    pub const RAW_OFFSET: usize = 20;
-    pub const RELOCATIONS: usize = 24;
-    pub const LINE_NUMBERS: usize = 28;
-}
-
-const SIGNATURE_POINTER: usize = 60;
-const SECTION_SIZE: usize = 40;
-const SYMBOL_SIZE: u64 = 18;
-const NAME_SIZE: usize = 8;
+const SECTION_SIZE: usize = size_of::<ImageSectionHeader>();
+const SYMBOL_SIZE: u64 = size_of::<ImageSymbol>() as u64;
 const PE32_PLUS: u64 = 0x20b;
-pub(super) const DIRECTORY_COUNT: usize = 16;
 
 /// A little-endian number, or 0 if it is not all there.
 pub(super) fn number<const N: usize>(bytes: &[u8], at: usize) -> u64 {
@@ -86,10 +79,10 @@ impl Pe {
 
     /// Where the signature is, if this is a PE file.
     pub fn find(input: &Input) -> Result<Option<u64>> {
-        let dos = read_if_there(input, 0, SIGNATURE_POINTER + 4)?;
-        let start = number::<4>(&dos, SIGNATURE_POINTER);
-        Ok((dos.starts_with(b"MZ") && read_if_there(input, start, 4)? == b"PE\0\0")
-            .then_some(start))
+        let dos = read_if_there(input, 0, size_of::<ImageDosHeader>())?;
+        let Ok(dos) = ImageDosHeader::parse(&*dos) else { return Ok(None) };
+        let start = dos.nt_headers_offset().into();
+        Ok((read_if_there(input, start, 4)? == b"PE\0\0").then_some(start))
     }
 
     fn read_section(&self, input: &Input, header: usize) -> Result<Section> {
@@ -97,20 +90,21 @@ impl Pe {
             let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
             String::from_utf8_lossy(name).into_owned()
         };
-        let mut name = text(&self.bytes[header..][..NAME_SIZE]);
+        let (fields, _): (&ImageSectionHeader, _) =
+            pod::from_bytes(&self.bytes[header..]).expect("the whole table has been read");
+        let mut name = text(&fields.name);
         // GNU ld keeps long names in the string table, which follows the symbols.
         if let Some(offset) = name.strip_prefix('/').and_then(|digits| digits.parse::<u64>().ok()) {
             let strings =
                 self.get(field::SYMBOL_TABLE) + self.get(field::SYMBOL_COUNT) * SYMBOL_SIZE;
-            name = text(&read_if_there(input, strings + offset, NAME_SIZE)?);
+            name = text(&read_if_there(input, strings + offset, fields.name.len())?);
         }
-        let get = |at| self.get(header + at);
-        let raw_offset = get(section_field::RAW_OFFSET);
-        let raw_size = get(section_field::RAW_SIZE);
-        let size =
-            Some(get(section_field::VIRTUAL_SIZE)).filter(|&size| size > 0).unwrap_or(raw_size);
-        let raw = span(raw_offset, if raw_offset == 0 { 0 } else { raw_size });
-        Ok(Section { name, header, addresses: span(get(section_field::ADDRESS), size), raw })
+        let raw_offset = fields.pointer_to_raw_data.get(LE).into();
+        let raw_size = fields.size_of_raw_data.get(LE);
+        let size = Some(fields.virtual_size.get(LE)).filter(|&size| size > 0).unwrap_or(raw_size);
+        let raw = span(raw_offset, if raw_offset == 0 { 0 } else { raw_size.into() });
+        let addresses = span(fields.virtual_address.get(LE).into(), size.into());
+        Ok(Section { name, header, addresses, raw })
     }
 
     /// A 32-bit field.

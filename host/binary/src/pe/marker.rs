@@ -4,10 +4,14 @@ use std::ops::Range;
 
 use kpack_base::input::Input;
 use kpack_base::{Refusal, Result};
-use object::pe::{IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY};
+use object::pe::{
+    IMAGE_DIRECTORY_ENTRY_DEBUG, IMAGE_DIRECTORY_ENTRY_SECURITY, ImageDebugDirectory,
+    ImageSectionHeader,
+};
+use object::{LittleEndian as LE, U32, pod};
 
 use super::checksum::Checksum;
-use super::headers::{Pe, Section, field, number, section_field};
+use super::headers::{Pe, Section, field, number};
 use super::verify;
 use crate::contents::Contents;
 use crate::ranges::span;
@@ -17,10 +21,6 @@ use crate::split_binary::MARKER_LIMIT;
 use crate::split_binary::marker_too_long;
 use crate::wrapper;
 
-const DEBUG_ENTRY_SIZE: usize = 28;
-const DEBUG_DATA_SIZE: usize = 16;
-const DEBUG_DATA_ADDRESS: usize = 20;
-const DEBUG_DATA_OFFSET: usize = 24;
 /// The format's largest file alignment.
 const ALIGNMENT_LIMIT: u64 = 64 << 10;
 /// Far more than linkers write. The limit keeps searches through them cheap.
@@ -61,7 +61,7 @@ pub(crate) fn plan_join(
     }
     // AMD's tools leave the old section behind.
     for old in pe.sections.iter().filter(|old| old.name == Pe::BUNDLES) {
-        editor.headers[old.header..][..8].copy_from_slice(b".unused\0");
+        editor.header_of(old).name = *b".unused\0";
     }
     editor.finish(section, contents)
 }
@@ -159,9 +159,10 @@ impl<'a> Editor<'a> {
         self.resized.push((section.raw.clone(), new_len));
 
         let name = if contents.is_marker() { Pe::MARKER } else { Pe::BUNDLES };
-        self.headers[section.header..][..8].copy_from_slice(name.as_bytes());
-        self.set(section.header + section_field::VIRTUAL_SIZE, size)?;
-        self.set(section.header + section_field::RAW_SIZE, raw_size)?;
+        let header = self.header_of(section);
+        header.name.copy_from_slice(name.as_bytes());
+        header.virtual_size = encode(size)?;
+        header.size_of_raw_data = encode(raw_size)?;
         let end = (start + size).next_multiple_of(self.pe.get(field::SECTION_ALIGNMENT));
         self.set(field::IMAGE_SIZE, end.max(self.pe.get(field::IMAGE_SIZE)))?;
         let initialized = self.pe.get(field::INITIALIZED_SIZE) + new_len;
@@ -172,8 +173,12 @@ impl<'a> Editor<'a> {
     }
 
     fn set(&mut self, at: usize, value: u64) -> Result<()> {
-        self.headers[at..at + 4].copy_from_slice(&encode(value)?);
+        self.headers[at..at + 4].copy_from_slice(pod::bytes_of(&encode(value)?));
         Ok(())
+    }
+
+    fn header_of(&mut self, section: &Section) -> &mut ImageSectionHeader {
+        pod::from_bytes_mut(&mut self.headers[section.header..]).expect("it was read from there").0
     }
 
     /// Where an input offset is in the output.
@@ -183,25 +188,31 @@ impl<'a> Editor<'a> {
     }
 
     fn move_header_offsets(&mut self) -> Result<()> {
-        use section_field::{LINE_NUMBERS, RAW_OFFSET, RELOCATIONS};
-        let of_section = |section: &Section| {
-            [RAW_OFFSET, RELOCATIONS, LINE_NUMBERS].map(|at| section.header + at)
-        };
-        for at in self.pe.sections.iter().flat_map(of_section).chain([field::SYMBOL_TABLE]) {
-            self.set(at, self.new_offset(self.pe.get(at)))?;
+        for section in &self.pe.sections {
+            let mut header = *self.header_of(section);
+            for offset in [
+                &mut header.pointer_to_raw_data,
+                &mut header.pointer_to_relocations,
+                &mut header.pointer_to_linenumbers,
+            ] {
+                *offset = encode(self.new_offset(offset.get(LE).into()))?;
+            }
+            *self.header_of(section) = header;
         }
-        Ok(())
+        self.set(field::SYMBOL_TABLE, self.new_offset(self.pe.get(field::SYMBOL_TABLE)))
     }
 
     fn move_debug_offsets(&mut self) -> Result<()> {
         let (start, mut table) = self.pe.read_directory(self.input, IMAGE_DIRECTORY_ENTRY_DEBUG)?;
-        for entry in table.as_chunks_mut::<DEBUG_ENTRY_SIZE>().0 {
-            let get = |at| number::<4>(entry, at);
+        let mut rest = &mut table[..];
+        while let Ok((entry, after)) = pod::from_bytes_mut::<ImageDebugDirectory>(rest) {
             // The address is trusted first, since AMD's tools leave the offset stale.
-            let mapped =
-                self.pe.file_range_of(&span(get(DEBUG_DATA_ADDRESS), get(DEBUG_DATA_SIZE)));
-            let offset = mapped.map_or(get(DEBUG_DATA_OFFSET), |range| range.start);
-            entry[DEBUG_DATA_OFFSET..].copy_from_slice(&encode(self.new_offset(offset))?);
+            let data =
+                span(entry.address_of_raw_data.get(LE).into(), entry.size_of_data.get(LE).into());
+            let stated = entry.pointer_to_raw_data.get(LE).into();
+            let offset = self.pe.file_range_of(&data).map_or(stated, |range| range.start);
+            entry.pointer_to_raw_data = encode(self.new_offset(offset))?;
+            rest = after;
         }
         self.edits.overwrite(start, &table);
         Ok(())
@@ -222,8 +233,8 @@ impl<'a> Editor<'a> {
     }
 }
 
-fn encode(value: u64) -> Result<[u8; 4]> {
+fn encode(value: u64) -> Result<U32<LE>> {
     let value = u32::try_from(value)
         .map_err(|_| Refusal::Unrewritable.because("it would grow past 4 GiB"))?;
-    Ok(value.to_le_bytes())
+    Ok(U32::new(LE, value))
 }

@@ -8,9 +8,10 @@ use kpack_base::input::Input;
 use kpack_base::{Refusal, Result};
 use object::pe::{
     IMAGE_DIRECTORY_ENTRY_BASERELOC, IMAGE_DIRECTORY_ENTRY_EXPORT, IMAGE_DIRECTORY_ENTRY_SECURITY,
+    IMAGE_NUMBEROF_DIRECTORY_ENTRIES,
 };
 
-use super::headers::{DIRECTORY_COUNT, Pe, field, number};
+use super::headers::{Pe, field, number};
 use super::marker::Editor;
 use crate::contents::Contents;
 use crate::ranges::{overlap, span};
@@ -115,8 +116,8 @@ impl Pe {
 
     /// Refuses a table or an export that would vanish with the bundles.
     fn check_directories(&self, input: &Input, bundles: &Range<u64>) -> Result<()> {
-        let mut mapped =
-            (0..DIRECTORY_COUNT).filter(|&index| index != IMAGE_DIRECTORY_ENTRY_SECURITY);
+        let mut mapped = (0..IMAGE_NUMBEROF_DIRECTORY_ENTRIES)
+            .filter(|&index| index != IMAGE_DIRECTORY_ENTRY_SECURITY);
         if let Some(index) = mapped.find(|&index| overlap(&self.directory(index), bundles)) {
             return Err(Refusal::Unrewritable
                 .because(format!("data directory {index} is in {}", Self::BUNDLES)));
