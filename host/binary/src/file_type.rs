@@ -1,6 +1,6 @@
 //! Telling what a file is. A new format that holds GPU code starts here.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
@@ -23,13 +23,18 @@ const COFF_HEADERS: u64 = 4096;
 const MACHINE: std::ops::Range<usize> = 18..20;
 const EM_AMDGPU: [u8; 2] = object::elf::EM_AMDGPU.0.to_le_bytes();
 
-/// What a file is, by its contents.
-#[derive(Debug)]
-pub enum FileType {
+/// What something in a tree is. Files are told apart by content, never by extension.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A folder. It comes before what it holds.
+    Directory,
+    /// A symbolic link with this text.
+    Symlink(PathBuf),
     /// An executable or shared library that holds GPU code.
-    Fat(Box<FatBinary>),
-    /// One whose GPU code has moved to archives.
-    Split(SplitBinary),
+    Fat,
+    /// An executable or shared library whose GPU code has moved to archives.
+    Split,
     /// A `.kpack` archive.
     Archive,
     /// An offload bundle that is a file of its own.
@@ -38,14 +43,27 @@ pub enum FileType {
     CodeObject,
     /// An object file that holds GPU code.
     Object,
-    /// A static library of which some member does.
+    /// A static library that holds GPU code.
     StaticLibrary,
-    /// It may hold GPU code in a form that we do not read. The text says what it is.
+    /// It may hold GPU code in a form that kpack does not read. The text says what it is.
     Unexamined(&'static str),
+    /// Any other file, or one that cannot be read.
+    Other,
+    /// A device, FIFO or socket. It is not opened.
+    Special,
+}
+
+/// What a file is, with what has been read of a host binary.
+#[derive(Debug)]
+pub enum FileType {
+    /// An executable or shared library that holds GPU code.
+    Fat(Box<FatBinary>),
+    /// One whose GPU code has moved to archives.
+    Split(SplitBinary),
     /// Another ELF or PE file, or one too damaged to show that it has GPU code.
     OtherBinary,
-    /// Anything else.
-    Other,
+    /// Anything else, of which only the kind is known.
+    Plain(Kind),
 }
 
 impl FileType {
@@ -58,7 +76,7 @@ impl FileType {
         let is_binary = start.contains(&0);
         Ok(match &*start {
             [0x7f, b'E', b'L', b'F', ..] if start.get(MACHINE) == Some(&EM_AMDGPU) => {
-                Self::CodeObject
+                Self::Plain(Kind::CodeObject)
             }
             [0x7f, b'E', b'L', b'F', ..] => match elf::inspect(input).in_file(input.path())? {
                 Self::OtherBinary => Self::of_other_elf(input)?,
@@ -68,44 +86,48 @@ impl FileType {
                 Some(pe) => pe.file_type(input, Format::Pe).in_file(input.path())?,
                 None => Self::OtherBinary,
             },
-            _ if is_binary && start.starts_with(Header::MAGIC) => Self::Archive,
-            _ if is_binary && kpack_core::bundle::Bundle::has_magic(start) => Self::Bundle,
-            _ if start.starts_with(b"!<arch>\ndebian-binary") => {
-                Self::Unexamined("a Debian package")
+            _ if is_binary && start.starts_with(Header::MAGIC) => Self::Plain(Kind::Archive),
+            _ if is_binary && kpack_core::bundle::Bundle::has_magic(start) => {
+                Self::Plain(Kind::Bundle)
             }
-            _ if start.starts_with(&object::archive::MAGIC) => Self::of_library(input)?,
-            _ => container(start, input.path()).map_or(Self::Other, Self::Unexamined),
+            _ if start.starts_with(b"!<arch>\ndebian-binary") => {
+                Self::Plain(Kind::Unexamined("a Debian package"))
+            }
+            _ if start.starts_with(&object::archive::MAGIC) => {
+                Self::Plain(Self::kind_of_library(input)?)
+            }
+            _ => Self::Plain(container(start, input.path()).map_or(Kind::Other, Kind::Unexamined)),
         })
     }
 
     fn of_other_elf(input: &Input) -> Result<Self> {
         Ok(if ObjectFile::read(input)?.is_some() {
-            Self::Object
+            Self::Plain(Kind::Object)
         } else if elf::has_offloading_section(input)? {
-            Self::Unexamined("a binary with code in .llvm.offloading")
+            Self::Plain(Kind::Unexamined("a binary with code in .llvm.offloading"))
         } else {
             Self::OtherBinary
         })
     }
 
-    fn of_library(input: &Input) -> Result<Self> {
+    fn kind_of_library(input: &Input) -> Result<Kind> {
         let members = match static_library::members(input) {
             Err(error) if error.raw_os_error().is_none() => {
-                return Ok(Self::Unexamined("a static library that is damaged or past a limit"));
+                return Ok(Kind::Unexamined("a static library that is damaged or past a limit"));
             }
             members => members?,
         };
         let input = Arc::new(input.try_clone()?);
-        let mut kind = Self::Other;
+        let mut kind = Kind::Other;
         for member in members {
             let own = input.window(member.range)?;
             match Self::of_other_elf(&own)? {
-                Self::Object => return Ok(Self::StaticLibrary),
-                Self::Unexamined(_) => {
-                    kind = Self::Unexamined("a static library with code in .llvm.offloading")
+                Self::Plain(Kind::Object) => return Ok(Kind::StaticLibrary),
+                Self::Plain(Kind::Unexamined(_)) => {
+                    kind = Kind::Unexamined("a static library with code in .llvm.offloading")
                 }
                 _ if is_coff_with_bundles(&own.read_start(COFF_HEADERS)?) => {
-                    kind = Self::Unexamined("a Windows static library with GPU code")
+                    kind = Kind::Unexamined("a Windows static library with GPU code")
                 }
                 _ => {}
             }
@@ -177,9 +199,11 @@ fn bundles_of_object(input: &Arc<Input>, range: std::ops::Range<u64>) -> Result<
 pub fn read_bundles(input: &Arc<Input>) -> Result<Vec<Bundle>> {
     match FileType::of(input)? {
         FileType::Fat(fat) => bundle::read_all(input, fat.section),
-        FileType::Bundle => bundle::read_all(input, 0..input.len()),
-        FileType::Object => bundles_of_object(input, 0..input.len()).in_file(input.path()),
-        FileType::StaticLibrary => {
+        FileType::Plain(Kind::Bundle) => bundle::read_all(input, 0..input.len()),
+        FileType::Plain(Kind::Object) => {
+            bundles_of_object(input, 0..input.len()).in_file(input.path())
+        }
+        FileType::Plain(Kind::StaticLibrary) => {
             let mut bundles = Vec::new();
             for member in static_library::members(input).in_file(input.path())? {
                 bundles.extend(bundles_of_object(input, member.range).in_file(input.path())?);

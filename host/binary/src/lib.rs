@@ -25,7 +25,7 @@ mod wrapper;
 pub use code_object::code_object_sections;
 pub use debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
 pub use elf::Linkage;
-pub use file_type::{FileType, embeds_code_object, read_bundles, read_split_binary};
+pub use file_type::{FileType, Kind, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{
     FatBinary, UnusedMarker, is_for_windows, plan_attach, plan_normalize, plan_relink, verify,

@@ -8,7 +8,7 @@ use kpack_base::{InFile, Refusal, Result};
 use crate::bundle::{Bundle, NewBundle};
 use crate::contents::Contents;
 use crate::elf::{self, ObjectFile};
-use crate::file_type::FileType;
+use crate::file_type::{FileType, Kind};
 use crate::host_binary::is_for_windows;
 use crate::rewrite::Rewrite;
 use crate::{pe, static_library};
@@ -30,9 +30,9 @@ pub fn plan_rebundle(
             let starts: Vec<_> = old.iter().map(|bundle| bundle.range.start).collect();
             fat.plan_replacing(input, &starts, &in_section(fat.section.start), drop_signature)
         }
-        FileType::Bundle => Ok(Rewrite::new(in_section(0).pieces, Vec::new())),
-        FileType::Object => rebundle_object(input, old, new),
-        FileType::StaticLibrary => rebundle_library(input, old, new),
+        FileType::Plain(Kind::Bundle) => Ok(Rewrite::new(in_section(0).pieces, Vec::new())),
+        FileType::Plain(Kind::Object) => rebundle_object(input, old, new),
+        FileType::Plain(Kind::StaticLibrary) => rebundle_library(input, old, new),
         _ => Err(Refusal::Unrewritable
             .because("it does not give its bundles to HIP, so it may read them itself")),
     }

@@ -8,48 +8,16 @@ use kpack_base::input::Input;
 use kpack_base::sys::{self, FileId};
 use kpack_base::{Error, Result};
 use kpack_binary::FileType;
+pub use kpack_binary::Kind;
 use kpack_binary::bundle::Bundle;
 use kpack_core::code_object::CodeObject;
 use kpack_load::Archive;
 
 use crate::databases::DatabaseFile;
 
-/// What a [`Found`] is. Files are told apart by content, never by extension.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A folder. It comes before what it holds.
-    Directory,
-    /// A symbolic link with this text.
-    Symlink(PathBuf),
-    /// An executable or shared library that holds GPU code.
-    Fat,
-    /// An executable or shared library whose GPU code has moved to archives.
-    Split,
-    /// A `.kpack` archive.
-    Archive,
-    /// An offload bundle that is a file of its own.
-    Bundle,
-    /// A code object that is a file of its own.
-    CodeObject,
-    /// An object file that holds GPU code.
-    Object,
-    /// A static library that holds GPU code.
-    StaticLibrary,
-    /// It may hold GPU code in a form that kpack does not read. The text says what it is.
-    Unexamined(&'static str),
-    /// Any other file, or one that cannot be read.
-    Other,
-    /// A device, FIFO or socket. It is not opened.
-    Special,
-}
-
-impl Kind {
-    /// The kind of a code object that names no GPU which this release can read.
-    pub(crate) const UNKNOWN_CODE: Self = Self::Unexamined(
-        "a code object that is damaged, not linked, or of an unknown version or GPU",
-    );
-}
+/// The kind of a code object that names no GPU which this release can read.
+pub(crate) const UNKNOWN_CODE: Kind =
+    Kind::Unexamined("a code object that is damaged, not linked, or of an unknown version or GPU");
 
 /// One thing in a tree.
 #[derive(Clone, Debug)]
@@ -101,19 +69,14 @@ impl Found {
         self.kind = match FileType::of(&input)? {
             FileType::Fat(_) => Kind::Fat,
             FileType::Split(_) => Kind::Split,
-            FileType::Archive => Kind::Archive,
-            FileType::Bundle => Kind::Bundle,
-            FileType::CodeObject => Kind::CodeObject,
-            FileType::Object => Kind::Object,
-            FileType::StaticLibrary => Kind::StaticLibrary,
-            FileType::Unexamined(what) => Kind::Unexamined(what),
+            FileType::Plain(kind) => kind,
             FileType::OtherBinary if is_thorough && kpack_binary::embeds_code_object(&input)? => {
                 Kind::Unexamined("a binary that holds a code object as plain data")
             }
-            FileType::OtherBinary | FileType::Other => Kind::Other,
+            FileType::OtherBinary => Kind::Other,
         };
         if is_thorough && self.kind == Kind::CodeObject && self.targets()?.is_empty() {
-            self.kind = Kind::UNKNOWN_CODE;
+            self.kind = UNKNOWN_CODE;
         }
         Ok(())
     }

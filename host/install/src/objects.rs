@@ -10,7 +10,7 @@ use kpack_base::{Error, ErrorKind, InFile, Result};
 use kpack_core::archive::Header;
 use kpack_load::Archive;
 
-use crate::found::{Found, Kind, target_of_code_object};
+use crate::found::{Found, Kind, UNKNOWN_CODE, target_of_code_object};
 use crate::install::Install;
 use crate::key::Key;
 use crate::names::kernel_name;
@@ -122,7 +122,7 @@ impl Install {
             check_object_size(input.len()).in_file(file)?;
             let bytes = input.read(0..input.len())?;
             let target = target_of_code_object(&bytes);
-            let target = &target.ok_or_else(|| not_examined(&Kind::UNKNOWN_CODE)).in_file(file)?;
+            let target = &target.ok_or_else(|| not_examined(&UNKNOWN_CODE)).in_file(file)?;
             let read = &mut || Ok(bytes.clone());
             visit(Object { key: name, target, size: input.len(), file, found: Some(found), read })
         } else if input.read_start(4)? == Header::MAGIC {

@@ -138,7 +138,7 @@ impl Content {
         }
         let is_superseded =
             match (FileType::of(&existing).map_err(|error| unreadable(path, error))?, self) {
-                (FileType::Archive, _) => {
+                (FileType::Plain(kpack_binary::Kind::Archive), _) => {
                     let archive =
                         Archive::from_input(existing).map_err(|error| unreadable(path, error))?;
                     return self.check_loses_no_entry(&archive);
