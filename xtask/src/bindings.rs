@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kpack_tests::catalog::{BINDGEN, HSA_RUNTIME, LLVM};
 use kpack_tests::product::root;
 use kpack_tests::tools::tool;
@@ -51,11 +51,8 @@ const PREAMBLE: &str = "\
 //! Written by `cargo xtask bindings` from the HSA runtime's headers. Do not edit.
 
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, unused_imports)]
-#![allow(clippy::too_many_arguments, clippy::unused_unit)]
 
 ";
-
-const NEW_IS_UNUSED: &str = r#"#[expect(dead_code, reason = "we open the library ourselves")]"#;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -106,11 +103,8 @@ fn generate() -> Result<String> {
         )
     };
     rustfmt()?;
-    // This bindgen is older than libloading 0.9, which takes file names by a trait of its own.
-    let text = fs::read_to_string(&output)?
-        .replace("AsRef<::std::ffi::OsStr>", "::libloading::AsFilename")
-        .replace("extern crate libloading;\n", "")
-        .replace("pub unsafe fn new<", &format!("{NEW_IS_UNUSED} pub unsafe fn new<"));
+    let text = fs::read_to_string(&output)?.replace("extern crate libloading;\n", "");
+    let text = without_wrappers(&text).context("bindgen's `Api` has another form than expected")?;
     fs::write(&output, format!("{PREAMBLE}{}", without_unused(&text, &callers()?)))?;
     rustfmt()?;
     Ok(fs::read_to_string(output)?)
@@ -126,6 +120,15 @@ fn callers() -> Result<String> {
         }
     }
     Ok(source)
+}
+
+/// Keeps only `from_library` of the methods of `Api`, which end the file. We open the library
+/// ourselves, and each other method only calls the field of its name.
+fn without_wrappers(bindings: &str) -> Option<String> {
+    let new = bindings.find("    pub unsafe fn new<")?;
+    let from_library = bindings.find("    pub unsafe fn from_library<")?;
+    let wrappers = bindings.find("    pub unsafe fn hsa_")?;
+    Some([&bindings[..new], bindings.get(from_library..wrappers)?, "}\n"].concat())
 }
 
 /// Drops the constants and type aliases that nothing names. bindgen writes all of an enum's values.

@@ -78,7 +78,7 @@ impl Drop for ExecutableHandle<'_> {
     fn drop(&mut self) {
         if !self.is_leaked {
             // SAFETY: the handle is ours, and the runtime that we borrow is still up.
-            unsafe { self.library.api.hsa_executable_destroy(self.raw) };
+            unsafe { (self.library.api.hsa_executable_destroy)(self.raw) };
         }
     }
 }
@@ -106,7 +106,7 @@ impl Drop for CodeReader<'_> {
     fn drop(&mut self) {
         if !self.is_leaked {
             // SAFETY: the handle is ours, and its executable is gone.
-            unsafe { self.library.api.hsa_code_object_reader_destroy(self.raw) };
+            unsafe { (self.library.api.hsa_code_object_reader_destroy)(self.raw) };
         }
     }
 }
@@ -180,7 +180,7 @@ impl<'runtime> Gpu<'runtime> {
         let loaded = ptr::null_mut();
         // SAFETY: the handles are live, the object's tables were checked, and both may be null.
         let status = unsafe {
-            library.api.hsa_executable_load_agent_code_object(
+            (library.api.hsa_executable_load_agent_code_object)(
                 handle.raw, agent, reader.raw, options, loaded,
             )
         };

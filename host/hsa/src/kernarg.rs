@@ -75,6 +75,6 @@ impl<'runtime> KernargBuffer<'runtime> {
 impl Drop for KernargBuffer<'_> {
     fn drop(&mut self) {
         // SAFETY: the memory is ours, and no unfinished packet names it.
-        unsafe { self.library.api.hsa_memory_free(self.start.cast()) };
+        unsafe { (self.library.api.hsa_memory_free)(self.start.cast()) };
     }
 }

@@ -90,7 +90,7 @@ impl Library {
     /// Adds a user that never leaves, since shutting down would free what a kernel still uses.
     pub(super) fn keep_started(&self) {
         // SAFETY: it has no preconditions, and only counts once the runtime is up.
-        unsafe { self.api.hsa_init() };
+        unsafe { (self.api.hsa_init)() };
     }
 
     /// Turns what `function` returned into a result.
@@ -104,7 +104,7 @@ impl Library {
         let mut text = ptr::null();
         // SAFETY: this works before `hsa_init` too, and gives a static C string or nothing.
         let text = unsafe {
-            let is_known = self.api.hsa_status_string(status, &mut text) == HSA_STATUS_SUCCESS;
+            let is_known = (self.api.hsa_status_string)(status, &mut text) == HSA_STATUS_SUCCESS;
             (is_known && !text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
         };
         let text = text.as_deref().map_or("an unknown status", |text| text.trim_end_matches('.'));
@@ -122,7 +122,7 @@ pub(super) unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_st
 /// Calls a function of the runtime, and names it in the error. Its caller supplies the `unsafe`.
 macro_rules! call {
     ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $library.check(stringify!($function), $library.api.$function($($argument),*))
+        $library.check(stringify!($function), ($library.api.$function)($($argument),*))
     };
 }
 pub(super) use call;

@@ -47,7 +47,7 @@ impl<'runtime> Ring<'runtime> {
         let status = unsafe {
             let callback = Some(note_failure as _);
             let api = &library.api;
-            api.hsa_queue_create(agent, length, kind, callback, data, unknown, unknown, &mut raw)
+            (api.hsa_queue_create)(agent, length, kind, callback, data, unknown, unknown, &mut raw)
         };
         library.check("hsa_queue_create", status)?;
         Ok(Self { library, raw, failure })
@@ -77,12 +77,12 @@ impl<'runtime> Ring<'runtime> {
         // SAFETY: the slot is in the ring, is aligned, and is free because the ring is empty. The
         // GPU ignores it until its first word is stored.
         unsafe {
-            let index = api.hsa_queue_add_write_index_relaxed(self.raw, 1);
+            let index = (api.hsa_queue_add_write_index_relaxed)(self.raw, 1);
             let position = (index % u64::from((*self.raw).size)) as usize;
             let slot = (*self.raw).base_address.byte_add(position * PACKET_SIZE).cast::<u32>();
             slot.add(1).cast::<[u8; PACKET_SIZE - 4]>().write(body);
             AtomicU32::from_ptr(slot).store(u32::from_ne_bytes([a, b, c, d]), Ordering::Release);
-            api.hsa_signal_store_screlease((*self.raw).doorbell_signal, index as _);
+            (api.hsa_signal_store_screlease)((*self.raw).doorbell_signal, index as _);
         }
     }
 }
@@ -90,6 +90,6 @@ impl<'runtime> Ring<'runtime> {
 impl Drop for Ring<'_> {
     fn drop(&mut self) {
         // SAFETY: the queue is ours, and the runtime that we borrow is still up.
-        unsafe { self.library.api.hsa_queue_destroy(self.raw) };
+        unsafe { (self.library.api.hsa_queue_destroy)(self.raw) };
     }
 }

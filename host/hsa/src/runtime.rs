@@ -119,7 +119,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         // SAFETY: this balances our `hsa_init`, and whatever borrowed the runtime is gone.
-        unsafe { self.library.api.hsa_shut_down() };
+        unsafe { (self.library.api.hsa_shut_down)() };
     }
 }
 

@@ -34,7 +34,7 @@ impl<'runtime> Signal<'runtime> {
     /// Sets it to 1, which the end of a packet takes to 0.
     pub(super) fn arm(&mut self) {
         // SAFETY: the signal is ours.
-        unsafe { self.library.api.hsa_signal_store_screlease(self.raw, 1) };
+        unsafe { (self.library.api.hsa_signal_store_screlease)(self.raw, 1) };
     }
 
     /// Whether it reached 0. The runtime takes the time as a hint, and may return sooner.
@@ -43,13 +43,13 @@ impl<'runtime> Signal<'runtime> {
         let (condition, state) = (HSA_SIGNAL_CONDITION_EQ, HSA_WAIT_STATE_BLOCKED);
         let api = &self.library.api;
         // SAFETY: the signal is ours.
-        unsafe { api.hsa_signal_wait_scacquire(self.raw, condition, 0, ticks, state) == 0 }
+        unsafe { (api.hsa_signal_wait_scacquire)(self.raw, condition, 0, ticks, state) == 0 }
     }
 }
 
 impl Drop for Signal<'_> {
     fn drop(&mut self) {
         // SAFETY: the signal is ours, and no unfinished packet names it.
-        unsafe { self.library.api.hsa_signal_destroy(self.raw) };
+        unsafe { (self.library.api.hsa_signal_destroy)(self.raw) };
     }
 }

@@ -88,7 +88,7 @@ fn odd_gpus_are_listed_with_or_without_a_runtime() {
 fn a_runtime_that_aborts_is_reported() {
     let rocm = scratch();
     let bindings = fs::read_to_string(root().join("host/hsa/src/bindings.rs")).unwrap();
-    let names = bindings.split("pub unsafe fn hsa_").skip(1).filter_map(|it| it.split('(').next());
+    let names = bindings.split("pub hsa_").skip(1).filter_map(|it| it.split(':').next());
     let define = |name| format!("void hsa_{name}(void) {{ assert(!\"a known GPU\"); }}\n");
     let source = format!("#include <assert.h>\n{}", String::from_iter(names.map(define)));
     library(&rocm.path().join("lib/libhsa-runtime64.so.1"), &source);
