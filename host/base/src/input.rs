@@ -3,6 +3,7 @@
 //! Nothing is mapped: a mapped file that someone truncates kills the process.
 
 use std::fs::{File, Metadata};
+use std::io::{Read, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -187,6 +188,40 @@ impl Source for &Input {
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.path.fmt(f)
+    }
+}
+
+/// A position of its own in a file that threads share.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    /// The file.
+    pub input: Arc<Input>,
+    /// Where the next read starts.
+    pub position: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.len().saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        if len > 0 {
+            self.input
+                .read_exact_at(self.position, &mut buffer[..len])
+                .map_err(io::Error::other)?;
+        }
+        self.position += len as u64;
+        Ok(len)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(offset) => self.input.len().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }
 

@@ -1,12 +1,11 @@
 //! A split binary on disk, as a source of code.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kpack_base::input::Input;
-use kpack_base::{Error, InFile, Result};
+use kpack_base::{Error, Result};
 use kpack_binary::FileType;
-use kpack_core::marker::Marker;
 use kpack_load::Loader;
 use kpack_load::loader::key_of;
 
@@ -29,10 +28,8 @@ use super::{Code, Gpu};
 /// ```
 #[derive(Debug)]
 pub struct SplitBinary {
-    path: PathBuf,
-    marker: Vec<u8>,
+    file: kpack_binary::SplitBinary,
     kernel_name: String,
-    indices: BTreeSet<u32>,
     loader: Loader,
 }
 
@@ -40,26 +37,21 @@ impl SplitBinary {
     /// Reads the marker and the wrappers, and the `ROCM_KPACK_*` variables.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let FileType::Split(split) = FileType::of(&Input::open(path)?)? else {
+        let FileType::Split(file) = FileType::of(&Input::open(path)?)? else {
             return Err(Error::malformed("not a split binary").in_file(path));
         };
-        Ok(Self {
-            path: path.to_owned(),
-            kernel_name: Marker::parse(&split.marker_bytes).in_file(path)?.kernel_name().to_owned(),
-            marker: split.marker_bytes,
-            indices: split.indices.into_iter().collect(),
-            loader: Loader::from_env(),
-        })
+        let kernel_name = file.marker()?.kernel_name().to_owned();
+        Ok(Self { file, kernel_name, loader: Loader::from_env() })
     }
 
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.file.path
     }
 
     /// The index of each bundle that its wrappers name, ascending.
     pub fn indices(&self) -> impl Iterator<Item = u32> {
-        self.indices.iter().copied()
+        BTreeSet::from_iter(&self.file.indices).into_iter().copied()
     }
 
     /// The key of a bundle in its archives.
@@ -69,6 +61,6 @@ impl SplitBinary {
 
     /// A bundle's code for this GPU.
     pub fn code(&self, index: u32, gpu: &Gpu<'_>) -> Result<Code> {
-        Code::from_marker(&self.loader, &self.marker, &self.path, index, gpu)
+        Code::from_marker(&self.loader, &self.file.marker_bytes, &self.file.path, index, gpu)
     }
 }

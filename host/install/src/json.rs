@@ -21,10 +21,7 @@ pub fn optional_path<S: Serializer>(
     path: &Option<PathBuf>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    match path {
-        Some(path) => self::path(path, serializer),
-        None => serializer.serialize_none(),
-    }
+    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }
 
 /// What is wrong with one file of an artifact.

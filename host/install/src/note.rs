@@ -90,10 +90,6 @@ impl Notes {
             }
         }
     }
-
-    fn texts(&self) -> Vec<String> {
-        self.iter().map(Note::to_string).collect()
-    }
 }
 
 impl Deref for Notes {
@@ -107,7 +103,7 @@ impl Deref for Notes {
 impl Serialize for Notes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fields = serializer.serialize_map(Some(2))?;
-        fields.serialize_entry("notes", &self.texts())?;
+        fields.serialize_entry("notes", &Vec::from_iter(self.iter().map(|note| &note.message)))?;
         fields.serialize_entry("note_details", &self.0)?;
         fields.end()
     }

@@ -25,6 +25,7 @@ impl std::fmt::Write for Collector {
 }
 
 fn demangle(name: &str, wants_only_template: bool) -> Option<String> {
+    let name = Some(name).filter(|name| name.starts_with("_Z"))?;
     let symbol =
         Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEPTH_LIMIT))
             .ok()?;
@@ -40,18 +41,12 @@ fn demangle(name: &str, wants_only_template: bool) -> Option<String> {
 
 /// The whole name, or the symbol itself if it is not a mangled one.
 pub(crate) fn demangled(name: &str) -> String {
-    name.starts_with("_Z")
-        .then(|| demangle(name, false))
-        .flatten()
-        .unwrap_or_else(|| name.to_owned())
+    demangle(name, false).unwrap_or_else(|| name.to_owned())
 }
 
 /// What all instances of one template share, such as `rocprim::sort<…>`.
 pub(crate) fn template_of(name: &str) -> String {
-    name.starts_with("_Z")
-        .then(|| demangle(name, true))
-        .flatten()
-        .unwrap_or_else(|| name.to_owned())
+    demangle(name, true).unwrap_or_else(|| name.to_owned())
 }
 
 #[cfg(test)]

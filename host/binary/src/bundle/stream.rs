@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flate2::bufread::ZlibDecoder;
-use kpack_base::input::Input;
+use kpack_base::input::{Cursor, Input};
 use kpack_base::{Error, Result};
 use kpack_core::bundle::{Compressed, Method};
 
@@ -13,17 +13,7 @@ use kpack_core::bundle::{Compressed, Method};
 const ZSTD_WINDOW_LOG: u32 = if cfg!(target_pointer_width = "64") { 31 } else { 30 };
 
 /// The unread part of a range of a file.
-struct Unread(Arc<Input>, Range<u64>);
-
-impl Read for Unread {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(input, range) = self;
-        let len = (range.end - range.start).min(buffer.len() as u64) as usize;
-        input.read_exact_at(range.start, &mut buffer[..len]).map_err(io::Error::other)?;
-        range.start += len as u64;
-        Ok(len)
-    }
-}
+type Unread = io::Take<Cursor>;
 
 enum Codec {
     Zlib(ZlibDecoder<BufReader<Unread>>),
@@ -48,7 +38,8 @@ fn damaged(error: io::Error) -> Error {
 impl Stream {
     /// `bundle` starts at the magic, and ends where the stream must have ended.
     pub fn open(input: &Arc<Input>, header: &Compressed, bundle: Range<u64>) -> Result<Self> {
-        let unread = Unread(input.clone(), bundle.start + header.header_size..bundle.end);
+        let position = bundle.start + header.header_size;
+        let unread = Cursor { input: input.clone(), position }.take(bundle.end - position);
         let reader = BufReader::with_capacity(64 << 10, unread);
         let codec = if header.method == Method::Zlib {
             Codec::Zlib(ZlibDecoder::new(reader))
@@ -100,6 +91,6 @@ impl Stream {
             Codec::Zlib(decoder) => decoder.get_ref(),
             Codec::Zstd(decoder) => decoder.get_ref(),
         };
-        Ok(reader.get_ref().1.start - reader.buffer().len() as u64)
+        Ok(reader.get_ref().get_ref().position - reader.buffer().len() as u64)
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, InFile, Progress, Refusal, Result};
 use kpack_binary::shim::path_to_shim;
-use kpack_binary::{FileType, Linkage, bundle};
+use kpack_binary::{FileType, Linkage};
 use kpack_install::databases::{Handler, targets_in};
 use kpack_install::json;
 use kpack_install::targets::TargetId;
@@ -88,10 +87,11 @@ pub fn verify_artifacts(parent: &Path, options: &VerifyOptions) -> Result<Verify
 }
 
 fn check(found: &Found, is_host: bool, own: Option<&TargetId>) -> Result<()> {
-    let has_extension = found.relative.extension().is_some_and(|extension| extension == "kpack");
     if found.kind == Kind::Split || (found.kind == Kind::Fat && is_host) {
-        check_binary(&found.path())?;
-    } else if found.kind == Kind::Archive || (found.kind == Kind::Other && has_extension) {
+        check_binary(found)?;
+    } else if found.kind == Kind::Archive
+        || (found.kind == Kind::Other && found.has_extension("kpack"))
+    {
         let archive = Archive::open(found.path())?;
         archive
             .index()
@@ -105,14 +105,11 @@ fn check(found: &Found, is_host: bool, own: Option<&TargetId>) -> Result<()> {
     own.map_or(Ok(()), |own| check_name(found, own))
 }
 
-fn check_binary(path: &Path) -> Result<()> {
-    let input = Arc::new(Input::open(path)?);
+fn check_binary(found: &Found) -> Result<()> {
+    let input = Input::open(&found.path())?;
     match FileType::of(&input)? {
         FileType::Split(binary) => binary.marker().and_then(|_| check_has_shim(&input)),
-        FileType::Fat(fat)
-            if reason_to_stay_fat(&fat, &bundle::read_all(&input, fat.section.clone())?)
-                .is_none() =>
-        {
+        FileType::Fat(fat) if reason_to_stay_fat(&fat, found.bundles()?).is_none() => {
             Err(Error::malformed("it still holds GPU code; split the artifact"))
         }
         _ => Ok(()),

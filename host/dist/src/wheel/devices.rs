@@ -98,8 +98,8 @@ impl Packages<'_> {
         })
     }
 
-    fn requirement(&self, device: &Device, marker: &str) -> String {
-        format!("Requires-Dist: {} == {}; {marker}", self.name_of(device), self.host.version)
+    fn requirement(&self, device: &Device) -> String {
+        format!("Requires-Dist: {} == {}", self.name_of(device), self.host.version)
     }
 
     pub fn extras(&self) -> Vec<Extra<'_>> {
@@ -122,15 +122,12 @@ impl Packages<'_> {
         for Extra { name, devices } in self.extras() {
             lines.push(format!("Provides-Extra: {name}"));
             for device in devices {
-                lines.push(self.requirement(device, &format!("extra == \"{name}\"")));
+                lines.push(format!("{}; extra == \"{name}\"", self.requirement(device)));
             }
         }
         // A marker could pick one GPU's wheels, but uv finds it false and twine refuses it.
         if is_variant {
-            let required = |device| {
-                format!("Requires-Dist: {} == {}", self.name_of(device), self.host.version)
-            };
-            lines.extend(self.devices.iter().copied().map(required));
+            lines.extend(self.devices.iter().map(|device| self.requirement(device)));
         }
         lines
     }

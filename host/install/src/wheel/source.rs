@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kpack_base::input::Input;
+use kpack_base::input::{Cursor, Input};
 use kpack_base::output::confined;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
@@ -51,38 +51,6 @@ pub struct Source {
     pub members: Vec<Member>,
     /// `None` for a folder. Each reader takes a clone.
     pub zip: Option<ZipArchive<Cursor>>,
-}
-
-/// A position of its own in a file that threads share.
-#[derive(Clone, Debug)]
-pub struct Cursor {
-    input: Arc<Input>,
-    position: u64,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.input.len().saturating_sub(self.position).min(buffer.len() as u64) as usize;
-        if len > 0 {
-            self.input
-                .read_exact_at(self.position, &mut buffer[..len])
-                .map_err(io::Error::other)?;
-        }
-        self.position += len as u64;
-        Ok(len)
-    }
-}
-
-impl Seek for Cursor {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::End(offset) => self.input.len().checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
-    }
 }
 
 /// The zip crate's error as ours.
