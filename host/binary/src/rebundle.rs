@@ -59,7 +59,7 @@ fn rebundle_library(input: &Arc<Input>, old: &[Bundle], new: &[NewBundle]) -> Re
     static_library::plan_rewrite(input, &members, changes)
 }
 
-fn changed() -> kpack_base::Error {
+pub(crate) fn changed() -> kpack_base::Error {
     Refusal::Busy.because("it changed while it was read; run again")
 }
 

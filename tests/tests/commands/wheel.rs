@@ -159,6 +159,17 @@ fn record_follows_the_standard() {
 }
 
 #[test]
+fn device_wheels_spell_the_version_in_its_normal_form() {
+    let mut members = members();
+    let metadata = "Metadata-Version: 2.1\nName: My-Pkg\nVersion: v1.00+ROCm7\n";
+    members.insert(format!("{INFO}/METADATA"), metadata.into());
+    let case = Case::new(&members);
+    case.split().succeeds();
+    assert_mentions(&info(&read(&case.device("gfx90a")), "METADATA"), &["Version: 1.0+rocm7\n"]);
+    assert_eq!(extra(&info(&case.host(), "METADATA"), "gfx90a"), ["gfx90a"]);
+}
+
+#[test]
 fn metadata_is_read_as_people_save_it() {
     let head = "Metadata-Version: 2.1\r\nLicense: one\r\n \r\n Name: folded\r\nname:  My-Pkg \r\n\
                 Version:\r\n 1.0+rocm7";

@@ -122,9 +122,7 @@ fn stripped_later(input: &Arc<Input>, range: Range<u64>, len: usize) -> Piece {
     let input = input.clone();
     let fetch = move || match strip_debug(&input.read(range.clone())?) {
         Stripping::Done(object) if object.len() == len => Ok(object),
-        _ => Err(Refusal::Busy
-            .because("it changed while it was read; run again")
-            .in_file(input.path())),
+        _ => Err(crate::rebundle::changed().in_file(input.path())),
     };
     Piece::Fetched(Fetch(Arc::new(fetch)), 0..len as u64)
 }

@@ -50,7 +50,8 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewr
     rename_imports(&file, &linkage, shim, &mut names, &mut edits);
     let name = format!("{ORIGIN}{path}");
     // Without this, `.dynstr` would grow each time that the same shim is attached.
-    let needed = needed_name(&linkage, &name).unwrap_or_else(|| names.add(&name));
+    let known = linkage.dynamic.values(elf::DT_NEEDED).find(|&at| linkage.name_at(at) == name);
+    let needed = known.unwrap_or_else(|| names.add(&name));
     let last = linkage.name_section.file_range().end - 1;
     edits.replace(last..last + 1, vec![Piece::Zeros(1), Piece::Bytes(names.added.clone())]);
 
@@ -61,13 +62,6 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewr
     growth.write_tables(&mut edits)?;
     growth.write_headers(&file, &mut edits);
     edits.into_rewrite(input)
-}
-
-/// The offset of a name that the binary needs already.
-fn needed_name(linkage: &Linkage, name: &str) -> Option<u64> {
-    let entries = linkage.dynamic.entries_after(&[]).into_iter();
-    let needed = entries.filter(|entry| entry.d_tag.get(LE) == elf::DT_NEEDED);
-    needed.map(|entry| entry.d_val.get(LE)).find(|&offset| linkage.name_at(offset) == name)
 }
 
 fn calls_hip(linkage: &Linkage) -> bool {

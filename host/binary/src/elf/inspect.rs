@@ -36,6 +36,5 @@ pub(crate) fn inspect(input: &Input) -> Result<FileType> {
 /// calls. Linkers put such names near the start, where they outlast a truncation.
 fn imports_hip(input: &Input) -> Result<bool> {
     const NAME: &[u8] = b"\0__hipRegisterFatBinary\0";
-    let start = input.read(0..input.len().min(32 << 20))?;
-    Ok(start.windows(NAME.len()).any(|window| window == NAME))
+    Ok(memchr::memmem::find(&input.read_start(32 << 20)?, NAME).is_some())
 }

@@ -69,10 +69,7 @@ impl Dynamic {
 
     /// A tag's value. As for the loader, the last entry counts.
     pub fn get(&self, tag: DynamicTag) -> Option<u64> {
-        self.0
-            .iter()
-            .rfind(|(_, entry)| entry.d_tag.get(LE) == tag)
-            .map(|(_, entry)| entry.d_val.get(LE))
+        self.values(tag).last()
     }
 
     /// The value of each entry with this tag.
