@@ -64,10 +64,9 @@ impl<'a> Checker<'a> {
             let outcomes = self.judge.judge(component, gpu)?.outcomes;
             for (part, outcome) in component.parts.iter().zip(outcomes) {
                 let is_split = matches!(part, Part::Split(_));
-                if (is_split || !self.named.is_empty())
-                    && self.works(part, outcome, gpu)?
-                    && is_split
-                {
+                let is_judged = is_split || !self.named.is_empty();
+                let works = is_judged && self.works(part, outcome, gpu)?;
+                if works && is_split {
                     loads_on.push(gpu.to_string());
                 }
             }
