@@ -11,7 +11,7 @@ use crate::bundle::{self, Bundle};
 use crate::elf::{self, ObjectFile};
 use crate::host_binary::{FatBinary, Format};
 use crate::pe::Pe;
-use crate::sections::Sections;
+use crate::sections::{GpuCode, Sections};
 use crate::split_binary::SplitBinary;
 use crate::static_library;
 
@@ -78,14 +78,14 @@ impl FileType {
             [0x7f, b'E', b'L', b'F', ..] if start.get(MACHINE) == Some(&EM_AMDGPU) => {
                 Self::Plain(Kind::CodeObject)
             }
-            [0x7f, b'E', b'L', b'F', ..] => match elf::inspect(input).in_file(input.path())? {
-                Self::OtherBinary => Self::of_other_elf(input)?,
-                with_code => with_code,
-            },
-            [b'M', b'Z', ..] => match Pe::read(input)? {
-                Some(pe) => pe.file_type(input, Format::Pe).in_file(input.path())?,
-                None => Self::OtherBinary,
-            },
+            [0x7f, b'E', b'L', b'F', ..] => {
+                let elf = elf::inspect(input).in_file(input.path())?;
+                match Self::of_binary(input, elf, Format::Elf)? {
+                    Self::OtherBinary => Self::of_other_elf(input)?,
+                    with_code => with_code,
+                }
+            }
+            [b'M', b'Z', ..] => Self::of_binary(input, Pe::read(input)?, Format::Pe)?,
             _ if is_binary && start.starts_with(Header::MAGIC) => Self::Plain(Kind::Archive),
             _ if is_binary && kpack_core::bundle::Bundle::has_magic(start) => {
                 Self::Plain(Kind::Bundle)
@@ -97,6 +97,23 @@ impl FileType {
                 Self::Plain(Self::kind_of_library(input)?)
             }
             _ => Self::Plain(container(start, input.path()).map_or(Kind::Other, Kind::Unexamined)),
+        })
+    }
+
+    fn of_binary<S: Sections>(
+        input: &Input,
+        table: Option<S>,
+        format: fn(S) -> Format,
+    ) -> Result<Self> {
+        let Some(table) = table else { return Ok(Self::OtherBinary) };
+        Ok(match table.gpu_code(input).in_file(input.path())? {
+            Some(GpuCode::Fat(index, section)) => {
+                let has_wrappers = table.stored(S::WRAPPERS).next().is_some();
+                let format = format(table);
+                Self::Fat(Box::new(FatBinary { section, index, has_wrappers, format }))
+            }
+            Some(GpuCode::Split(split)) => Self::Split(split),
+            None => Self::OtherBinary,
         })
     }
 

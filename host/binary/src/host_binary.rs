@@ -48,7 +48,8 @@ impl FatBinary {
     /// A marker that was added as a section, and that no wrapper points at yet.
     pub fn unused_marker(&self, input: &Input) -> Result<Option<UnusedMarker>> {
         let Format::Elf(elf) = &self.format else { return Ok(None) };
-        elf.unused_marker(input).in_file(input.path())
+        let found = elf.unused_marker(input).in_file(input.path())?;
+        Ok(found.map(|(bytes, retire)| UnusedMarker { bytes, retire }))
     }
 
     /// The longest marker that it can take.

@@ -10,7 +10,7 @@ use crate::contents::Contents;
 use crate::elf::{self, ObjectFile};
 use crate::file_type::{FileType, Kind};
 use crate::host_binary::is_for_windows;
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, changed};
 use crate::{pe, static_library};
 
 /// Plans a file with `new` in place of each of `old`, which are all its bundles.
@@ -57,10 +57,6 @@ fn rebundle_library(input: &Arc<Input>, old: &[Bundle], new: &[NewBundle]) -> Re
         changes.push((position, file.rebundle(&own, member.range.start, old, new)?));
     }
     static_library::plan_rewrite(input, &members, changes)
-}
-
-pub(crate) fn changed() -> kpack_base::Error {
-    Refusal::Busy.because("it changed while it was read; run again")
 }
 
 /// Plans to make a split binary a fat one with no shim. `bundles` has one for each index.

@@ -5,9 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::{Refusal, Result};
+use kpack_base::{Error, Refusal, Result};
 
 const COPY_BUFFER: u64 = 256 << 10;
+
+/// For an input that is no longer what was planned with.
+pub(super) fn changed() -> Error {
+    Refusal::Busy.because("it changed while it was read; run again")
+}
 
 /// Gets bytes from elsewhere when they are written, so that a plan need not hold them.
 #[derive(Clone)]

@@ -6,13 +6,18 @@ use std::ops::Range;
 use kpack_base::input::Input;
 use kpack_base::{Error, Refusal, Result};
 
-use crate::file_type::FileType;
-use crate::host_binary::{FatBinary, Format};
 use crate::split_binary::{MARKER_LIMIT, SplitBinary};
 use crate::wrapper::{self, Placed};
 
+/// Where a binary's GPU code is.
+pub(crate) enum GpuCode {
+    /// In the section with this index and file range.
+    Fat(usize, Range<u64>),
+    Split(SplitBinary),
+}
+
 /// The section table of an ELF or PE file.
-pub(crate) trait Sections: Sized {
+pub(crate) trait Sections {
     const BUNDLES: &str;
     const WRAPPERS: &str;
     const MARKER: &str;
@@ -47,28 +52,20 @@ pub(crate) trait Sections: Sized {
     }
 
     /// AMD's tools leave a small bundle section in a split binary, so the wrappers decide.
-    fn file_type(self, input: &Input, format: fn(Self) -> Format) -> Result<FileType> {
+    fn gpu_code(&self, input: &Input) -> Result<Option<GpuCode>> {
         let bundles = self.stored(Self::BUNDLES).next();
         if let Some(marker) = self.stored(Self::MARKER).next() {
             if let Some(indices) = wrapper::packed_indices(&self.read_wrappers(input)?.1) {
                 let path = input.path().to_owned();
                 let marker_bytes = self.read_marker(input, marker)?;
-                return Ok(FileType::Split(SplitBinary { path, marker_bytes, indices }));
+                return Ok(Some(GpuCode::Split(SplitBinary { path, marker_bytes, indices })));
             } else if bundles.is_none() {
                 return Err(Error::malformed(
                     "it has a marker and no bundles, yet a wrapper is fat",
                 ));
             }
         }
-        let Some(index) = bundles else { return Ok(FileType::OtherBinary) };
-        let section = self.range_in(input, index)?;
-        let has_wrappers = self.stored(Self::WRAPPERS).next().is_some();
-        Ok(FileType::Fat(Box::new(FatBinary {
-            section,
-            index,
-            has_wrappers,
-            format: format(self),
-        })))
+        bundles.map(|index| Ok(GpuCode::Fat(index, self.range_in(input, index)?))).transpose()
     }
 
     /// Refuses a fat binary in which it is not plain which sections to rewrite.

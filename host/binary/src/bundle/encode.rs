@@ -12,7 +12,7 @@ use md5::{Digest, Md5};
 
 use super::read::{Bundle, PAGE, Payload, SLIMMED_FROM};
 use crate::debug_sections::{Stripping, strip_debug};
-use crate::rewrite::{Fetch, Piece, Rewrite};
+use crate::rewrite::{Fetch, Piece, Rewrite, changed};
 
 /// Where clang starts each bundle, and each object in one.
 const ALIGNMENT: u64 = 4096;
@@ -122,7 +122,7 @@ fn stripped_later(input: &Arc<Input>, range: Range<u64>, len: usize) -> Piece {
     let input = input.clone();
     let fetch = move || match strip_debug(&input.read(range.clone())?) {
         Stripping::Done(object) if object.len() == len => Ok(object),
-        _ => Err(crate::rebundle::changed().in_file(input.path())),
+        _ => Err(changed().in_file(input.path())),
     };
     Piece::Fetched(Fetch(Arc::new(fetch)), 0..len as u64)
 }

@@ -5,31 +5,28 @@ use kpack_base::{Error, Result};
 
 use super::headers::Elf;
 use super::verify;
-use crate::file_type::FileType;
-use crate::host_binary::{Format, UnusedMarker};
-use crate::rewrite::Edits;
+use crate::rewrite::{Edits, Rewrite};
 use crate::sections::Sections;
 
 impl Elf {
     /// The contents of a marker section, and the change that gives it another name.
-    pub fn unused_marker(&self, input: &Input) -> Result<Option<UnusedMarker>> {
+    pub fn unused_marker(&self, input: &Input) -> Result<Option<(Vec<u8>, Rewrite)>> {
         let Some(index) = self.stored(Self::MARKER).next() else { return Ok(None) };
         let bytes = self.read_marker(input, index)?;
         let name = self.sections[self.names_index].offset + u64::from(self.sections[index].name);
         let mut edits = Edits::default();
         edits.overwrite(name, b".used");
-        Ok(Some(UnusedMarker { bytes, retire: edits.into_rewrite(input)? }))
+        Ok(Some((bytes, edits.into_rewrite(input)?)))
     }
 }
 
-pub(crate) fn inspect(input: &Input) -> Result<FileType> {
-    match Elf::read(input)? {
-        Some(elf) => elf.file_type(input, Format::Elf),
-        None if verify::should_have_sections(input)? && imports_hip(input)? => {
-            Err(Error::malformed(verify::NO_SECTIONS))
-        }
-        None => Ok(FileType::OtherBinary),
+/// A binary's headers. One that calls HIP and has lost them is an error.
+pub(crate) fn inspect(input: &Input) -> Result<Option<Elf>> {
+    let elf = Elf::read(input)?;
+    if elf.is_none() && verify::should_have_sections(input)? && imports_hip(input)? {
+        return Err(Error::malformed(verify::NO_SECTIONS));
     }
+    Ok(elf)
 }
 
 /// Whether a file without readable sections names the function that every binary with GPU code
