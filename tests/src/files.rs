@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 /// The contents of files, by relative path.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-/// Every regular file under `root`.
+/// What kpack keeps in an output folder. The `changes` suite examines it, and the others pass over it.
+pub const LEDGER: &str = ".kpack-written";
+
+/// Every regular file under `root`, but a [`LEDGER`].
 pub fn files(root: &Path) -> Files {
     let mut files = Files::new();
     let mut folders = vec![root.to_owned()];
@@ -18,7 +21,7 @@ pub fn files(root: &Path) -> Files {
             let kind = entry.file_type().unwrap();
             if kind.is_dir() {
                 folders.push(path);
-            } else if kind.is_file() {
+            } else if kind.is_file() && !path.ends_with(LEDGER) {
                 files.insert(path.strip_prefix(root).unwrap().into(), fs::read(&path).unwrap());
             }
         }
@@ -46,10 +49,11 @@ pub fn chmod(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
-/// The sorted names in a folder, hidden ones too.
+/// The sorted names in a folder, hidden ones too, but a [`LEDGER`].
 pub fn names(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).unwrap().map(Result::unwrap);
     let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    names.retain(|name| name != LEDGER);
     names.sort();
     names
 }

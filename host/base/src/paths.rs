@@ -1,5 +1,6 @@
 //! Paths, as the file system resolves them.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,4 +20,18 @@ pub fn real_path(path: &Path) -> PathBuf {
         }
         _ => path.to_owned(),
     })
+}
+
+/// Resolves the folders of many paths, each only once.
+#[derive(Debug, Default)]
+pub struct Places(HashMap<PathBuf, PathBuf>);
+
+impl Places {
+    /// The name that a rename to `path` replaces. A link in its last part is not followed.
+    pub fn of(&mut self, path: &Path) -> PathBuf {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return real_path(path);
+        };
+        self.0.entry(folder.to_owned()).or_insert_with(|| real_path(folder)).join(name)
+    }
 }

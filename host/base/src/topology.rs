@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind::PermissionDenied;
 use std::path::{Path, PathBuf};
 
-use crate::output::write_file;
+use crate::output::{Batch, Lock, Stage};
 use crate::{Error, InFile, Result};
 
 /// Where the driver shows this machine's topology.
@@ -139,14 +139,20 @@ impl Topology {
     /// Writes a copy that [`Topology::read`] reads on any machine.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let folder = folder.join("nodes");
-        fs::create_dir_all(&folder).in_file(&folder)?;
-        for node in &self.nodes {
-            let folder = folder.join(node.number.to_string());
-            write_file(&folder.join("gpu_id"), node.files.gpu_id.as_bytes())?;
-            write_file(&folder.join("name"), node.files.name.as_bytes())?;
-            write_file(&folder.join("properties"), node.files.properties.as_bytes())?;
+        let mut batch = Batch::new(Lock::wait_for([&*folder], &Default::default())?);
+        batch.make_folder(&folder)?;
+        for Node { number, files, .. } in &self.nodes {
+            let texts = [
+                ("gpu_id", &files.gpu_id),
+                ("name", &files.name),
+                ("properties", &files.properties),
+            ];
+            for (name, text) in texts {
+                let path = folder.join(number.to_string()).join(name);
+                batch.write(&path, crate::sys::Readers::ALL, text.as_bytes(), Stage::Main)?;
+            }
         }
-        Ok(())
+        batch.commit()
     }
 
     /// The nodes that are GPUs.

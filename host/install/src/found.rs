@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use kpack_base::input::Input;
-use kpack_base::sys::{self, FileId};
+use kpack_base::sys::{self, FileId, FileVersion};
 use kpack_base::{Error, Result};
 use kpack_binary::FileType;
 pub use kpack_binary::Kind;
@@ -35,6 +35,8 @@ pub struct Found {
     pub len: u64,
     /// What its hard links share, if it has any.
     pub shared_id: Option<FileId>,
+    /// The state in which a file was read.
+    pub version: Option<FileVersion>,
     /// Its place in a kernel database.
     pub database: Option<DatabaseFile>,
     /// Why it could not be read.
@@ -53,6 +55,7 @@ impl Found {
             kind,
             len: 0,
             shared_id: None,
+            version: None,
             database: None,
             damage: None,
             bundles: OnceLock::new(),
@@ -64,6 +67,7 @@ impl Found {
     pub(crate) fn classify(&mut self, is_thorough: bool) -> Result<()> {
         let input = Input::open(&self.path())?;
         self.len = input.len();
+        self.version = Some(FileVersion::of(input.metadata()));
         self.shared_id = sys::shared_file_id(input.metadata());
         let is_thorough = is_thorough && self.database.is_none();
         self.kind = match FileType::of(&input)? {
@@ -104,6 +108,13 @@ impl Found {
     /// Whether it holds offload bundles.
     pub fn has_bundles(&self) -> bool {
         matches!(self.kind, Kind::Fat | Kind::Bundle | Kind::Object | Kind::StaticLibrary)
+    }
+
+    /// Whether it is of a kind that slimming may change or delete.
+    pub fn is_gpu_file(&self) -> bool {
+        self.has_bundles()
+            || self.database.is_some()
+            || matches!(self.kind, Kind::Split | Kind::Archive)
     }
 
     /// The headers of its bundles, which are read once.

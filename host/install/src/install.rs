@@ -29,6 +29,8 @@ pub struct Install {
     pub files: Vec<Found>,
     /// The files outside that its links lead to, each under the name of the first such link.
     pub outside: Vec<Found>,
+    /// The hidden files and folders of a run that is unfinished. They are not among `files`.
+    pub leftovers: Vec<PathBuf>,
     /// Whether it is a tree, and not one file.
     pub is_tree: bool,
     /// How this process's loader would search for archives.
@@ -76,6 +78,15 @@ impl Install {
         Self::read(path, None, false, threads, progress)
     }
 
+    /// Has its binaries find only the archives that their markers lead to. What may be deleted must
+    /// not depend on this process's `ROCM_KPACK_PATH`. Call it before anything else.
+    #[must_use]
+    pub fn ignoring_variables(mut self) -> Self {
+        self.loader_options = LoaderOptions::default();
+        self.loader = Loader::new(LoaderOptions::default());
+        self
+    }
+
     fn read(
         path: &Path,
         wheel: Option<Unpacked>,
@@ -84,7 +95,8 @@ impl Install {
         progress: &Progress,
     ) -> Result<Self> {
         let path = wheel.as_ref().map_or(path, Unpacked::root).to_owned();
-        let files = walk(&path, is_thorough, threads, progress)?;
+        let mut leftovers = Vec::new();
+        let files = walk(&path, is_thorough, threads, progress, &mut leftovers)?;
         let mut loader_options = LoaderOptions::from_env();
         loader_options.debug = false;
         let mut install = Self {
@@ -93,6 +105,7 @@ impl Install {
             loader: Loader::new(loader_options.clone()),
             path,
             files,
+            leftovers,
             loader_options,
             wheel,
             outside: Vec::new(),

@@ -1,92 +1,157 @@
-//! pip's RECORD files, which say what package owns a file.
+//! The records in which pip, conda and dpkg say what package owns a file.
 
-use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
-use kpack_base::paths::real_path;
-use kpack_base::{InFile, Result, rocm};
+use kpack_base::paths::{Places, real_path};
+use kpack_base::rocm::children;
+use serde::Deserialize;
 
 use crate::install::Install;
 
-/// One installed package.
-#[derive(Debug)]
+/// A package manager whose records say what is installed now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Manager {
+    /// pip or uv, with `NAME.dist-info/RECORD`.
+    Pip,
+    /// conda or mamba, with `conda-meta/NAME.json`.
+    Conda,
+}
+
+/// The record of one installed package.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Record {
-    /// The real path of its RECORD.
+    /// Whose it is.
+    pub manager: Manager,
+    /// Its real path.
     pub path: PathBuf,
-    /// The text of that.
-    pub text: String,
-}
-
-/// One line of a RECORD.
-#[derive(Debug)]
-pub struct Line<'a> {
-    /// The absolute path of its file.
-    pub file: PathBuf,
-    /// The path, as the line spells it.
-    pub name: &'a str,
-    /// The size that it states.
-    pub size: Option<u64>,
-}
-
-/// Whether a path is that of an installed package's RECORD.
-pub fn is_record(path: &Path) -> bool {
-    path.ends_with("RECORD")
-        && path.parent().and_then(Path::extension).is_some_and(|ending| ending == "dist-info")
 }
 
 impl Record {
+    fn at(path: &Path) -> Option<Self> {
+        let folder = path.parent()?;
+        let manager = if path.ends_with("RECORD") && folder.extension()? == "dist-info" {
+            Manager::Pip
+        } else if folder.ends_with("conda-meta") && path.extension()? == "json" {
+            Manager::Conda
+        } else {
+            return None;
+        };
+        path.is_file().then(|| Self { manager, path: real_path(path) })
+    }
+
     /// The folder that its paths start from.
-    pub fn site(&self) -> &Path {
+    pub fn base(&self) -> &Path {
         self.path.ancestors().nth(2).unwrap_or(&self.path)
     }
 
-    /// `None` for what is no line of a RECORD.
-    pub fn parse<'a>(&self, line: &'a str) -> Option<Line<'a>> {
-        let (rest, size) = line.trim_end().rsplit_once(',')?;
-        let (name, _digest) = rest.rsplit_once(',')?;
-        let quoted = name.strip_prefix('"').and_then(|name| name.strip_suffix('"'));
-        let unquoted = quoted.map_or(name.to_owned(), |name| name.replace("\"\"", "\""));
-        let mut file = self.site().to_owned();
-        for part in Path::new(&unquoted).components() {
-            if part == Component::ParentDir {
-                file.pop();
-            } else {
-                file.push(part);
+    /// The package's name.
+    pub fn package(&self) -> String {
+        let name =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        match self.manager {
+            Manager::Pip => {
+                name(&self.path.with_file_name("")).split('-').next().map(str::to_owned)
             }
+            Manager::Conda => name(&self.path).rsplitn(3, '-').last().map(str::to_owned),
         }
-        Some(Line { file, name, size: size.parse().ok() })
+        .unwrap_or_default()
     }
 
-    /// The package's name, which the name of its shim ends with.
-    pub fn package(&self) -> String {
-        let folder = self.path.parent().and_then(Path::file_name).unwrap_or_default();
-        folder.to_string_lossy().split('-').next().unwrap_or_default().to_owned()
+    /// The paths that a record with these bytes lists. Its own manager could not read it if that is
+    /// malformed, so it then lists none.
+    pub fn names(&self, bytes: &[u8]) -> Vec<String> {
+        #[derive(Default, Deserialize)]
+        struct Package {
+            files: Vec<String>,
+        }
+        match self.manager {
+            Manager::Pip => rows(bytes).into_iter().map(|row| row.name).collect(),
+            Manager::Conda => serde_json::from_slice::<Package>(bytes).unwrap_or_default().files,
+        }
     }
+}
+
+/// One row of pip's RECORD.
+#[derive(Debug)]
+pub struct Row {
+    /// The file's path.
+    pub name: String,
+    /// Its digest, if the row states one.
+    pub digest: String,
+    /// Its size, if the row states one.
+    pub size: Option<u64>,
+    /// Where the row is in the RECORD, without the end of its line.
+    pub span: Range<usize>,
+}
+
+/// The rows of a RECORD.
+pub fn rows(bytes: &[u8]) -> Vec<Row> {
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(bytes);
+    let mut fields = csv::ByteRecord::new();
+    let mut rows = Vec::new();
+    let mut start = if bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    while reader.read_byte_record(&mut fields).unwrap_or(false) {
+        let end = reader.position().byte() as usize;
+        let line = &bytes[start..end];
+        let is_break = |byte: &&u8| b"\r\n".contains(byte);
+        let (before, after) = (
+            line.iter().take_while(is_break).count(),
+            line.iter().rev().take_while(is_break).count(),
+        );
+        let field = |at| String::from_utf8_lossy(fields.get(at).unwrap_or_default()).into_owned();
+        let span = start + before..end - after;
+        rows.push(Row { name: field(0), digest: field(1), size: field(2).parse().ok(), span });
+        start = end;
+    }
+    rows
 }
 
 impl Install {
-    /// The records in the tree. With `also_above`, also those of a `site-packages` that it lies in.
-    pub fn records(&self, also_above: bool) -> Result<Vec<Record>> {
-        let mut paths = Vec::new();
-        paths.extend(self.files.iter().filter(|_| self.is_tree).map(|file| file.real.clone()));
+    /// The records in the tree. With `also_above`, also those of an environment that it lies in.
+    pub fn records(&self, also_above: bool) -> BTreeSet<Record> {
+        let own = self.files.iter().filter(|file| self.is_tree && file.is_file());
+        let mut records = BTreeSet::from_iter(own.filter_map(|file| Record::at(&file.real)));
         for above in real_path(&self.path).ancestors().skip(1).filter(|_| also_above) {
-            paths.extend(rocm::children(above, "").iter().map(|folder| folder.join("RECORD")));
+            // pip puts a package's programs in `bin`, outside the folder of its record.
+            let pythons = ["lib", "lib64"].map(|lib| children(&above.join(lib), "python")).concat();
+            let sites =
+                pythons.iter().flat_map(|it| [it.join("site-packages"), it.join("dist-packages")]);
+            let packages = sites.chain([above.to_owned()]).flat_map(|site| children(&site, ""));
+            let paths = packages.map(|package| package.join("RECORD"));
+            let paths = paths.chain(children(&above.join("conda-meta"), ""));
+            records.extend(paths.filter_map(|path| Record::at(&path)));
         }
-        let read = |path: PathBuf| {
-            Ok(Record { text: std::fs::read_to_string(&path).in_file(&path)?, path })
-        };
-        paths.into_iter().filter(|path| is_record(path) && path.is_file()).map(read).collect()
+        records
     }
-}
 
-/// The package that owns each file which passes a test, by the file's real path.
-pub fn owners(records: &[Record], test: impl Fn(&Path) -> bool) -> HashMap<PathBuf, String> {
-    let mut owners = HashMap::new();
-    for record in records {
-        let lines = record.text.lines().filter_map(|line| record.parse(line));
-        owners.extend(
-            lines.filter(|line| test(&line.file)).map(|line| (line.file, record.package())),
-        );
+    /// The Debian packages that ship any of these files, which are given by their real paths.
+    pub fn debian_packages(&self, files: &HashSet<PathBuf>) -> BTreeSet<String> {
+        let names = HashSet::<_>::from_iter(files.iter().filter_map(|file| file.file_name()));
+        let mut places = Places::default();
+        let mut packages = BTreeSet::new();
+        let tree = real_path(&self.path);
+        let is_systems = |root: &&Path| {
+            let folders = ["usr", "opt"].map(|folder| root.join(folder));
+            files.iter().any(|file| folders.iter().any(|folder| file.starts_with(folder)))
+        };
+        for root in tree.ancestors().filter(is_systems) {
+            let mut lists = children(&root.join("var/lib/dpkg/info"), "");
+            lists.retain(|list| list.extension().is_some_and(|end| end == "list"));
+            for list in lists {
+                let bytes = std::fs::read(&list).unwrap_or_default();
+                let text = String::from_utf8_lossy(&bytes);
+                let is_changed = |line: &str| {
+                    names.contains(OsStr::new(line.rsplit('/').next().unwrap_or(line)))
+                        && files.contains(&places.of(&root.join(line.trim_start_matches('/'))))
+                };
+                if text.lines().any(is_changed) {
+                    packages.insert(list.file_stem().unwrap_or_default().to_string_lossy().into());
+                }
+            }
+        }
+        packages
     }
-    owners
 }

@@ -20,11 +20,20 @@ const BATCH_WEIGHT: u64 = 2 << 20;
 /// Yields each path under a root, relative to it, in sorted order, and a folder before what it
 /// holds. Symbolic links are not followed, and what a killed run has left half-written is skipped.
 pub fn list(root: &Path) -> impl Iterator<Item = Result<(PathBuf, FileType)>> {
+    list_telling(root, |_| ())
+}
+
+fn list_telling(
+    root: &Path,
+    mut on_leftover: impl FnMut(&Path),
+) -> impl Iterator<Item = Result<(PathBuf, FileType)>> {
     // Siblings differ only in their names, so their paths compare as bytes, which is quicker.
     let tree = WalkDir::new(root)
         .min_depth(1)
         .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
-    let entries = tree.into_iter().filter_entry(|entry| !is_temporary(entry.file_name()));
+    let entries = tree.into_iter().filter_entry(move |entry| {
+        is_temporary(entry.file_name()).then(|| on_leftover(entry.path())).is_none()
+    });
     entries.map(move |entry| {
         let entry = entry.map_err(|error| {
             let path = error.path().unwrap_or(root).to_owned();
@@ -43,6 +52,7 @@ pub(crate) fn walk(
     is_thorough: bool,
     threads: usize,
     progress: &Progress,
+    leftovers: &mut Vec<PathBuf>,
 ) -> Result<Vec<Found>> {
     let file_type = path.metadata().in_file(path)?.file_type();
     let real_root = real_path(path);
@@ -72,7 +82,7 @@ pub(crate) fn walk(
             found
         }
     };
-    let mut listed = list(path).peekable();
+    let mut listed = list_telling(path, |leftover| leftovers.push(leftover.to_owned())).peekable();
     let batches = std::iter::from_fn(|| {
         listed.peek()?;
         Some(Ok((Vec::from_iter(listed.by_ref().take(BATCH)), BATCH_WEIGHT)))

@@ -1,15 +1,12 @@
 //! `--any-hip`: which shim binaries are attached to, and where it goes.
 
 use std::borrow::Cow;
-use std::io::Write;
 use std::path::Path;
 
 use kpack_base::input::Input;
-use kpack_base::output::Output;
 use kpack_base::{InFile, Refusal, Result, sys};
 use kpack_binary::Linkage;
 use kpack_binary::shim::Shim;
-use kpack_install::names::ARCHIVE_FOLDER;
 use kpack_install::note::{NoteKind, Notes};
 
 /// Even an unoptimized shim is far smaller.
@@ -36,17 +33,6 @@ pub fn choose_shim(any_hip: bool, file: Option<&Path>) -> Result<Option<Shim>> {
 /// The shim in this file.
 pub fn read_shim(file: &Path) -> Result<Shim> {
     Shim::parse(Input::open(file)?.read_start(SHIM_LIMIT)?.into()).in_file(file)
-}
-
-/// `readers` are those who may read the binaries that need it.
-pub fn write_shim(shim: &Shim, path: &Path, readers: u32) -> Result<()> {
-    let mut output = Output::create(path)?;
-    output.file.write_all(&shim.bytes).in_file(path)?;
-    sys::set_mode(output.file.get_ref(), SHIM_MODE).in_file(path)?;
-    if let Some(folder) = path.parent().filter(|folder| folder.ends_with(ARCHIVE_FOLDER)) {
-        sys::admit_readers(folder, readers).in_file(folder)?;
-    }
-    output.commit()
 }
 
 /// Notes what the user should know about binaries that are attached to the shim.

@@ -3,19 +3,15 @@
 
 pub mod any_hip;
 mod bundle_stamp;
+#[expect(missing_docs, missing_debug_implementations)]
+pub mod change;
 mod debug_sample;
 mod filter;
 pub mod flags;
-#[expect(missing_docs, missing_debug_implementations)]
-pub mod guard;
 mod kernel_names;
 mod kernel_sizes;
-#[expect(missing_docs, missing_debug_implementations)]
-pub mod mirror;
 pub mod ops;
 mod outlook;
-pub mod plan;
-mod records;
 #[expect(missing_docs, missing_debug_implementations)]
 pub mod rewriting;
 #[expect(missing_docs, missing_debug_implementations)]

@@ -70,7 +70,7 @@ operations! {
     "size"(path: PathBuf, svg: Option<PathBuf>) options.progress: ops::SizeOptions => {
         let report = ops::size(&path, &options)?;
         if let Some(file) = svg {
-            ops::plan_size_picture(&report, &file)?.run()?;
+            ops::plan_size_picture(&report, &file, &options)?.run()?;
         }
         Ok(report)
     };

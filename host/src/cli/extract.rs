@@ -31,8 +31,7 @@ pub(super) fn run(
 ) -> Result<()> {
     if let Some((key, arch)) = exact_key.zip(arch) {
         let target = TargetId::parse_typed(&arch)?;
-        let report =
-            ops::plan_extract_one(&path, &key, &target, &output, options.strip_debug)?.run()?;
+        let report = ops::plan_extract_one(&path, &key, &target, &output, &options)?.run()?;
         return format.print(&report, |report| {
             terminal::notes(&report.notes);
             terminal::print(format_args!("Extracted {key} for {target} to {}", output.display()))

@@ -74,7 +74,7 @@ pub(super) fn run(Arguments { path, mut options, top, svg, format }: Arguments) 
     options.progress = terminal::progress();
     let report = ops::size(&path, &options)?;
     if let Some(file) = &svg {
-        ops::plan_size_picture(&report, file)?.run()?;
+        ops::plan_size_picture(&report, file, &options)?.run()?;
     }
     format.print(&report, |report| show(report, top))
 }

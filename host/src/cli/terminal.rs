@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::ops::{NeededOverride, Notes, Outlook};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kpack_base::text::printable;
+
+use crate::ops::{NeededOverride, Notes, Outlook};
 pub(super) use kpack_base::text::size;
 use kpack_base::{InFile, Progress, Result};
 use serde::Serialize;

@@ -32,6 +32,7 @@ mod summary;
 #[cfg(target_os = "linux")]
 mod sys;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
@@ -39,7 +40,7 @@ pub use capture::{Capture, Recording};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
 pub use command::{Finished, run_command};
-use kpack_base::output::write_file;
+use kpack_base::output::Output;
 use kpack_base::topology::Topology;
 use kpack_base::{InFile, Progress, Result};
 use log::{Log, LogLine};
@@ -129,11 +130,14 @@ pub fn convert(log: &Path, topology: &Path, output: &Path, progress: &Progress) 
         tally.summary.operators = operators.finish();
     }
     let summary = tally.finish();
-    perfetto.commit()?;
-    rocpd.commit()?;
-    write_file(&named("unified_memory", "txt"), format!("{summary}\n").as_bytes())?;
-    let json = serde_json::to_vec_pretty(&summary).map_err(std::io::Error::from)?;
-    write_file(&named("unified_memory", "json"), &json)?;
+    let mut outputs = vec![perfetto.finish(), rocpd.finish()?];
+    let json = serde_json::to_string_pretty(&summary).map_err(std::io::Error::from)?;
+    for (extension, text) in [("txt", format!("{summary}\n")), ("json", json)] {
+        let mut output = Output::alone(&named("unified_memory", extension))?;
+        output.file.write_all(text.as_bytes()).in_file(output.path())?;
+        outputs.push(output);
+    }
+    Output::commit_new(outputs, progress)?;
     Ok(Trace { perfetto: perfetto_path, database, summary })
 }
 

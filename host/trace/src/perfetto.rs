@@ -59,7 +59,7 @@ pub(super) struct Perfetto {
 impl Perfetto {
     pub fn create(path: &Path, origin: &TracedProcess) -> Result<Self> {
         let mut trace = Self {
-            output: Output::create(path)?,
+            output: Output::alone(path)?,
             encoded: Vec::new(),
             last_uuid: 0,
             processes: HashMap::new(),
@@ -71,8 +71,8 @@ impl Perfetto {
         Ok(trace)
     }
 
-    pub fn commit(self) -> Result<()> {
-        self.output.commit()
+    pub fn finish(self) -> Output {
+        self.output
     }
 
     /// Ranges that nest share their thread's track.

@@ -67,7 +67,7 @@ fn a_file_that_is_not_ours_is_not_replaced() {
     assert_refused(
         dir,
         "extract in/libk.so libk.so#0 gfx900 -o out/.kpack/k_gfx900.kpack",
-        &["would lose"],
+        &["in the way"],
     );
 }
 
@@ -102,7 +102,7 @@ fn an_archive_that_cannot_be_read_is_not_absent() {
     }
     let message =
         split.current_dir(dir).args(["split", "in", "-o", "out", "--name", "k"]).fails_with(1);
-    assert_mentions(&message, &["k_gfx900.kpack", "cannot be read"]);
+    assert_mentions(&message, &["k_gfx900.kpack", "in the way"]);
     chmod(&archive, 0o600);
     assert!(fs::read(&archive).unwrap() == before);
 }

@@ -271,7 +271,7 @@ fn a_slip_in_an_output_name_destroys_nothing() {
         (format!("update {ARCHIVE} --manifest {ARCHIVE}"), 2, ".kpm"),
         (format!("update {ARCHIVE} --compression lz4 --level 9"), 2, "zstd"),
         ("create -o a.kpm k gfx900 in/lib/libfat.so --manifest ./a.kpm".into(), 2, "two names"),
-        (format!("{extract} {ARCHIVE}"), 1, "would lose"),
+        (format!("{extract} {ARCHIVE}"), 1, "--force"),
         (format!("{extract} pipe"), 1, "FIFO"),
         (format!("{extract} link"), 1, "FIFO"),
         ("create -o link k gfx900 in/lib/libfat.so".into(), 1, "FIFO"),

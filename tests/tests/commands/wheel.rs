@@ -224,6 +224,8 @@ fn folders_go_in_and_come_out() {
     let [tree, wheels, folders] =
         ["tree", "wheels", "folders"].map(|it| case.folder.path().join(it));
     ZipArchive::new(File::open(&case.input).unwrap()).unwrap().extract(&tree).unwrap();
+    // What a folder hides stays hidden in the output, so these must hide nothing.
+    kpack_tests::tools::tool("chmod").args(["-R", "ug+rX"]).arg(&tree).succeeds();
     split(&tree, &wheels, "pkg").succeeds();
     for input in [&case.input, &tree] {
         split(input, &folders, "pkg").args(["--output-format", "directory"]).succeeds();

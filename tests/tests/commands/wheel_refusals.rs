@@ -103,7 +103,7 @@ fn outputs_never_replace_the_input_or_a_strange_folder() {
     assert_mentions(&split(case.folder.path(), &case.out, "pkg").fails_with(1), &["inside"]);
 
     let folder = HOST.trim_end_matches(".whl");
-    fs::create_dir_all(case.out.join(folder).join("notes")).unwrap();
+    kpack_tests::files::put(case.out.join(folder).join("notes"), "somebody's");
     let message = case.split().args(["--output-format", "directory"]).fails_with(1);
     assert_mentions(&message, &["in the way"]);
     assert_eq!(names(&case.out), [folder]);

@@ -122,7 +122,10 @@ fn we_serve_and_list_binaries_that_amd_split() {
     for (fat, loads) in fat_libraries() {
         let (dir, installed) = (scratch(), scratch());
         peer.split(&fat, dir.path()).unwrap().succeeds();
-        for artifact in fs::read_dir(dir.path().join("out")).unwrap() {
+        for artifact in fs::read_dir(dir.path().join("out"))
+            .unwrap()
+            .filter(|it| it.as_ref().unwrap().path().is_dir())
+        {
             let stage = artifact.unwrap().path().join("stage");
             tool("cp").arg("-r").arg(stage).arg(installed.path()).succeeds();
         }

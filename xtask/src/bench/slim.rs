@@ -1,6 +1,5 @@
 //! Slimming, `size`, and how small each real input gets.
 
-use kpack_tests::tools::Tool;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use kpack_host::scan::Scanner;
 use kpack_tests::catalog::{BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, ROCRAND, ROCSPARSE};
+use kpack_tests::tools::Tool;
 
 use super::harness::{interleave, measure};
 use super::report::{Figure, Goal, Report};

@@ -1,11 +1,10 @@
 //! Checking the names that outputs are given, by users and by inputs.
 
-use crate::Refusal;
 use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 
 use crate::paths::real_path;
-use crate::{InFile, Result};
+use crate::{InFile, Refusal, Result};
 
 /// A rename would replace the device or FIFO itself.
 pub(super) fn check_not_special(file: &Metadata) -> Result<()> {
@@ -30,17 +29,6 @@ pub fn confined(name: &str) -> Result<&Path> {
     if name.is_empty() || name.contains('\0') || !path.components().all(is_plain) {
         return Err(Refusal::UnsafePath
             .because(format!("the name {name:?} leads outside the output folder")));
-    }
-    Ok(path)
-}
-
-/// The place of such a name in `folder`. A link that is there already must not lead out either.
-pub fn join_inside(folder: &Path, name: &str) -> Result<PathBuf> {
-    let path = folder.join(confined(name)?);
-    if !real_path(path.parent().unwrap_or(folder)).starts_with(real_path(folder)) {
-        return Err(Refusal::UnsafePath
-            .because("a symbolic link leads outside the output folder")
-            .in_file(path));
     }
     Ok(path)
 }

@@ -4,6 +4,7 @@
 //! They are our own because `tempfile` picks random names, which no later run could clear away.
 
 use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use kpack_core::archive::checksum;
@@ -39,11 +40,28 @@ pub(super) fn claim_new(made: std::io::Result<File>, path: &Path) -> Result<File
     }
 }
 
-fn clear_leftover(temporary: &Path) -> Result<()> {
+/// Deletes what has one of these hidden names, unless a run that is alive has it open.
+pub fn clear_leftover(temporary: &Path) -> Result<()> {
     let Ok(leftover) = temporary.symlink_metadata() else { return Ok(()) };
     let opened = (leftover.is_file() || leftover.is_dir()).then(|| File::open(temporary).ok());
     let _claimed = opened.flatten().map(|file| claim(file, temporary)).transpose()?;
     Ok(if leftover.is_dir() { fs::remove_dir_all(temporary) } else { fs::remove_file(temporary) }?)
+}
+
+/// Makes a folder before there is a batch that would flush its name.
+pub(super) fn make_lasting_folder(folder: &Path) -> Result<()> {
+    let real = real_path(folder);
+    let missing = real.ancestors().take_while(|above| !above.exists());
+    let changed = Vec::from_iter(missing.filter_map(Path::parent));
+    fs::create_dir_all(folder).in_file(folder)?;
+    sys::flush(&changed)
+}
+
+/// A batch closes its files while they wait, so one that is written alone needs another name.
+#[derive(Clone, Copy)]
+pub(super) enum Writer {
+    Alone,
+    InBatch,
 }
 
 /// A name that is being prepared. Dropping it before [`Pending::commit`] deletes the file.
@@ -55,11 +73,16 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    pub fn make<T>(path: &Path, make: impl FnOnce(&Path) -> Result<T>) -> Result<(Self, T)> {
+    pub fn make<T>(
+        path: &Path,
+        writer: Writer,
+        make: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let id = checksum(path.file_name().unwrap_or_default().as_encoded_bytes());
-        let temporary = path.with_file_name(format!(".kpack-{id:08x}.tmp"));
-        let parent = path.parent().unwrap_or(path);
-        fs::create_dir_all(parent).in_file(parent)?;
+        let temporary = path.with_file_name(match writer {
+            Writer::Alone => format!(".kpack-alone-{id:08x}.tmp"),
+            Writer::InBatch => format!(".kpack-{id:08x}.tmp"),
+        });
         path.symlink_metadata().iter().try_for_each(check_not_special).in_file(path)?;
         clear_leftover(&temporary).in_file(path)?;
         let made = make(&temporary).in_file(path)?;
@@ -91,13 +114,45 @@ pub struct WorkFolder {
 impl WorkFolder {
     /// Makes it in `parent`. The next run with the same `purpose` clears what a killed one left.
     pub fn create(parent: &Path, purpose: &Path) -> Result<Self> {
-        let id = checksum(real_path(purpose).as_os_str().as_encoded_bytes());
+        let whole = real_path(purpose);
+        let from_parent = whole.strip_prefix(real_path(parent)).unwrap_or(&whole);
+        let id = checksum(from_parent.as_os_str().as_encoded_bytes());
         let path = parent.join(format!(".kpack-work-{id:08x}.tmp"));
-        fs::create_dir_all(parent).in_file(parent)?;
+        make_lasting_folder(parent)?;
         clear_leftover(&path).in_file(purpose)?;
-        sys::create_private_folder(&path).in_file(parent)?;
-        let lock = File::open(&path).ok().map(|folder| claim(folder, &path)).transpose();
-        Ok(Self { _lock: lock.in_file(purpose)?, path })
+        Self::at(path).in_file(parent)
+    }
+
+    /// Makes one under `TMPDIR`, and clears away those that dead runs have left there.
+    pub fn scratch() -> Result<Self> {
+        const PREFIX: &str = ".kpack-scratch-";
+        const ATTEMPTS: usize = 10;
+        let parent = real_path(&std::env::temp_dir());
+        for leftover in crate::rocm::children(&parent, PREFIX) {
+            // Only a lock shows that its run is dead. It may also be another user's.
+            let folder = leftover.symlink_metadata().ok().filter(|it| it.is_dir());
+            let opened = folder.and_then(|_| File::open(&leftover).ok());
+            if let Some(_locked) = opened.filter(|folder| folder.try_lock().is_ok()) {
+                let _ = fs::remove_dir_all(&leftover);
+            }
+        }
+        // Another run may clear a new folder away before it is claimed.
+        let mut attempts = (0..ATTEMPTS).map(|_| {
+            let id = RandomState::new().hash_one(());
+            Self::at(parent.join(format!("{PREFIX}{id:016x}.tmp")))
+        });
+        let is_lost = |error: &Error| error.refusal() == Some(Refusal::Busy);
+        attempts
+            .find(|made| !made.as_ref().is_err_and(is_lost))
+            .unwrap_or(Err(busy()))
+            .in_file(&parent)
+    }
+
+    fn at(path: PathBuf) -> Result<Self> {
+        sys::create_private_folder(&path)?;
+        // Windows does not open a folder as a file.
+        let lock = cfg!(unix).then(|| claim(File::open(&path).map_err(|_| busy())?, &path));
+        Ok(Self { _lock: lock.transpose()?, path })
     }
 
     /// Where it is.
@@ -116,4 +171,9 @@ impl Drop for WorkFolder {
 pub fn is_temporary(name: &std::ffi::OsStr) -> bool {
     let name = name.as_encoded_bytes();
     name.starts_with(b".kpack-") && name.ends_with(b".tmp")
+}
+
+/// Whether a path lies in a [`WorkFolder`], where nothing needs to last.
+pub fn is_scratch(path: &Path) -> bool {
+    path.ancestors().skip(1).filter_map(Path::file_name).any(is_temporary)
 }

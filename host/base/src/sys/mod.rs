@@ -5,8 +5,11 @@ mod limits;
 mod lock;
 #[cfg(unix)]
 mod maps;
+mod readers;
 #[cfg(unix)]
 mod unix;
+#[cfg(unix)]
+mod unix_disk;
 #[cfg(unix)]
 mod unix_tree;
 #[cfg(windows)]
@@ -19,8 +22,11 @@ pub use limits::{address_space_left, open_file_limit};
 pub use lock::ForkSafeMutex;
 #[cfg(unix)]
 pub use maps::{binary_containing, library_name};
+pub use readers::Readers;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(unix)]
+pub use unix_disk::*;
 #[cfg(unix)]
 pub use unix_tree::*;
 #[cfg(windows)]

@@ -5,6 +5,8 @@ use std::io;
 use std::os::windows::fs::{symlink_dir, symlink_file};
 use std::path::Path;
 
+use super::Readers;
+
 /// Would tell one file from every other. See [`shared_file_id`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -58,16 +60,70 @@ pub fn is_set_id(_: &Metadata) -> bool {
 }
 
 /// Windows has no permission bits.
-pub fn readers(_: &Metadata) -> u32 {
-    0
+pub fn readers(_: &Metadata) -> Readers {
+    Readers::ALL
 }
 
 /// A new folder takes its access rights from its parent.
-pub fn admit_readers(_: &Path, _: u32) -> io::Result<()> {
+pub fn admit_readers(_: &Path, _: Readers) -> io::Result<()> {
     Ok(())
 }
 
 /// The standard library does not tell how many names a file has here.
 pub fn link_count(_: &Metadata) -> u64 {
     1
+}
+
+/// Fails if anything has that name. Access is inherited from the folder.
+pub fn create_file(path: &Path, _: Readers) -> io::Result<File> {
+    File::create_new(path)
+}
+
+/// A new folder takes its access rights from its parent.
+pub fn copy_folder_mode(_: &Path, _: &Metadata) -> io::Result<()> {
+    Ok(())
+}
+
+/// A new file takes its access rights from its folder.
+pub fn hand_over(_: &File, _: &Metadata) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows has no permission bits.
+pub fn make_data(_: &File) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows has no permission bits.
+pub fn is_own(_: &Metadata) -> bool {
+    true
+}
+
+/// Windows has no permission bits.
+pub fn restrict(_: &File, _: Readers) -> io::Result<()> {
+    Ok(())
+}
+
+/// Only trying tells.
+pub fn check_writable(_: &Path, _: Option<&Metadata>) -> io::Result<()> {
+    Ok(())
+}
+
+/// Folders have no locks here.
+pub fn mark_byte(_: &File, _: u64) {}
+
+/// Folders have no locks here.
+pub fn is_byte_marked_by_another(_: &File, _: u64) -> bool {
+    false
+}
+
+/// Only a handle that may write can flush a file, so this does it at once. Returns its length.
+pub fn start_flushing(file: &File) -> io::Result<u64> {
+    file.sync_all()?;
+    Ok(file.metadata()?.len())
+}
+
+/// Each file has been flushed already, and NTFS keeps changes to names in order.
+pub fn flush(_: &[&Path]) -> crate::Result<()> {
+    Ok(())
 }

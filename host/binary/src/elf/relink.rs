@@ -9,8 +9,7 @@ use super::headers::{Elf, Section, Segment};
 use super::validate::{editable_header, mapping_of};
 use crate::rewrite::{Edits, Piece, Rewrite};
 use crate::sections::Sections;
-use crate::split_binary::MARKER_LIMIT;
-use crate::split_binary::marker_too_long;
+use crate::split_binary::{MARKER_LIMIT, marker_too_long};
 
 /// `None` if it is not an ELF file with a marker.
 pub(crate) fn plan_relink(input: &Input, marker: &[u8]) -> Result<Option<Rewrite>> {

@@ -17,8 +17,7 @@ use crate::contents::Contents;
 use crate::ranges::span;
 use crate::rewrite::{Edits, Piece, Rewrite};
 use crate::sections::Sections;
-use crate::split_binary::MARKER_LIMIT;
-use crate::split_binary::marker_too_long;
+use crate::split_binary::{MARKER_LIMIT, marker_too_long};
 use crate::wrapper;
 
 /// The format's largest file alignment.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kpack_base::input::Input;
-use kpack_base::{InFile, Progress, Result};
+use kpack_base::sys::Readers;
+use kpack_base::{InFile, Result};
 use kpack_binary::read_split_binary;
 use kpack_core::marker::encode_stamped;
 use kpack_install::packed::Stamps;
 use kpack_install::{Found, Kind};
 use kpack_load::Archive;
-use kpack_pack::guard::Guard;
-use kpack_pack::mirror::{self, Mirror};
+use kpack_pack::change::{Change, Content, Guard, Mirror};
 use kpack_pack::rewriting::PendingRewrite;
 
 use super::layout::{declare_artifact, extend_manifest};
@@ -72,27 +72,29 @@ impl Combined {
         declare_artifact(&self.folder, guard)?;
         guard.reads_through_links(self.files.values());
         for (relative, found) in &self.files {
-            guard.writes(self.folder.join(relative), mirror::content_of(found)?);
+            let content = match self.restamped.get(relative) {
+                Some(_) => Content::MadeFrom(found.path()),
+                None => Content::copy_of(found)?,
+            };
+            guard.writes(self.folder.join(relative), content);
         }
         Ok(())
     }
 
-    pub fn write(&self, progress: &Progress) -> Result<()> {
+    pub fn write(&self, change: &mut Change) -> Result<()> {
         let mut mirror = Mirror::default();
         for (relative, found) in &self.files {
-            progress.check()?;
             let to = self.folder.join(relative);
             match self.restamped.get(relative) {
-                Some(change) => {
-                    let input = change.open()?;
-                    mirror.write(input.metadata(), &to, |file| {
-                        change.rewrite.write_to(&input, file)
+                Some(binary) => {
+                    let input = binary.open()?;
+                    mirror.write(change, (input.path(), Readers::ALL), &to, |file| {
+                        binary.rewrite.write_to(&input, file)
                     })?;
                 }
-                None => mirror.copy(found, &to)?,
+                None => mirror.copy(change, found, &to)?,
             }
         }
-        mirror.finish()?;
-        extend_manifest(&self.folder, &self.prefixes)
+        extend_manifest(change, &self.folder, &self.prefixes)
     }
 }

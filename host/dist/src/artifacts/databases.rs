@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kpack_base::{Progress, Result};
+use kpack_base::Result;
 use kpack_install::{Found, Kind};
-use kpack_pack::guard::{Content, Guard};
-use kpack_pack::mirror::Mirror;
+use kpack_pack::change::{Change, Content, Guard, Mirror};
 
 /// The database files for one target's artifact, and the folders above them, by their new paths.
 #[derive(Default)]
@@ -22,24 +21,20 @@ impl DatabaseFiles {
         self.0.insert(root.join(&file.relative), file);
     }
 
-    pub fn declare(&self, guard: &mut Guard) {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn declare(&self, guard: &mut Guard) -> Result<()> {
         for (to, from) in &self.0 {
-            let content = if from.kind == Kind::Directory {
-                Content::Folder
-            } else {
-                Content::CopyOf(from.path())
-            };
-            guard.writes(to.clone(), content);
+            guard.writes(to.clone(), Content::copy_of(from)?);
         }
+        Ok(())
     }
 
     /// Artifacts travel apart, so each has its own mirror, and no hard link joins two of them.
-    pub fn write(&self, progress: &Progress) -> Result<()> {
+    pub fn write(&self, change: &mut Change) -> Result<()> {
         let mut mirror = Mirror::default();
-        for (to, from) in &self.0 {
-            progress.check()?;
-            mirror.copy(from, to)?;
-        }
-        mirror.finish()
+        self.0.iter().try_for_each(|(to, from)| mirror.copy(change, from, to))
     }
 }

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kpack_base::output::{confined, write_file};
+use kpack_base::output::confined;
 use kpack_base::paths::real_path;
+use kpack_base::sys::Readers;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_install::names::kernel_name;
-use kpack_pack::guard::{Content, Guard};
+use kpack_pack::change::{Change, Content, Guard, Stage};
 
 use crate::text_file;
 
@@ -102,14 +103,14 @@ pub(super) fn declare_artifact(artifact: &Path, guard: &mut Guard) -> Result<()>
     if manifest.exists() {
         read_manifest(artifact)?;
     }
-    guard.trusts(artifact, &manifest);
     guard.writes(artifact.to_owned(), Content::Folder);
-    guard.writes(manifest, Content::Named);
+    guard.writes(manifest, Content::Revised);
     Ok(())
 }
 
 /// Adds prefixes to an artifact's manifest. It is written last, so it marks a whole artifact.
 pub(super) fn extend_manifest(
+    change: &mut Change,
     artifact: &Path,
     added: impl IntoIterator<Item: AsRef<str>>,
 ) -> Result<()> {
@@ -121,7 +122,7 @@ pub(super) fn extend_manifest(
         }
     }
     let text: String = prefixes.iter().flat_map(|prefix| [prefix, "\n"]).collect();
-    write_file(&path, text.as_bytes())
+    change.write(&path, Readers::ALL, text.as_bytes(), Stage::Last)
 }
 
 /// The folders in a folder, sorted, with their names. Hidden ones are no artifacts or shards.

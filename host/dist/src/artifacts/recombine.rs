@@ -10,8 +10,7 @@ use kpack_install::key::Key;
 use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::targets::TargetId;
 use kpack_install::{Found, Kind};
-use kpack_pack::guard::{Guard, check_apart};
-use kpack_pack::plan::Plan;
+use kpack_pack::change::{Guard, Plan, check_apart};
 use serde::Serialize;
 
 use super::combined::Combined;
@@ -27,6 +26,9 @@ pub struct RecombineOptions {
     /// Only this component, such as blas_lib.
     #[arg(long, value_name = "NAME")]
     pub component: Option<String>,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
@@ -69,7 +71,7 @@ pub fn plan_recombine_artifacts(
     output: &Path,
     options: &RecombineOptions,
 ) -> Result<Plan<RecombineReport>> {
-    let mut guard = Guard::inside(output);
+    let mut guard = Guard::new(options.force, &options.progress).inside(output);
     guard.reads(shards);
     guard.reads(config);
     let mut notes = Notes::default();
@@ -96,9 +98,8 @@ pub fn plan_recombine_artifacts(
     }
     artifacts.iter().try_for_each(|artifact| artifact.declare(&mut guard))?;
     let notes = planner.notes;
-    let progress = options.progress.clone();
-    guard.approve(move || {
-        artifacts.iter().try_for_each(|artifact| artifact.write(&progress))?;
+    guard.approve(move |change| {
+        artifacts.iter().try_for_each(|artifact| artifact.write(change))?;
         let written = artifacts.into_iter().map(|artifact| CombinedArtifact {
             path: artifact.folder,
             holds: artifact.description,

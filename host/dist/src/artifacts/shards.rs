@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
+use kpack_base::output::have_same_bytes;
 use kpack_base::{Refusal, Result};
 use kpack_binary::read_split_binary;
 use kpack_install::names::ARCHIVE_FOLDER;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::TargetId;
 use kpack_install::{Found, Install, Kind};
-use kpack_pack::guard::have_same_bytes;
 
 use super::layout::{GENERIC, MANIFEST, folders_in, name_and_target};
 

@@ -1,11 +1,10 @@
 //! The map step: one artifact becomes a host artifact and one for each target.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use kpack_base::paths::real_path;
-use kpack_base::{InFile, Refusal, Result};
+use kpack_base::{Refusal, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 use kpack_install::databases::Handler;
 use kpack_install::json;
@@ -13,9 +12,8 @@ use kpack_install::names::{ARCHIVE_FOLDER, archive_path, check_name};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::{Reach, Selection, TargetId};
 use kpack_install::{Found, Install, Kind, Listings};
+use kpack_pack::change::{Change, Guard, Plan, check_apart};
 use kpack_pack::flags::{SharedFlag, Without, handler};
-use kpack_pack::guard::{Guard, check_apart};
-use kpack_pack::plan::Plan;
 use kpack_pack::splitting::binary::PlannedBinary;
 use kpack_pack::splitting::packing::{Destination, Packing};
 use kpack_pack::splitting::stale::Others;
@@ -131,7 +129,7 @@ fn plan_all(
         let host_target = options.host_target.as_deref().unwrap_or(GENERIC);
         let job = ArtifactJob { input, output, name, host_target, settings: &settings };
         let splitting = job.plan(&options.databases)?;
-        let archives = splitting.packing.archives().into_keys().map(Path::to_owned);
+        let archives = splitting.packing.archives().into_keys();
         let archives =
             Vec::from_iter(archives.chain(splitting.packing.debug_archives().into_keys()));
         if let Some(path) = archives.into_iter().find(|path| !taken.insert(path.clone())) {
@@ -146,7 +144,7 @@ fn plan_all(
                 format_args!("its host files replaced those of an earlier {name}"),
             );
         }
-        let mut guard = Guard::inside(output);
+        let mut guard = Guard::new(settings.force, &settings.progress).inside(output);
         inputs.iter().for_each(|(_, input)| guard.reads(input));
         splitting.declare(&mut guard)?;
         let mut artifact = SplitArtifact {
@@ -154,8 +152,8 @@ fn plan_all(
             input: input.clone(),
             split: SplitReport::default(),
         };
-        plans.push(guard.approve(move || {
-            artifact.split = splitting.run()?;
+        plans.push(guard.approve(move |change| {
+            artifact.split = splitting.run(change)?;
             Ok(artifact)
         })?);
     }
@@ -180,6 +178,7 @@ struct DeviceArtifact {
 
 /// The planned split of one artifact.
 struct Splitting {
+    input: PathBuf,
     host_artifact: PathBuf,
     prefixes: Vec<String>,
     hosts: HostTree,
@@ -201,7 +200,12 @@ impl ArtifactJob<'_> {
         check_name(self.host_target)?;
         check_apart(self.input, self.output)?;
         let host_artifact = self.artifact(self.host_target);
+        let mut hosts = HostTree::default();
+        let prefixes = self.prefixes(&mut hosts.notes)?;
+        let installs =
+            prefixes.iter().map(|prefix| self.open(prefix)).collect::<Result<Vec<_>>>()?;
         let layout = TreeLayout {
+            readers: TreeLayout::most_readers(self.input, installs.iter().flat_map(|it| &it.files)),
             search_path: archive_path(self.name, TARGET_PLACEHOLDER),
             also_beside: true,
             shim_path: format!(
@@ -209,15 +213,12 @@ impl ArtifactJob<'_> {
                 kpack_install::names::shim_name(Some(self.name))
             ),
         };
-        let mut hosts = HostTree::default();
         let mut devices = BTreeMap::new();
         let mut binaries = Vec::new();
         let mut prefix_of = Vec::new();
         let mut split_already = None;
         let mut database_sizes = Vec::new();
-        let prefixes = self.prefixes(&mut hosts.notes)?;
-        for prefix in &prefixes {
-            let install = self.open(prefix)?;
+        for (prefix, install) in prefixes.iter().zip(&installs) {
             // What lies in a prefix within this one belongs to that.
             let others = prefixes.iter().map(|other| self.input.join(other));
             let mut foreign = Vec::from_iter(
@@ -244,9 +245,13 @@ impl ArtifactJob<'_> {
             tree.retain(is_own);
             split_already = split_already
                 .or(tree.iter().find(|found| found.kind == Kind::Split).map(|found| found.path()));
-            let mount = Mount { output: &host_artifact.join(prefix), prefix: prefix.as_ref() };
+            let mount = Mount {
+                input: self.input,
+                output: &host_artifact.join(prefix),
+                prefix: prefix.as_ref(),
+            };
             binaries.extend(hosts.add(
-                &install,
+                install,
                 &tree,
                 &mount,
                 &layout,
@@ -269,6 +274,7 @@ impl ArtifactJob<'_> {
             return Err(Refusal::Inconsistent.because(cause).in_file(host_artifact));
         }
         Ok(Splitting {
+            input: self.input.to_owned(),
             host_artifact,
             prefixes,
             hosts,
@@ -373,25 +379,34 @@ impl Splitting {
         declare_artifact(&self.host_artifact, guard)?;
         for (artifact, device) in &self.devices {
             declare_artifact(artifact, guard)?;
-            device.databases.declare(guard);
+            device.databases.declare(guard)?;
         }
         self.packing.declare(guard);
-        self.hosts.declare(&self.packing.binaries, guard)
+        self.hosts.declare(guard)
     }
 
-    fn run(mut self) -> Result<SplitReport> {
-        let mut report = self.packing.write(|position, code| {
+    fn run(mut self, change: &mut Change) -> Result<SplitReport> {
+        let devices = self.devices.iter().filter(|(_, device)| !device.databases.is_empty());
+        let devices =
+            devices.flat_map(|(artifact, it)| it.prefixes.iter().map(move |own| (artifact, own)));
+        for (artifact, prefix) in
+            self.prefixes.iter().map(|own| (&self.host_artifact, own)).chain(devices)
+        {
+            let folders =
+                Vec::from_iter(Path::new(prefix).ancestors().filter(|it| *it != "" && *it != "."));
+            for folder in folders.into_iter().rev() {
+                change.copy_folder(&self.input.join(folder), &artifact.join(folder))?;
+            }
+        }
+        let mut report = self.packing.write(change, |position, code| {
             text_map(&[("target", &code.payload.id), ("source_prefix", &self.prefix_of[position])])
         })?;
         for (artifact, device) in &self.devices {
-            device.databases.write(&self.packing.settings.progress)?;
-            extend_manifest(artifact, &device.prefixes)?;
+            device.databases.write(change)?;
+            extend_manifest(change, artifact, &device.prefixes)?;
         }
-        for root in self.prefixes.iter().map(|prefix| self.host_artifact.join(prefix)) {
-            fs::create_dir_all(&root).in_file(&root)?;
-        }
-        self.hosts.write(&self.packing)?;
-        extend_manifest(&self.host_artifact, &self.prefixes)?;
+        self.hosts.write(change, &self.packing)?;
+        extend_manifest(change, &self.host_artifact, &self.prefixes)?;
         report.count_copies(self.hosts.copies().chain(self.database_sizes), self.hosts.shims.len());
         report.notes.append(self.hosts.notes);
         Ok(report)

@@ -90,14 +90,6 @@ impl Packages<'_> {
             .collect()
     }
 
-    /// Whether a METADATA file is that of a host or device wheel.
-    pub fn wrote(metadata: &str) -> bool {
-        metadata.lines().filter_map(|line| line.split_once(": ")).any(|field| match field {
-            ("Summary", summary) => summary.starts_with(DEVICE_SUMMARY),
-            other => other == ("Provides-Extra", ALL_EXTRA),
-        })
-    }
-
     fn requirement(&self, device: &Device) -> String {
         format!("Requires-Dist: {} == {}", self.name_of(device), self.host.version)
     }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use kpack_base::sys::Readers;
 use kpack_base::{InFile, Refusal, Result};
 use kpack_core::archive::Scheme;
 use kpack_install::targets::TargetId;
 use kpack_install::wheel::metadata::Identity;
 use kpack_install::wheel::source::{Member, PLAIN_MODE, Source, copy};
 use kpack_pack::any_hip::SHIM_MODE;
-use kpack_pack::guard::{Content, Guard, check_apart};
+use kpack_pack::change::{Change, Content, Guard, check_apart};
 use kpack_pack::splitting::packing::Packing;
-use kpack_pack::wheel_file::sink::{NewFile, Sink, Staged, WheelFormat};
+use kpack_pack::wheel_file::sink::{NewFile, NewPackage, Sink, WheelFormat};
 
 use super::devices::{Device, Packages};
 use super::options::WheelOptions;
@@ -43,6 +44,8 @@ pub(super) struct WheelLayout {
     pub payloads: BTreeMap<Device, DevicePayload>,
     /// The shim's name in the host wheel.
     pub shim_member: String,
+    /// Who may read the input.
+    pub readers: Readers,
 }
 
 enum Part<'a> {
@@ -109,35 +112,29 @@ impl WheelLayout {
             guard.reads(shim);
         }
         self.packing.declare_originals(guard);
-        for NewWheel { path, dist_info, .. } in self.wheels() {
+        for NewWheel { path, .. } in self.wheels() {
             if check_apart(&path, &self.source.path).is_err() {
                 let cause = "writing it would replace the input; choose another --output-dir";
                 return Err(Refusal::WouldOverwrite.because(cause).in_file(path));
             }
             let is_folder = self.options.format == WheelFormat::Directory;
-            let is_earlier_split =
-                move |path: &Path| path.is_dir() == is_folder && is_split_package(path, &dist_info);
-            guard.writes(
-                path,
-                Content::Recognized("an earlier split of this package", Box::new(is_earlier_split)),
-            );
+            guard.writes(path, if is_folder { Content::Folder } else { Content::Made });
         }
         Ok(())
     }
 
-    /// Writes every wheel, and only then names them.
-    pub fn write(&self) -> Result<Vec<PathBuf>> {
-        let mut staged = Vec::new();
-        for NewWheel { path, dist_info, part } in self.wheels() {
-            let progress = &self.options.split.progress;
-            staged.push(Staged::write(self.options.format, &path, &dist_info, progress, |sink| {
-                match part {
-                    Part::Device(device) => self.fill_device(sink, device),
-                    Part::Host { is_variant } => self.fill_host(sink, is_variant),
-                }
-            })?);
+    pub fn write(&self, change: &mut Change) -> Result<Vec<PathBuf>> {
+        let wheels = self.wheels();
+        for NewWheel { path, dist_info, part } in &wheels {
+            let package =
+                NewPackage { format: self.options.format, path, dist_info, readers: self.readers };
+            package.write(change, &self.options.split.progress, |sink| match *part {
+                Part::Device(device) => self.fill_device(sink, device),
+                Part::Host { is_variant } => self.fill_host(sink, is_variant),
+            })?;
         }
-        staged.into_iter().map(Staged::commit).collect()
+        change.flush()?;
+        Ok(wheels.into_iter().map(|wheel| wheel.path).collect())
     }
 
     /// The size of each member that is copied as it is, and the target of one that is a database's.
@@ -230,11 +227,4 @@ impl WheelLayout {
         }
         sink.add_info("METADATA", &self.host.metadata.with(&packages.host_headers(is_variant)))
     }
-}
-
-/// Whether a wheel or folder is this package, as a split writes it. The fat original is not.
-fn is_split_package(path: &Path, dist_info: &str) -> bool {
-    let metadata =
-        Source::open(path).and_then(|source| source.text(&format!("{dist_info}/METADATA")));
-    metadata.is_ok_and(|text| Packages::wrote(&text))
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use kpack_base::output::WorkFolder;
+use kpack_base::sys::Readers;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 use kpack_install::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
 use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::wheel::metadata::{Identity, normalized_name};
 use kpack_install::wheel::source::Source;
-use kpack_pack::guard::{Guard, check_apart};
-use kpack_pack::plan::Plan;
+use kpack_pack::change::access::readers_within;
+use kpack_pack::change::{Guard, Plan, check_apart};
 use kpack_pack::splitting::binary::{Placement, PlannedBinary};
 use kpack_pack::splitting::packing::{Destination, Packing};
 
@@ -65,14 +66,16 @@ pub fn plan_split_wheel(
     note_dropped_databases(&layout, &mut notes);
     note_if_shim_breaks_tag(&layout, &mut notes);
     note_lost_extras(&layout, &mut notes);
-    let mut guard = Guard::inside(output);
+    let mut guard =
+        Guard::new(layout.options.split.force, &layout.options.split.progress).inside(output);
     guard.reads(input);
     layout.declare(&mut guard)?;
     let input = input.to_owned();
-    guard.approve(move || {
+    guard.approve(move |change| {
         let named = |error| name_member(error, &spool, &input);
-        let mut split = layout.packing.write(|_, _| Vec::new()).map_err(named)?;
-        let wheels = layout.write().map_err(named)?;
+        let mut split = layout.packing.write(change, |_, _| Vec::new()).map_err(named)?;
+        change.name_scratch_files()?;
+        let wheels = layout.write(change).map_err(named)?;
         split.count_copies(layout.copies(), 1);
         for archive in &mut split.archives {
             archive.path = member_name(&archive.path, &scratch, &layout.options).into();
@@ -174,6 +177,11 @@ fn lay_out(
         options.overlay_root = survey::default_root(&source, &roles);
     }
     let group = host.group();
+    let members = source.members.iter().filter(|_| source.path.is_dir());
+    let files = members.map(|member| source.path_of(member)).chain([source.path.clone()]);
+    let readers =
+        files.filter(|file| file.is_file()).map(|file| readers_within(&source.path, &file));
+    let readers = readers.fold(Readers::ALL, |all, own| all & own);
     // The root of site-packages is shared with other wheels.
     let shim_name =
         kpack_install::names::shim_name(options.overlay_root.is_empty().then_some(&group));
@@ -191,6 +199,8 @@ fn lay_out(
                     )],
                     fallback: None,
                     shim_path: from_binary(relative, &shim_path),
+                    readers,
+                    archive_prefix: String::new(),
                 };
                 match PlannedBinary::plan(path, placement, &settings, &mut notes)? {
                     Some(binary) => binaries.push(binary),
@@ -229,6 +239,7 @@ fn lay_out(
             packing,
             payloads,
             shim_member,
+            readers,
         },
         notes,
     ))

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
+use kpack_base::output::WorkFolder;
 use kpack_base::{Error, InFile, Progress, Result, parallel, sys};
-use tempfile::TempDir;
 
 use super::metadata::installed_name;
 use super::source::Source;
@@ -14,7 +14,7 @@ use super::source::Source;
 #[derive(Debug)]
 pub(crate) struct Unpacked {
     source: Source,
-    _folder: TempDir,
+    _folder: WorkFolder,
     /// The real path of that folder.
     root: PathBuf,
     /// What messages call the files that are not simply members of `source`.
@@ -55,8 +55,8 @@ impl Unpacked {
 
     fn empty(wheel: &Path) -> Result<Self> {
         let source = Source::open(wheel)?;
-        let folder = TempDir::with_prefix("kpack-wheel-").in_file(std::env::temp_dir())?;
-        let root = kpack_base::paths::real_path(folder.path());
+        let folder = WorkFolder::scratch()?;
+        let root = folder.path().to_owned();
         Ok(Self { source, _folder: folder, root, origins: HashMap::new() })
     }
 

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use kpack_base::output::named_by_user;
 use kpack_base::{Progress, Result};
-use kpack_load::Archive;
 
+use crate::change::{Content, Guard, Plan, Stage, access};
 use crate::flags::SharedFlag;
-use crate::guard::{Content, Guard};
-use crate::plan::Plan;
 use crate::stripping::Stripper;
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ArchiveWriter, ManifestOptions, NewObject, WriteOptions};
@@ -35,6 +33,9 @@ pub struct CreateOptions {
     /// How many threads to use. The default, 0, is every core.
     #[arg(id = "jobs", jobs())]
     pub threads: usize,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -67,7 +68,7 @@ pub fn plan_create(
     options: &CreateOptions,
 ) -> Result<Plan<ArchiveReport>> {
     let path = named_by_user(archive)?;
-    let mut guard = Guard::default();
+    let mut guard = Guard::new(options.force, &options.progress);
     if let Some(manifest) = &options.manifest {
         manifest.declare(&path, &mut guard)?;
     }
@@ -78,20 +79,22 @@ pub fn plan_create(
     let names = entries.iter().map(|entry| (entry.key.clone(), entry.target.clone()));
     guard.writes(path.clone(), Content::Archive(names.collect()));
     let options = options.clone();
-    guard.approve(move || {
+    let readers = access::common_readers(objects.iter().map(|object| &object.file));
+    guard.approve(move |change| {
         let group = options
             .group
             .unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
         let family =
             options.family.or_else(|| Some(entries.first()?.target.clone())).unwrap_or_default();
-        let mut writer = ArchiveWriter::create(&path, &group, &family, &options.write)?;
+        let mut writer =
+            ArchiveWriter::start(change.create(&path, readers)?, &group, &family, &options.write)?;
         let draft =
             Draft { entries, options: options.write, stripper: Stripper::new(options.strip_debug) };
         let report = draft.fill(&mut writer, &path, options.threads, &options.progress)?;
-        writer.commit()?;
         if let Some(manifest) = &options.manifest {
-            manifest.write(&Archive::open(&path)?)?;
+            manifest.write(change, &writer.preview(&path)?, Stage::Last)?;
         }
+        change.add(writer.into_output(), Stage::Main)?;
         Ok(report)
     })
 }

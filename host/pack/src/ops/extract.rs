@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use kpack_base::output::{confined, named_by_user, portable, write_file};
+use kpack_base::output::{confined, named_by_user, portable};
 use kpack_base::{InFile, Progress, Refusal, Result};
 use kpack_install::Install;
 use kpack_install::json;
@@ -12,9 +12,8 @@ use kpack_install::objects::Object;
 use kpack_install::targets::{Reach, Selection, TargetId};
 use serde::Serialize;
 
+use crate::change::{Content, Guard, Plan, Stage, access, check_apart};
 use crate::filter::Filter;
-use crate::guard::{Content, Guard, check_apart};
-use crate::plan::Plan;
 use crate::stripping::{Stripped, Stripper};
 
 /// How to [`extract`].
@@ -27,6 +26,9 @@ pub struct ExtractOptions {
     /// Remove the debug sections of the code objects. They load and run as before.
     #[arg(long)]
     pub strip_debug: bool,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes that are written, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -83,14 +85,14 @@ pub fn plan_extract(
         destinations.insert(destination(folder, &object)?);
         Ok(())
     })?;
-    let mut guard = Guard::inside(folder);
+    let mut guard = Guard::new(options.force, &options.progress).inside(folder);
     sources.iter().for_each(|source| guard.reads(source));
-    destinations.into_iter().for_each(|file| guard.writes(file, Content::Named));
+    destinations.into_iter().for_each(|file| guard.writes(file, Content::Made));
 
     let path = path.to_owned();
     let folder = folder.to_owned();
     let options = options.clone();
-    guard.approve(move || {
+    guard.approve(move |change| {
         let mut files = Vec::new();
         let mut written = HashSet::new();
         let mut done = 0;
@@ -99,9 +101,14 @@ pub fn plan_extract(
             let to = destination(&folder, &object)?;
             let bytes = stripper.apply((object.read)()?);
             if written.insert(to.clone()) {
-                write_file(&to, &bytes)?;
+                change.write(
+                    &to,
+                    access::readers_within(&path, object.file),
+                    &bytes,
+                    Stage::Main,
+                )?;
                 files.push(to);
-            } else if std::fs::read(&to).in_file(&to)? != bytes {
+            } else if std::fs::read(change.latest(&to)).in_file(&to)? != bytes {
                 let cause =
                     format!("another object is already {}; extract them apart", to.display());
                 return Err(Refusal::Ambiguous.because(cause).in_file(object.file));
@@ -113,38 +120,40 @@ pub fn plan_extract(
     })
 }
 
-/// Plans to write the object with exactly this key and target to `file`, without its debug
-/// sections if `strip_debug` is set.
+/// Plans to write the object with exactly this key and target to `file`. The filter of the options
+/// is not used.
 pub fn plan_extract_one(
     path: &Path,
     key: &str,
     target: &TargetId,
     file: &Path,
-    strip_debug: bool,
+    options: &ExtractOptions,
 ) -> Result<Plan<ExtractReport>> {
     check_apart(path, file)?;
-    let mut guard = Guard::default();
+    let mut guard = Guard::new(options.force, &options.progress);
     guard.reads(path);
     let mut bytes = None;
     let filter = Filter {
         key: Some(key.to_owned()),
         targets: Selection::new([target.clone()], Reach::WithVariants),
     };
-    let mut notes = filter.visit(&Install::open(path, 0, &Progress::default())?, |object| {
+    let mut notes = filter.visit(&Install::open(path, 0, &options.progress)?, |object| {
         if bytes.is_none() && TargetId::of_label(object.target) == *target {
-            bytes = Some((object.read)()?);
+            bytes = Some(((object.read)()?, access::readers_within(path, object.file)));
         }
         Ok(())
     })?;
     let missing = || {
         Refusal::Ambiguous.because(format!("{key} is there only for feature variants of {target}"))
     };
-    let stripper = Stripper::new(strip_debug);
-    let bytes = stripper.apply(bytes.ok_or_else(missing).in_file(path)?);
+    let stripper = Stripper::new(options.strip_debug);
+    let (bytes, readers) = bytes.ok_or_else(missing).in_file(path)?;
+    let bytes = stripper.apply(bytes);
     let stripped = stripper.report(path, &mut notes);
     let file = named_by_user(file)?;
     guard.writes(file.clone(), Content::Named);
-    guard.approve(move || {
-        write_file(&file, &bytes).map(|()| ExtractReport { files: vec![file], stripped, notes })
+    guard.approve(move |change| {
+        change.write(&file, readers, &bytes, Stage::Main)?;
+        Ok(ExtractReport { files: vec![file], stripped, notes })
     })
 }

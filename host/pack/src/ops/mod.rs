@@ -36,9 +36,9 @@ pub use split::*;
 pub use unbundle::*;
 pub use update::*;
 
+pub use crate::change::{Action, Plan, PlannedChange};
 pub use crate::filter::Filter;
 pub use crate::outlook::{NeededOverride, Outlook, Unserved};
-pub use crate::plan::{Action, Change, Plan};
 pub use crate::splitting::{SplitOptions, SplitReport, WrittenArchive};
 pub use crate::stripping::Stripped;
 pub use crate::writer::{ArchiveReport, ManifestOptions, NewObject, write_manifest};

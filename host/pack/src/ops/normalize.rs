@@ -7,8 +7,7 @@ use kpack_base::{Progress, Result};
 use kpack_install::json;
 use serde::Serialize;
 
-use crate::guard::Guard;
-use crate::plan::{Action, Plan};
+use crate::change::{Action, Guard, Plan};
 use crate::rewriting::{PendingRewrite, binaries_in};
 
 /// How to normalize.
@@ -44,10 +43,10 @@ pub fn plan_normalize(
     paths: &[PathBuf],
     options: &NormalizeOptions,
 ) -> Result<Plan<Vec<Normalized>>> {
-    let mut guard = Guard::default();
+    let mut guard = Guard::new(false, &options.progress);
     let mut report = Vec::new();
     let mut pending = Vec::new();
-    for path in binaries_in(paths)? {
+    for path in binaries_in(paths, &mut guard)? {
         let input = Input::open(&path)?;
         let rewrite = kpack_binary::plan_normalize(&input)?;
         let bytes_after = rewrite.as_ref().map_or(input.len(), |rewrite| rewrite.size());
@@ -62,9 +61,11 @@ pub fn plan_normalize(
             pending.push(PendingRewrite::new(&input, rewrite));
         }
     }
-    let progress = options.progress.clone();
-    guard.approve(move || {
-        pending.iter().try_for_each(|change| progress.check().and_then(|()| change.write()))?;
+    if options.dry_run {
+        guard = Guard::default();
+    }
+    guard.approve(move |change| {
+        pending.iter().try_for_each(|binary| binary.write(change))?;
         Ok(report)
     })
 }

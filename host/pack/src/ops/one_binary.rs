@@ -4,13 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::output::Output;
+use kpack_base::sys::Readers;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_binary::{FileType, Findings, bundle};
 use kpack_core::marker::{self, Marker};
 
-use crate::guard::{Content, Guard};
-use crate::plan::{Action, Plan};
+use crate::change::{Action, Content, Guard, Mirror, Plan};
 
 /// What a marker says.
 #[derive(Debug)]
@@ -81,7 +80,7 @@ pub fn plan_offload(path: &Path, output: &Path, marker: Option<MarkerText>) -> R
                 .in_file(path));
         }
     };
-    let kernel_name = MarkerText::parse(&marker).in_file(path)?.kernel_name;
+    MarkerText::parse(&marker).in_file(path)?;
     let input =
         unused.map_or(original.clone(), |unused| Arc::new(unused.retire.preview(&original)));
     let fat = read_fat(&input)?;
@@ -91,19 +90,19 @@ pub fn plan_offload(path: &Path, output: &Path, marker: Option<MarkerText>) -> R
         .collect();
     let rewrite = fat.plan_split(&input, &starts, &marker, false)?;
 
-    let mut guard = Guard::default();
+    // As in AMD's Python, the file that is given is replaced.
+    let mut guard = Guard::new(true, &Default::default());
     if kpack_base::paths::real_path(path) == kpack_base::paths::real_path(output) {
         guard.changes(path, Action::Replace);
-        return guard.approve(move || {
-            crate::rewriting::replace(&original, |file| rewrite.write_to(&input, file))
+        return guard.approve(move |change| {
+            change.replace(&original, |file| rewrite.write_to(&input, file))
         });
     }
     guard.reads(path);
-    guard.writes(output.to_owned(), Content::HostOf { original: path.to_owned(), kernel_name });
+    guard.writes(output.to_owned(), Content::Made);
     let output = output.to_owned();
-    guard.approve(move || {
-        let mut file = Output::create(&output)?;
-        rewrite.write_to(&input, &mut file.file).in_file(&output)?;
-        file.commit_like(original.metadata())
+    guard.approve(move |change| {
+        let original = (original.path(), Readers::ALL);
+        Mirror::default().write(change, original, &output, |file| rewrite.write_to(&input, file))
     })
 }

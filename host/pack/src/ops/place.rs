@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use kpack_base::input::{check_object_size, reserve};
-use kpack_base::output::{named_by_user, write_file};
+use kpack_base::output::named_by_user;
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::code_object::{self, CodeObject};
 use kpack_core::target::Target;
@@ -14,9 +14,8 @@ use kpack_install::objects::Object;
 use kpack_install::targets::TargetId;
 use serde::Serialize;
 
+use crate::change::{Content, Guard, Plan, Stage, access, check_apart};
 use crate::flags::{address, definition};
-use crate::guard::{Content, Guard, check_apart};
-use crate::plan::Plan;
 
 /// Which object to place, and where.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -35,6 +34,9 @@ pub struct PlaceOptions {
     /// The address of an external symbol.
     #[arg(id = "define", long, value_name = "NAME=ADDR", value_parser = definition)]
     pub externals: Vec<(String, u64)>,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
@@ -170,12 +172,14 @@ pub fn plan_place(path: &Path, file: &Path, options: &PlaceOptions) -> Result<Pl
             .map_err(|error| Error::caused_by(ErrorKind::InvalidFormat, error))
     };
     let gpu = gpu.map_or_else(label, Ok).in_file(path)?;
-    let mut guard = Guard::default();
+    let mut guard = Guard::new(options.force, &options.progress);
     guard.reads(path);
     let mut placed = None;
+    let mut readers = Default::default();
     install.objects(&mut |object| {
         if placed.is_none() && object.key == choice.key && object.target == choice.target {
             let bytes = (object.read)()?;
+            readers = access::readers_within(path, object.file);
             placed = Some(
                 relocate(&object, &bytes, &gpu, options).map_err(|error| object.blame(error))?,
             );
@@ -187,5 +191,5 @@ pub fn plan_place(path: &Path, file: &Path, options: &PlaceOptions) -> Result<Pl
         .in_file(path)?;
     let file = named_by_user(file)?;
     guard.writes(file.clone(), Content::Named);
-    guard.approve(move || write_file(&file, &image).map(|()| report))
+    guard.approve(move |change| change.write(&file, readers, &image, Stage::Main).map(|()| report))
 }

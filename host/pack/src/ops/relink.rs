@@ -17,8 +17,8 @@ use kpack_install::note::{NoteKind, Notes};
 use serde::Serialize;
 
 use crate::any_hip;
-use crate::guard::{Content, Guard};
-use crate::plan::{Action, Plan};
+use crate::change::access::Access;
+use crate::change::{Action, Change, Content, Guard, Plan};
 use crate::rewriting::{PendingRewrite, binaries_in};
 
 /// How to [`relink`].
@@ -39,6 +39,9 @@ pub struct RelinkOptions {
     /// Change a signed Windows binary, and drop its signature.
     #[arg(long)]
     pub drop_signature: bool,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
@@ -89,11 +92,11 @@ pub fn relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<RelinkReport
 
 /// Plans to [`relink`].
 pub fn plan_relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<Plan<RelinkReport>> {
-    let binaries = match paths {
-        _ if options.search_paths.is_empty() => binaries_in(paths)?,
-        [binary] => vec![binary.clone()],
-        _ => return Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary")),
-    };
+    if !options.search_paths.is_empty() && (paths.len() != 1 || paths[0].is_dir()) {
+        return Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary"));
+    }
+    let mut guard = Guard::new(options.force, &options.progress);
+    let binaries = binaries_in(paths, &mut guard)?;
     if binaries.is_empty() {
         let error = kpack_base::Refusal::NothingToDo.because("there is no split binary");
         return Err(error.in_file(paths.first().map_or(Path::new("."), PathBuf::as_path)));
@@ -107,18 +110,20 @@ pub fn plan_relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<Plan<Re
     };
     binaries.iter().try_for_each(|path| relinking.add(path).in_file(path))?;
 
-    let mut guard = Guard::default();
     binaries.iter().for_each(|path| guard.changes(path, Action::Replace));
-    relinking.shims.keys().for_each(|path| guard.writes(path.clone(), Content::Named));
-    guard.approve(move || relinking.run())
+    for (path, (_, is_attached)) in &relinking.shims {
+        // Writing it again is the cure for a damaged shim.
+        guard.writes(path.clone(), if *is_attached { Content::Revised } else { Content::Shim });
+    }
+    guard.approve(move |change| relinking.run(change))
 }
 
 struct Relinking {
     options: RelinkOptions,
     shim: Option<Shim>,
     pending: Vec<PendingRewrite>,
-    /// Each place that needs a copy of the shim, and who may read the binaries that need it.
-    shims: BTreeMap<PathBuf, u32>,
+    /// Each place that needs a copy of the shim, and whether a binary has it as its shim already.
+    shims: BTreeMap<PathBuf, (Access, bool)>,
     report: RelinkReport,
 }
 
@@ -156,11 +161,14 @@ impl Relinking {
                 &relative_to(&real, &file)?,
             )?;
             rewrite = rewrite.then(attach);
-            *self.shims.entry(file.clone()).or_default() |= sys::readers(input.metadata());
             // `$ORIGIN` is the folder of the link that a library is opened by.
-            if path.is_symlink() {
-                let from_link = real_path(&path.with_file_name(relative_to(&real, &file)?));
-                *self.shims.entry(from_link).or_default() |= sys::readers(input.metadata());
+            let from_link = real_path(&path.with_file_name(relative_to(&real, &file)?));
+            for copy in [file.clone()].into_iter().chain(path.is_symlink().then_some(from_link)) {
+                let (access, is_attached) = self.shims.entry(copy.clone()).or_default();
+                access.readers = access.readers | sys::readers(input.metadata());
+                access.in_place = Some(real.clone());
+                *is_attached |=
+                    attached.is_some_and(|old| real_path(&real.with_file_name(old)) == copy);
             }
             shim_file = Some(file);
         }
@@ -174,21 +182,18 @@ impl Relinking {
         Ok(())
     }
 
-    fn run(mut self) -> Result<RelinkReport> {
+    fn run(mut self, change: &mut Change) -> Result<RelinkReport> {
         if let Some(shim) = &self.shim {
             any_hip::add_caveats(
-                self.pending.iter().map(|change| &*change.path),
+                self.pending.iter().map(|binary| &*binary.path),
                 shim,
                 &mut self.report.notes,
             )?;
-            self.shims
-                .iter()
-                .try_for_each(|(path, &readers)| any_hip::write_shim(shim, path, readers))?;
+            for (path, (access, _)) in &self.shims {
+                change.write_shim(path, &shim.bytes, access)?;
+            }
         }
-        for change in &self.pending {
-            self.options.progress.check()?;
-            change.write()?;
-        }
+        self.pending.iter().try_for_each(|binary| binary.write(change))?;
         Ok(self.report)
     }
 }

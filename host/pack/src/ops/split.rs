@@ -1,6 +1,6 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kpack_base::output::confined;
 use kpack_base::paths::real_path;
@@ -12,13 +12,10 @@ use kpack_install::note::NoteKind;
 use kpack_install::targets::{TargetId, TargetKind};
 use kpack_install::verdict::{Judge, Losses};
 use kpack_install::{Install, Kind};
-use kpack_load::Archive;
 
+use crate::change::{Guard, Plan, Records, check_apart};
 use crate::flags::Without;
-use crate::guard::{Guard, check_apart};
-use crate::mirror;
 use crate::outlook::Outlook;
-use crate::plan::Plan;
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::stale::Others;
 use crate::splitting::tree::{HostTree, Mount, TreeLayout};
@@ -129,11 +126,12 @@ fn plan_tree(
             "{folder}/{}",
             kpack_install::names::shim_name(options.archive_dir.as_ref().map(|_| &*group))
         ),
+        readers: TreeLayout::most_readers(input, &install.files),
     };
     let binaries = hosts.add(
         &install,
         &found,
-        &Mount { output, prefix: Path::new("") },
+        &Mount { input, output, prefix: Path::new("") },
         &layout,
         0,
         &settings,
@@ -155,20 +153,20 @@ fn plan_tree(
     }
 
     let outlook = outlook(&install, &packing)?;
-    let mut guard = Guard::inside(output);
+    let mut guard = Guard::new(options.force, &options.progress).inside(output);
     guard.reads(input);
-    for archive in archives_of(&output.join(&folder), &group) {
-        guard.trusts(output, &archive);
-    }
+    guard.updates(Records::of(&install, Some(output))?);
     packing.declare(&mut guard);
-    hosts.declare(&packing.binaries, &mut guard)?;
+    hosts.declare(&mut guard)?;
     let input = input.to_owned();
     let output = output.to_owned();
-    guard.approve(move || {
-        mirror::make_root(&input, &output)?;
-        let mut report = packing.write(|_, _| Vec::new())?;
-        hosts.write(&packing)?;
+    guard.approve(move |change| {
+        change.make_root(&input, &output)?;
+        let mut report = packing.write(change, |_, _| Vec::new())?;
+        hosts.write(change, &packing)?;
         report.count_copies(hosts.copies(), hosts.shims.len());
+        let growth = change.finish_in(&output)?;
+        report.tree_bytes_after = report.tree_bytes_after.saturating_add_signed(growth);
         report.outlook = outlook;
         report.notes.append(hosts.notes);
         Ok(report)
@@ -202,11 +200,4 @@ fn archive_folder(options: &SplitOptions) -> Result<String> {
             )
         },
     )
-}
-
-/// The archives that earlier splits of this group have put in the folder.
-fn archives_of(folder: &Path, group: &str) -> Vec<PathBuf> {
-    let mut files = kpack_base::rocm::children(folder, group);
-    files.retain(|file| Archive::open(file).is_ok_and(|archive| archive.index().group() == group));
-    files
 }

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::output::{confined, portable, write_file};
+use kpack_base::output::{confined, portable};
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_binary::bundle::{Bundle, Payload};
 use kpack_install::json;
 use kpack_install::targets::{Reach, Selection, TargetId};
 use serde::Serialize;
 
-use crate::guard::{Content, Guard};
-use crate::plan::Plan;
+use crate::change::{Change, Content, Guard, Plan, Stage, access};
 
 /// How to unbundle.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -29,6 +28,9 @@ pub struct UnbundleOptions {
     /// Leave out the host's entries, and number the others as AMD's tool does.
     #[arg(long)]
     pub skip_host: bool,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
@@ -83,7 +85,7 @@ fn plan_one(
     let is_wanted =
         |payload: &Payload| selection.includes_label(payload.target.as_deref().unwrap_or_default());
 
-    let mut guard = Guard::inside(&folder);
+    let mut guard = Guard::new(options.force, &options.progress).inside(&folder);
     all_inputs.iter().for_each(|input| guard.reads(input));
     let mut files = HashMap::new();
     for (number, (position, payload)) in payloads().enumerate().filter(|(_, (_, it))| is_wanted(it))
@@ -96,7 +98,7 @@ fn plan_one(
             format!("{id}.{extension}")
         };
         let file = folder.join(confined(&name).in_file(input)?);
-        guard.writes(file.clone(), Content::Named);
+        guard.writes(file.clone(), Content::Made);
         files.insert(position, file);
     }
     if files.is_empty() && options.processor.is_some() {
@@ -105,20 +107,20 @@ fn plan_one(
             .in_file(input));
     }
     let input = input.to_owned();
-    let progress = options.progress.clone();
-    guard.approve(move || {
-        let files = write_payloads(&input, &bundles, files, &progress)?;
+    guard.approve(move |change| {
+        let files = write_payloads(change, &input, &bundles, files)?;
         Ok(Unbundled { input, folder, files })
     })
 }
 
 /// `files` has the path for each wanted payload, by its number in the whole input.
 fn write_payloads(
+    change: &mut Change,
     input: &Path,
     bundles: &[Bundle],
     mut files: HashMap<usize, PathBuf>,
-    progress: &Progress,
 ) -> Result<Vec<PathBuf>> {
+    let readers = access::common_readers([input]);
     let input = Arc::new(Input::open(input)?);
     let mut numbers = 0..;
     let mut written = Vec::new();
@@ -126,8 +128,7 @@ fn write_payloads(
         let mut reader = bundle.reader(&input);
         for (payload, number) in bundle.payloads.iter().zip(&mut numbers) {
             if let Some(file) = files.remove(&number) {
-                progress.check()?;
-                write_file(&file, &reader.read(payload)?)?;
+                change.write(&file, readers, &reader.read(payload)?, Stage::Main)?;
                 written.push(file);
             }
         }

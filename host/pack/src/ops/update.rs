@@ -4,12 +4,12 @@ use std::path::Path;
 
 use kpack_base::{Error, ErrorKind, InFile, Progress, Refusal, Result};
 use kpack_core::archive::{Entry, Scheme};
+use kpack_install::Install;
 use kpack_install::targets::{Reach, Selection, TargetId};
 use kpack_load::Archive;
 
+use crate::change::{Action, Guard, Plan, Records, Stage};
 use crate::flags::{SharedFlag, schemes};
-use crate::guard::Guard;
-use crate::plan::{Action, Plan};
 use crate::stripping::Stripper;
 use crate::writer::revision::{Draft, NewEntry};
 use crate::writer::{ArchiveReport, ManifestOptions, NewObject, WriteOptions};
@@ -55,6 +55,9 @@ pub struct UpdateOptions {
     /// How many threads to use. The default, 0, is every core.
     #[arg(id = "jobs", jobs())]
     pub threads: usize,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -80,7 +83,7 @@ pub fn update(archive: &Path, options: &UpdateOptions) -> Result<ArchiveReport> 
 /// Plans an [`update`].
 pub fn plan_update(path: &Path, options: &UpdateOptions) -> Result<Plan<ArchiveReport>> {
     let archive = Archive::open(path)?;
-    let mut guard = Guard::default();
+    let mut guard = Guard::new(options.force, &options.progress);
     if let Some(manifest) = &options.manifest {
         manifest.declare(path, &mut guard)?;
     }
@@ -93,16 +96,23 @@ pub fn plan_update(path: &Path, options: &UpdateOptions) -> Result<Plan<ArchiveR
     if has_edits || options.strip_debug || recompression.is_some() {
         let draft = options.draft(&archive, recompression, &mut guard).in_file(path)?;
         guard.changes(path, Action::Replace);
-        return guard.approve(move || {
-            draft.replace(&archive, options.manifest.as_ref(), options.threads, &options.progress)
+        guard.updates(Records::of(&Install::as_it_lies(path, 1, &options.progress)?, None)?);
+        return guard.approve(move |change| {
+            draft.replace(
+                change,
+                &archive,
+                options.manifest.as_ref(),
+                options.threads,
+                &options.progress,
+            )
         });
     }
     let nothing = || {
         Error::new(ErrorKind::InvalidArgument, "there is nothing to do; see `kpack update --help`")
     };
     let manifest = options.manifest.ok_or_else(nothing)?;
-    guard.approve(move || {
-        manifest.write(&archive)?;
+    guard.approve(move |change| {
+        manifest.write(change, &archive, Stage::Main)?;
         let objects = archive.index().entries().len();
         Ok(ArchiveReport {
             path: archive.path().to_owned(),

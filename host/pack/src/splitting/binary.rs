@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::{Input, check_object_size};
-use kpack_base::sys::{self, FileVersion};
+use kpack_base::sys::{FileVersion, Readers};
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::bundle::{self, Bundle, Payload};
 use kpack_binary::{FatBinary, FileType, Rewrite};
@@ -28,6 +28,10 @@ pub struct Placement {
     pub fallback: Option<String>,
     /// The way from its folder to the shim, should it be attached.
     pub shim_path: String,
+    /// Who besides its owner may read its code.
+    pub readers: Readers,
+    /// What the names of its archives start with, if other binaries of its group have more readers.
+    pub archive_prefix: String,
 }
 
 /// A fat binary whose split is planned. It holds no open file.
@@ -36,8 +40,6 @@ pub struct PlannedBinary {
     pub path: PathBuf,
     pub len: u64,
     version: FileVersion,
-    /// Who besides its owner may read it.
-    pub readers: u32,
     pub placement: Placement,
     pub bundles: Vec<Bundle>,
     pub rewrite: Rewrite,
@@ -136,7 +138,6 @@ impl PlannedBinary {
             path: path.to_owned(),
             len: input.len(),
             version: FileVersion::of(input.metadata()),
-            readers: sys::readers(input.metadata()),
             placement,
             bundles,
             rewrite,
@@ -205,7 +206,7 @@ fn plan_rewrite(
     stamps: &Stamps,
     settings: &Settings,
 ) -> Result<Rewrite> {
-    let Placement { kernel_name, search_paths, fallback, shim_path } = placement;
+    let Placement { kernel_name, search_paths, fallback, shim_path, .. } = placement;
     // A target that slimming took gets an empty stamp, so that the binary still knows it.
     let former =
         bundles.iter().flat_map(|bundle| &bundle.former_targets).filter(|_| !stamps.is_empty());

@@ -48,6 +48,9 @@ pub struct SplitOptions {
     /// Copy a binary that cannot be split as it is, with a note.
     #[arg(long)]
     pub keep_going: bool,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes of GPU code that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -69,7 +72,8 @@ impl SplitOptions {
             shim_file: self.shim.clone(),
             drop_signature: self.drop_signature,
             keep_going: self.keep_going,
-            keeps_folder_modes: false,
+            is_in_place: false,
+            force: self.force,
             threads: self.threads,
             progress: self.progress.clone(),
         })
@@ -88,8 +92,9 @@ pub struct Settings {
     pub shim_file: Option<PathBuf>,
     pub drop_signature: bool,
     pub keep_going: bool,
-    /// Do not let the binaries' readers into the archives' folders, because the user named those.
-    pub keeps_folder_modes: bool,
+    /// Whether the archives go beside the binary that they come from.
+    pub is_in_place: bool,
+    pub force: bool,
     pub threads: usize,
     pub progress: Progress,
 }

@@ -1,15 +1,14 @@
 //! Keeping the unstripped code of a split, in archives for a debugging run.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::mem::replace;
 use std::path::{Path, PathBuf};
 
-use kpack_base::{InFile, Result, sys};
+use kpack_base::Result;
 
 use super::binary::Code;
 use super::packing::Packing;
-use crate::guard::{Content, Entries, Guard};
+use crate::change::{Change, Content, Entries, Guard};
 use crate::stripping::{Stripped, Stripper};
 
 impl Packing {
@@ -22,7 +21,7 @@ impl Packing {
     /// Each debug archive, with the keys and targets that it will hold.
     pub fn debug_archives(&self) -> BTreeMap<PathBuf, Entries> {
         let archives = self.archives().into_iter();
-        archives.filter_map(|(path, entries)| Some((self.debug_path(path)?, entries))).collect()
+        archives.filter_map(|(path, entries)| Some((self.debug_path(&path)?, entries))).collect()
     }
 
     pub fn declare_originals(&self, guard: &mut Guard) {
@@ -35,6 +34,7 @@ impl Packing {
     /// stripping, so they have the same keys and stamps.
     pub(super) fn write_originals(
         &mut self,
+        change: &mut Change,
         metadata: &dyn Fn(usize, &Code<'_>) -> Vec<u8>,
         stripper: &Stripper,
     ) -> Result<()> {
@@ -51,19 +51,14 @@ impl Packing {
         settings.strip_debug = false;
         settings.debug_dir = None;
         settings.progress = settings.progress.only_cancelling();
-        settings.keeps_folder_modes = true;
+        settings.is_in_place = false;
         let destinations = replace(&mut self.destinations, destinations);
         let settings = replace(&mut self.settings, settings);
-        let written = self.write(metadata);
+        let written = self.write(change, metadata);
         self.destinations = destinations;
         self.settings = settings;
 
         let debug_archives = Vec::from_iter(written?.archives.into_iter().map(|it| it.path));
-        // Debug sections tell no less than the binaries do, so they get no more readers.
-        let readers = self.binaries.iter().fold(0, |all, binary| all | binary.readers);
-        for path in &debug_archives {
-            sys::set_mode(&File::open(path).in_file(path)?, 0o600 | readers).in_file(path)?;
-        }
         stripper.add(Stripped { debug_archives, ..Stripped::default() });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Moving the code of planned binaries into archives, on many threads.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,7 +19,8 @@ use super::binary::{Code, PlannedBinary};
 use super::options::Settings;
 use super::report::{SplitReport, WrittenArchive};
 use crate::any_hip;
-use crate::guard::{Content, Entries, Guard};
+use crate::change::access::Access;
+use crate::change::{Change, Content, Entries, Guard, Stage};
 use crate::stripping::Stripper;
 use crate::writer::{ArchiveWriter, Encoder, compatibility_note};
 
@@ -39,6 +41,13 @@ impl Destination {
     pub fn of_target(path: PathBuf, target: &str) -> Self {
         Self { path, family: target.to_owned(), declared: Vec::new() }
     }
+}
+
+/// A path whose last name has this before it.
+pub fn with_prefix(path: &Path, prefix: &str) -> PathBuf {
+    let mut name = std::ffi::OsString::from(prefix);
+    name.push(path.file_name().unwrap_or_default());
+    path.with_file_name(name)
 }
 
 /// Some planned binaries, and the archives that their code goes to.
@@ -80,7 +89,6 @@ type Summaries = BTreeMap<String, Vec<(u32, u64, u32)>>;
 struct OpenArchive {
     writer: ArchiveWriter,
     written: WrittenArchive,
-    readers: u32,
 }
 
 impl Packing {
@@ -132,13 +140,20 @@ impl Packing {
     }
 
     /// Each archive, with the keys and targets that it will hold.
-    pub fn archives(&self) -> BTreeMap<&Path, Entries> {
+    pub fn archives(&self) -> BTreeMap<PathBuf, Entries> {
         let mut archives = BTreeMap::<_, Entries>::new();
-        for code in self.binaries.iter().flat_map(|binary| self.kept(binary)) {
-            let entries = archives.entry(&*self.destinations[code.target].path).or_default();
-            entries.insert((code.key.to_string(), code.target.to_owned()));
+        for binary in &self.binaries {
+            for code in self.kept(binary) {
+                let entries = archives.entry(self.archive_of(binary, code.target)).or_default();
+                entries.insert((code.key.to_string(), code.target.to_owned()));
+            }
         }
         archives
+    }
+
+    /// Where a binary's code for a target that is kept goes.
+    fn archive_of(&self, binary: &PlannedBinary, target: &str) -> PathBuf {
+        with_prefix(&self.destinations[target].path, &binary.placement.archive_prefix)
     }
 
     pub fn declare(&self, guard: &mut Guard) {
@@ -151,7 +166,7 @@ impl Packing {
             guard.writes(folder.to_owned(), Content::Folder);
         }
         for (path, entries) in archives {
-            guard.writes(path.to_owned(), Content::Archive(entries));
+            guard.writes(path, Content::Archive(entries));
         }
     }
 
@@ -159,11 +174,15 @@ impl Packing {
         binary.code().filter(|code| self.destinations.contains_key(code.target))
     }
 
-    /// Writes every archive, and names them only when all are whole.
+    /// Writes every archive.
     /// `metadata` gives the MessagePack for an entry of the binary at that position, or nothing.
-    pub fn write(&mut self, metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>) -> Result<SplitReport> {
+    pub fn write(
+        &mut self,
+        change: &mut Change,
+        metadata: impl Fn(usize, &Code<'_>) -> Vec<u8>,
+    ) -> Result<SplitReport> {
         let stripper = Stripper::new(self.settings.strip_debug);
-        let mut open = self.start_archives()?;
+        let mut open = self.start_archives(change)?;
         let settings = self.settings.clone();
         let size = |code: Code<'_>| code.payload.size();
         let read: u64 = self.binaries.iter().flat_map(|binary| self.needed(binary)).map(size).sum();
@@ -175,7 +194,7 @@ impl Packing {
             settings.progress.report(done, total)
         };
         let summaries = self.fill(&mut open, &metadata, &stripper, &mut advance)?;
-        self.write_originals(&metadata, &stripper)?;
+        self.write_originals(change, &metadata, &stripper)?;
         for (binary, summaries) in
             self.binaries.iter_mut().zip(summaries).filter(|(_, summaries)| !summaries.is_empty())
         {
@@ -184,11 +203,9 @@ impl Packing {
                 .map(|(target, objects)| (target.clone(), Stamp::of(objects.iter().copied())))
                 .collect();
             for (target, &stamp) in &stamps {
-                if let Some(archive) = self
-                    .destinations
-                    .get(target)
-                    .and_then(|destination| open.get_mut(&destination.path))
-                {
+                if let Some(archive) = self.destinations.get(target).and_then(|it| {
+                    open.get_mut(&with_prefix(&it.path, &binary.placement.archive_prefix))
+                }) {
                     archive.writer.stamp(&binary.placement.kernel_name, target, stamp);
                     if stripper.is_on() {
                         let name = bundle_stamp_name(&binary.placement.kernel_name);
@@ -199,35 +216,44 @@ impl Packing {
             }
             binary.stamp(&stamps, &self.settings)?;
         }
-        for archive in open.values_mut() {
+        let mut written = Vec::new();
+        for mut archive in open.into_values() {
             archive.written.bytes = archive.writer.seal(settings.threads, &mut advance)?;
-            if !self.settings.keeps_folder_modes {
-                archive.writer.admit_readers(archive.readers)?;
-            }
+            change.add(archive.writer.into_output(), Stage::Needed)?;
+            written.push(archive.written);
         }
-        let committed =
-            open.into_values().map(|archive| archive.writer.commit().map(|()| archive.written));
-        self.report(committed.collect::<Result<_>>()?, &stripper)
+        self.report(written, &stripper)
     }
 
-    fn start_archives(&self) -> Result<BTreeMap<PathBuf, OpenArchive>> {
+    fn start_archives(&self, change: &mut Change) -> Result<BTreeMap<PathBuf, OpenArchive>> {
+        let mut holders = BTreeMap::new();
+        for binary in &self.binaries {
+            let prefix = &binary.placement.archive_prefix;
+            holders.extend(self.kept(binary).map(|code| ((code.target, prefix), binary)));
+        }
         let mut open = BTreeMap::new();
-        for (target, Destination { path, family, declared }) in &self.destinations {
-            if !open.contains_key(path) {
-                let mut writer =
-                    ArchiveWriter::create(path, &self.group, family, &self.settings.write)?;
-                declared.iter().for_each(|target| writer.declare(target.as_str()));
-                open.insert(
-                    path.clone(),
-                    OpenArchive { writer, written: WrittenArchive::new(path), readers: 0 },
-                );
-            }
-            if let Some(archive) = open.get_mut(path) {
-                archive.writer.declare(target);
-                archive.written.targets.push(target.clone());
-            }
+        for ((target, _), binary) in holders {
+            let Destination { family, declared, .. } = &self.destinations[target];
+            let archive = match open.entry(self.archive_of(binary, target)) {
+                Entry::Occupied(archive) => archive.into_mut(),
+                Entry::Vacant(place) => {
+                    let output = change.create_archive(place.key(), &self.access_of(binary))?;
+                    let mut writer =
+                        ArchiveWriter::start(output, &self.group, family, &self.settings.write)?;
+                    declared.iter().for_each(|target| writer.declare(target.as_str()));
+                    let written = WrittenArchive::new(place.key());
+                    place.insert(OpenArchive { writer, written })
+                }
+            };
+            archive.writer.declare(target);
+            archive.written.targets.push(target.to_owned());
         }
         Ok(open)
+    }
+
+    pub fn access_of(&self, binary: &PlannedBinary) -> Access {
+        let in_place = self.settings.is_in_place.then(|| binary.path.clone());
+        Access { readers: binary.placement.readers, in_place }
     }
 
     fn fill(
@@ -281,7 +307,7 @@ impl Packing {
                 }
                 if let Some(encoded) = encoded {
                     let archive = open
-                        .get_mut(&self.destinations[code.target].path)
+                        .get_mut(&self.archive_of(&self.binaries[binary], code.target))
                         .expect("every destination is open");
                     archive.writer.add_encoded(
                         &code.key.to_string(),
@@ -289,7 +315,6 @@ impl Packing {
                         &encoded,
                         &metadata(binary, &code),
                     )?;
-                    archive.readers |= self.binaries[binary].readers;
                     archive.written.objects += 1;
                     archive.written.code_bytes += encoded.size;
                 }

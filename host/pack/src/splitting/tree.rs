@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use kpack_base::{InFile, Result};
+use kpack_base::sys::Readers;
+use kpack_base::{Refusal, Result};
 use kpack_install::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::TargetId;
@@ -11,11 +12,10 @@ use kpack_install::{Found, Install, Kind, Listings};
 
 use super::binary::{Placement, PlannedBinary, may_pass_over};
 use super::options::Settings;
-use super::packing::Packing;
+use super::packing::{Packing, with_prefix};
 use super::stale::Others;
-use crate::any_hip;
-use crate::guard::{Content, Guard};
-use crate::mirror::{self, Mirror};
+use crate::change::access::{Access, readers_within};
+use crate::change::{Change, Content, Entries, Guard, Mirror, check_loses_no_entry, is_ledger};
 
 /// How the binaries of a tree find what they need, as paths from its root.
 pub struct TreeLayout {
@@ -23,6 +23,16 @@ pub struct TreeLayout {
     /// Also search that path beside each binary, for installs that flatten the tree.
     pub also_beside: bool,
     pub shim_path: String,
+    /// The most readers that any binary has.
+    pub readers: Readers,
+}
+
+impl TreeLayout {
+    /// The most readers that a fat binary among these files of `input` has.
+    pub fn most_readers<'a>(input: &Path, files: impl IntoIterator<Item = &'a Found>) -> Readers {
+        let fat = files.into_iter().filter(|found| found.kind == Kind::Fat);
+        fat.map(|found| readers_within(input, &found.path())).max().unwrap_or_default()
+    }
 }
 
 /// Fails if a file cannot be read. With `keep_going`, a damaged binary is copied like any file.
@@ -49,7 +59,7 @@ struct OutputItem {
 pub struct HostTree {
     items: Vec<OutputItem>,
     /// Each place that needs a copy of the shim, and who may read the binaries that need it.
-    pub shims: BTreeMap<PathBuf, u32>,
+    pub shims: BTreeMap<PathBuf, Readers>,
     /// The folders that the new markers lead to.
     archive_folders: BTreeSet<PathBuf>,
     pub notes: Notes,
@@ -57,6 +67,8 @@ pub struct HostTree {
 
 /// Where a scanned tree goes.
 pub struct Mount<'a> {
+    /// What the user named, which is the tree or holds it.
+    pub input: &'a Path,
     /// The folder that mirrors it.
     pub output: &'a Path,
     /// What its binaries' kernel names have before their paths in it.
@@ -82,10 +94,17 @@ impl HostTree {
         let mut planned = Vec::new();
         let mut positions = HashMap::new();
         for names in install.with_hard_links(|found| fat.contains(&found.real)) {
+            let readers = TreeLayout::most_readers(mount.input, names.iter().copied());
+            // Code that fewer may read gets archives of its own.
+            let archive_prefix = match readers {
+                _ if readers == layout.readers => String::new(),
+                _ => format!("mode{:o}-", readers.mode()),
+            };
+            let search_path =
+                kernel_name(&with_prefix(layout.search_path.as_ref(), &archive_prefix));
             // One marker serves every name, at whatever depth.
             let mut search_paths = Vec::new();
-            for path in names.iter().map(|found| from_binary(&found.relative, &layout.search_path))
-            {
+            for path in names.iter().map(|found| from_binary(&found.relative, &search_path)) {
                 if !search_paths.contains(&path) {
                     search_paths.push(path);
                 }
@@ -97,8 +116,10 @@ impl HostTree {
             let placement = Placement {
                 kernel_name: kernel_name(&mount.prefix.join(&names[0].relative)),
                 search_paths,
-                fallback: layout.also_beside.then(|| layout.search_path.clone()),
+                fallback: layout.also_beside.then_some(search_path),
                 shim_path,
+                readers,
+                archive_prefix,
             };
             let Some(binary) =
                 PlannedBinary::plan(&names[0].path(), placement, settings, &mut self.notes)?
@@ -106,7 +127,8 @@ impl HostTree {
                 continue;
             };
             for copy in shim_copies.iter().filter(|_| settings.shim.is_some()) {
-                *self.shims.entry(mount.output.join(copy)).or_default() |= binary.readers;
+                let all = self.shims.entry(mount.output.join(copy)).or_default();
+                *all = *all | readers;
             }
             let folder = Path::new(&layout.search_path).parent().unwrap_or(ARCHIVE_FOLDER.as_ref());
             let beside =
@@ -123,7 +145,7 @@ impl HostTree {
                 self.notes.about(&from.path(), NoteKind::Unchanged, hint);
             }
             let to = mount.output.join(&from.relative);
-            if !self.shims.contains_key(&to) {
+            if !self.shims.contains_key(&to) && !is_ledger(&to) {
                 self.items.push(OutputItem {
                     binary: positions.get(&from.relative).copied(),
                     from: from.clone(),
@@ -140,7 +162,7 @@ impl HostTree {
         let new = packing.archives();
         for item in self.items.iter().filter(|item| item.from.kind != Kind::Directory) {
             if let Some(entries) = new.get(&*item.to) {
-                Content::Archive(entries.clone()).check_may_be_written(&item.from.path(), false)?;
+                check_may_be_left_out(&item.from, entries)?;
             } else if item.to.parent().is_some_and(|folder| self.archive_folders.contains(folder))
                 && packing.is_found_at(&item.to)
             {
@@ -166,42 +188,46 @@ impl HostTree {
         files.map(|file| (file.len, file.database.as_ref().map(|database| database.target.clone())))
     }
 
-    pub fn declare(&self, binaries: &[PlannedBinary], guard: &mut Guard) -> Result<()> {
+    pub fn declare(&self, guard: &mut Guard) -> Result<()> {
         guard.reads_through_links(self.items.iter().map(|item| &item.from));
         for OutputItem { from, to, binary } in &self.items {
             let content = match binary {
-                Some(position) => Content::HostOf {
-                    original: from.path(),
-                    kernel_name: binaries[*position].placement.kernel_name.clone(),
-                },
-                None => mirror::content_of(from)?,
+                Some(_) => Content::MadeFrom(from.path()),
+                None => Content::copy_of(from)?,
             };
             guard.writes(to.clone(), content);
         }
-        self.shims.keys().for_each(|path| guard.writes(path.clone(), Content::Named));
+        self.shims.keys().for_each(|path| guard.writes(path.clone(), Content::Shim));
         Ok(())
     }
 
-    /// Writes the shims first, since the binaries need them.
-    pub fn write(&self, packing: &Packing) -> Result<()> {
-        if let Some(shim) = &packing.settings.shim {
-            self.shims
-                .iter()
-                .try_for_each(|(path, &readers)| any_hip::write_shim(shim, path, readers))?;
+    pub fn write(&self, change: &mut Change, packing: &Packing) -> Result<()> {
+        for (path, &readers) in &self.shims {
+            let bytes = packing.settings.shim.as_ref().map_or(&[][..], |shim| &shim.bytes);
+            change.write_shim(path, bytes, &Access { readers, in_place: None })?;
         }
         let mut mirror = Mirror::default();
         for OutputItem { from, to, binary } in &self.items {
-            packing.settings.progress.check()?;
             match binary.map(|position| &packing.binaries[position]) {
                 Some(binary) => {
-                    let original = from.path().metadata().in_file(from.path())?;
-                    mirror.write(&original, to, |file| binary.write_host(file))?;
+                    let original = (&*from.path(), Readers::ALL);
+                    mirror.write(change, original, to, |file| binary.write_host(file))?
                 }
-                None => mirror.copy(from, to)?,
+                None => mirror.copy(change, from, to)?,
             }
         }
-        mirror.finish()
+        Ok(())
     }
+}
+
+/// Refuses to leave a file of the input out of the copy, unless a new archive has all that it has.
+fn check_may_be_left_out(file: &Found, entries: &Entries) -> Result<()> {
+    if file.kind != Kind::Archive && file.len > 0 {
+        let cause =
+            "an archive would take its place in the copy; move it, or choose another --name";
+        return Err(Refusal::WouldOverwrite.because(cause).in_file(file.path()));
+    }
+    check_loses_no_entry(&file.path(), entries)
 }
 
 /// The way from a binary's folder to the shim, and each place in the tree that then needs one.

@@ -1,14 +1,20 @@
 //! A wheel's RECORD: the digest and size of every file.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use kpack_base::{Progress, Result};
+use kpack_base::{InFile, Progress, Result};
+use kpack_install::wheel::source::copy;
 use sha2::{Digest, Sha256};
 
-/// What follows a file's name in its line.
-pub struct Fingerprint(pub String);
+/// A file's SHA-256 and size.
+pub struct Fingerprint {
+    sha256: [u8; 32],
+    pub size: u64,
+}
 
 impl Fingerprint {
     /// Of what `content` writes, which goes on to `to`.
@@ -19,8 +25,32 @@ impl Fingerprint {
     ) -> Result<Self> {
         let mut hashing = Hashing { to, progress, hash: Sha256::new(), size: 0 };
         content(&mut hashing)?;
-        let digest = URL_SAFE_NO_PAD.encode(hashing.hash.finalize());
-        Ok(Self(format!("sha256={digest},{}", hashing.size)))
+        Ok(Self { sha256: hashing.hash.finalize().into(), size: hashing.size })
+    }
+
+    pub fn of_file(path: &Path, progress: &Progress) -> Result<Self> {
+        let read = |to: &mut dyn Write| copy(File::open(path)?, u64::MAX, to);
+        Self::of(&mut io::sink(), progress, read).in_file(path)
+    }
+
+    /// As pip spells it.
+    pub fn digest(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.sha256)
+    }
+
+    /// As conda spells it.
+    pub fn hex(&self) -> String {
+        self.sha256.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Whether a row with this digest and size is true.
+    pub fn is(&self, digest: &str, size: Option<u64>) -> bool {
+        digest.strip_prefix("sha256=") == Some(&self.digest()) && size == Some(self.size)
+    }
+
+    /// Its line in a RECORD.
+    pub fn row(&self, name: &str) -> String {
+        row([name, &format!("sha256={}", self.digest()), &self.size.to_string()])
     }
 }
 
@@ -52,18 +82,13 @@ pub struct Record(String);
 
 impl Record {
     pub fn add(&mut self, name: &str, fingerprint: &Fingerprint) {
-        self.0 += &row([name].into_iter().chain(fingerprint.0.split(',')));
+        self.0 += &fingerprint.row(name);
     }
 
     /// The text, which ends with its own line.
     pub fn finish(self, own_name: &str) -> String {
         self.0 + &row([own_name, "", ""])
     }
-}
-
-/// A name as the first field of a line.
-pub fn quoted(name: &str) -> String {
-    row([name]).trim_end_matches('\n').to_owned()
 }
 
 fn row<'a>(fields: impl IntoIterator<Item = &'a str>) -> String {

@@ -1,16 +1,17 @@
 //! Writing one wheel, or the folder that it would unpack to.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use kpack_base::output::{Output, WorkFolder};
+use kpack_base::sys::{self, Readers};
 use kpack_base::{Error, InFile, Progress, Result};
 use kpack_install::wheel::source::{Member, PLAIN_MODE, Source, zip_error};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
 use super::record::{Fingerprint, Record};
+use crate::change::{Change, Stage};
 
 /// From here on a member gets 64-bit sizes. Deflate can grow data a little, hence the margin.
 const LARGE_MEMBER: u64 = 0xf000_0000;
@@ -36,7 +37,7 @@ pub struct NewFile<'a> {
 
 enum Container<'a> {
     Zip(Box<ZipWriter<&'a mut std::io::BufWriter<File>>>),
-    Folder(PathBuf),
+    Folder { change: &'a mut Change, root: &'a Path, readers: Readers },
 }
 
 pub struct Sink<'a> {
@@ -46,52 +47,53 @@ pub struct Sink<'a> {
     progress: &'a Progress,
 }
 
-/// A whole package that does not have its name yet.
-pub enum Staged {
-    Wheel(Box<Output>),
-    Folder(WorkFolder, PathBuf),
+/// Where a package goes, and in which form.
+pub struct NewPackage<'a> {
+    pub format: WheelFormat,
+    pub path: &'a Path,
+    pub dist_info: &'a str,
+    /// Who may read the package that it is made from.
+    pub readers: Readers,
 }
 
-impl Staged {
-    /// Prepares `path` with what `fill` adds, and a RECORD of that.
+impl NewPackage<'_> {
+    /// Writes what `fill` adds, and a RECORD of that.
     pub fn write(
-        format: WheelFormat,
-        path: &Path,
-        dist_info: &str,
+        &self,
+        change: &mut Change,
         progress: &Progress,
         fill: impl FnOnce(&mut Sink<'_>) -> Result<()>,
-    ) -> Result<Self> {
-        if format == WheelFormat::Wheel {
-            let mut output = Output::create(path)?;
+    ) -> Result<()> {
+        let Self { path, dist_info, readers, .. } = *self;
+        if self.format == WheelFormat::Wheel {
+            let mut output = change.create(path, readers)?;
             let zip = Container::Zip(Box::new(ZipWriter::new(&mut output.file)));
             Sink::write(zip, dist_info, progress, fill).in_file(path)?;
-            output.file.flush().in_file(path)?;
-            return Ok(Self::Wheel(Box::new(output)));
+            return change.add(output, Stage::Main);
         }
-        let folder = WorkFolder::create(path.parent().unwrap_or(path), path)?;
-        Sink::write(Container::Folder(folder.path().join("new")), dist_info, progress, fill)
-            .in_file(path)?;
-        Ok(Self::Folder(folder, path.to_owned()))
-    }
-
-    pub fn commit(self) -> Result<PathBuf> {
-        match self {
-            Self::Wheel(output) => {
-                let path = output.path().to_owned();
-                output.commit().map(|()| path)
-            }
-            Self::Folder(folder, path) => {
-                if path.exists() {
-                    fs::rename(&path, folder.path().join("old")).in_file(&path)?;
-                }
-                fs::rename(folder.path().join("new"), &path).in_file(&path).map(|()| path)
+        change.make_folder(path)?;
+        let earlier = kpack_install::list(path).collect::<Result<Vec<_>>>()?;
+        let folder = Container::Folder { change, root: path, readers };
+        Sink::write(folder, dist_info, progress, fill).in_file(path)?;
+        // The folder is replaced whole. The change refuses to delete what is not its own.
+        for (file, _) in earlier.into_iter().filter(|(_, kind)| !kind.is_dir()) {
+            let file = &path.join(file);
+            if change.latest(file) == file {
+                change.delete(file, path);
             }
         }
+        Ok(())
     }
 }
 
 /// Writes a folder that a wheel was unpacked to as a wheel again, with a new RECORD.
-pub fn repack(folder: &Path, wheel: &Path, progress: &Progress) -> Result<()> {
+pub fn repack(
+    change: &mut Change,
+    folder: &Path,
+    wheel: &Path,
+    readers: Readers,
+    progress: &Progress,
+) -> Result<()> {
     let source = Source::open(folder)?;
     let is_dist_info = |name: &&str| name.ends_with(".dist-info") && !name.contains('/');
     let mut records =
@@ -111,7 +113,8 @@ pub fn repack(folder: &Path, wheel: &Path, progress: &Progress) -> Result<()> {
             sink.add(file, |to| source.copy(member, to))
         })
     };
-    Staged::write(WheelFormat::Wheel, wheel, dist_info, progress, fill)?.commit().map(drop)
+    NewPackage { format: WheelFormat::Wheel, path: wheel, dist_info, readers }
+        .write(change, progress, fill)
 }
 
 fn zip_options(mode: u32) -> SimpleFileOptions {
@@ -150,8 +153,13 @@ impl<'a> Sink<'a> {
                     .map_err(zip_error)?;
                 Fingerprint::of(zip, self.progress, content)?
             }
-            Container::Folder(root) => {
-                Fingerprint::of(&mut create(root, name, mode)?, self.progress, content)?
+            Container::Folder { change, root, readers } => {
+                let mut output = change.create(&root.join(name), Readers::NONE)?;
+                let fingerprint = Fingerprint::of(&mut output.file, self.progress, content)?;
+                let file = output.file.get_ref();
+                sys::set_mode(file, mode).and_then(|()| sys::restrict(file, *readers))?;
+                change.add(output, Stage::Main)?;
+                fingerprint
             }
         };
         self.record.add(name, &fingerprint);
@@ -170,7 +178,9 @@ impl<'a> Sink<'a> {
             Container::Zip(zip) => {
                 zip.add_directory(&member.name, zip_options(member.mode)).map_err(zip_error)?
             }
-            Container::Folder(root) => fs::create_dir_all(root.join(&member.name))?,
+            Container::Folder { change, root, .. } => {
+                change.make_folder(&root.join(&member.name))?
+            }
         }
         Ok(())
     }
@@ -187,14 +197,4 @@ impl<'a> Sink<'a> {
         self.record.add(name, known);
         Ok(())
     }
-}
-
-#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
-fn create(root: &Path, name: &str, mode: u32) -> Result<File> {
-    let path = root.join(name);
-    fs::create_dir_all(path.parent().unwrap_or(root))?;
-    let file = File::create_new(&path).map_err(|error| Error::from(error).about(name))?;
-    #[cfg(unix)]
-    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-    Ok(file)
 }

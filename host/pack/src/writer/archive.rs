@@ -8,7 +8,7 @@ use std::path::Path;
 
 use kpack_base::input::Input;
 use kpack_base::output::Output;
-use kpack_base::{InFile, Refusal, Result, sys};
+use kpack_base::{InFile, Refusal, Result};
 use kpack_core::archive::{Header, Scheme};
 use kpack_core::dense::Record;
 use kpack_core::stamp::Stamp;
@@ -52,7 +52,7 @@ pub struct ArchiveWriter {
 impl ArchiveWriter {
     /// Starts an archive. `group` names the binaries that it serves; `family` is a label.
     pub fn create(path: &Path, group: &str, family: &str, options: &WriteOptions) -> Result<Self> {
-        Self::start(Output::create(path)?, group, family, options)
+        Self::start(Output::alone(path)?, group, family, options)
     }
 
     pub(crate) fn start(
@@ -81,13 +81,6 @@ impl ArchiveWriter {
             .append(&vec![0; PAYLOAD_START as usize + frame_count])
             .in_file(writer.output.path())?;
         Ok(writer)
-    }
-
-    /// Lets exactly these [readers](sys::readers) read the archive, and into its folder.
-    pub(crate) fn admit_readers(&self, readers: u32) -> Result<()> {
-        let path = self.output.path();
-        sys::set_mode(self.output.file.get_ref(), 0o600 | readers).in_file(path)?;
-        path.parent().map_or(Ok(()), |folder| sys::admit_readers(folder, readers).in_file(folder))
     }
 
     /// Declares a target before, or without, any entry for it. Adding an entry declares its own.
@@ -147,7 +140,7 @@ impl ArchiveWriter {
     /// Writes the table of contents and gives the file its name. Returns its length.
     pub fn finish(mut self) -> Result<u64> {
         let len = self.seal(0, |_| Ok(()))?;
-        self.commit().map(|()| len)
+        self.output.commit().map(|()| len)
     }
 
     /// Completes the file under its temporary name, and returns its length.
@@ -170,8 +163,9 @@ impl ArchiveWriter {
         Archive::from_input(Input::from_file(file, path)?)
     }
 
-    pub(crate) fn commit(self) -> Result<()> {
-        self.output.commit()
+    /// The sealed file.
+    pub(crate) fn into_output(self) -> Output {
+        self.output
     }
 
     fn write_dense(

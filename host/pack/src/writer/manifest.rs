@@ -1,10 +1,11 @@
 //! Writing `.kpm` manifests.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 
-use kpack_base::Result;
-use kpack_base::output::write_file;
+use kpack_base::output::Output;
+use kpack_base::{InFile, Result};
 use kpack_core::archive::Header;
 use kpack_install::names::relative_to;
 use kpack_load::Archive;
@@ -28,6 +29,16 @@ pub fn write_manifest<'a>(
     prefix: &str,
     targets: impl IntoIterator<Item = (&'a str, &'a Archive)>,
 ) -> Result<()> {
+    let mut output = Output::alone(path)?;
+    output.file.write_all(&encode(path, prefix, targets)?).in_file(path)?;
+    output.commit()
+}
+
+pub(super) fn encode<'a>(
+    path: &Path,
+    prefix: &str,
+    targets: impl IntoIterator<Item = (&'a str, &'a Archive)>,
+) -> Result<Vec<u8>> {
     let targets: BTreeMap<_, _> = targets.into_iter().collect();
     let mut manifest = Document::default();
     manifest.map(4).str("format_version").uint(Header::VERSION.into());
@@ -38,5 +49,5 @@ pub fn write_manifest<'a>(
         manifest.str(target).map(3).str("file").str(&relative_to(path, archive.path())?);
         manifest.str("size").uint(archive.input.len()).str("kernel_count").uint(count as u64);
     }
-    write_file(path, &manifest.finish())
+    Ok(manifest.finish())
 }

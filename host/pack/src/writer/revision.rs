@@ -10,7 +10,6 @@ use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, InFile, Progress, Result, parallel};
 use kpack_core::archive::{Entry, Scheme};
 use kpack_core::limits;
-use kpack_core::manifest::Manifest;
 use kpack_install::json;
 use kpack_install::key::Key;
 use kpack_install::note::{NoteKind, Notes};
@@ -20,10 +19,10 @@ use serde::Serialize;
 
 use super::archive::ArchiveWriter;
 use super::encoder::{Encoded, Encoder};
-use super::manifest::write_manifest;
+use super::manifest;
 use super::options::{WriteOptions, compatibility_note};
 use crate::bundle_stamp;
-use crate::guard::{Content, Guard};
+use crate::change::{Change, Content, Guard, Stage, access};
 use crate::stripping::{Stripped, Stripper};
 
 /// A file to put into an archive.
@@ -74,16 +73,14 @@ impl ManifestOptions {
             let cause = "the manifest and the archive need two names";
             return Err(Error::new(ErrorKind::InvalidArgument, cause).in_file(&self.path));
         }
-        let is_manifest = |path: &Path| {
-            let bytes = Input::open(path).and_then(|input| input.read_start(limits::TOC_BYTES));
-            bytes.is_ok_and(|bytes| Manifest::parse(&bytes).is_ok())
-        };
-        guard.writes(self.path.clone(), Content::Recognized("a manifest", Box::new(is_manifest)));
+        guard.writes(self.path.clone(), Content::Named);
         Ok(())
     }
 
-    pub(crate) fn write(&self, archive: &Archive) -> Result<()> {
-        write_manifest(&self.path, &self.prefix, archive.targets().map(|target| (target, archive)))
+    pub(crate) fn write(&self, change: &mut Change, archive: &Archive, stage: Stage) -> Result<()> {
+        let targets = archive.targets().map(|target| (target, archive));
+        let bytes = manifest::encode(&self.path, &self.prefix, targets)?;
+        change.write(&self.path, access::common_readers([archive.path()]), &bytes, stage)
     }
 }
 
@@ -215,13 +212,30 @@ impl Draft {
     /// stay as they are, so that code which is replaced on purpose still loads.
     pub fn replace(
         &self,
+        change: &mut Change,
         archive: &Archive,
         manifest: Option<&ManifestOptions>,
         threads: usize,
         progress: &Progress,
     ) -> Result<ArchiveReport> {
+        let output = change.start_replacing(&archive.input)?;
+        let (writer, report) = self.revise(output, archive, threads, progress)?;
+        // The archive changes last: an edit that has taken effect cannot be run again.
+        if let Some(manifest) = manifest {
+            manifest.write(change, &writer.preview(archive.path())?, Stage::Needed)?;
+        }
+        change.finish_replacing(writer.into_output(), &archive.input, Stage::Main).map(|()| report)
+    }
+
+    /// Writes the new version of an archive.
+    pub fn revise(
+        &self,
+        output: Output,
+        archive: &Archive,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<(ArchiveWriter, ArchiveReport)> {
         let index = archive.index();
-        let output = Output::replacing(&archive.input)?;
         let mut writer =
             ArchiveWriter::start(output, index.group(), index.family(), &self.options)?;
         let before: HashSet<_> = index.entries().map(|entry| entry.target).collect();
@@ -244,11 +258,7 @@ impl Draft {
             }
         }
         let report = self.fill(&mut writer, archive.path(), threads, progress)?;
-        // The archive changes last: an edit that has taken effect cannot be run again.
-        if let Some(manifest) = manifest {
-            manifest.write(&writer.preview(archive.path())?)?;
-        }
-        writer.commit().map(|()| report)
+        Ok((writer, report))
     }
 
     /// Compresses the entries on many threads, and seals the archive.

@@ -33,7 +33,7 @@ pub(super) struct Rocpd<'a> {
 
 impl<'a> Rocpd<'a> {
     pub fn create(path: &Path, origin: &'a TracedProcess, topology: &'a Topology) -> Result<Self> {
-        let output = Output::create(path)?;
+        let output = Output::alone(path)?;
         let guid = format!("{:016x}{:016x}", origin.hash, origin.pid);
         // An absolute path cannot be taken for a URI.
         let connection =
@@ -51,11 +51,11 @@ impl<'a> Rocpd<'a> {
             .map_err(failure_in(self.output.path()))?)
     }
 
-    pub fn commit(self) -> Result<()> {
+    pub fn finish(self) -> Result<Output> {
         let connection = self.tables.connection;
         let closed =
             connection.execute_batch("COMMIT").and(connection.close().map_err(|(_, error)| error));
         closed.map_err(failure_in(self.output.path()))?;
-        self.output.commit()
+        Ok(self.output)
     }
 }

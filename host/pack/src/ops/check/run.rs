@@ -90,6 +90,7 @@ fn check_install(
 ) -> Result<CheckReport> {
     let mut report = CheckReport { notes: install.unexamined(), ..CheckReport::default() };
     note_variables(install, &mut report);
+    note_remains(install, &mut report);
     let steps = |report: &mut CheckReport| {
         let archives = structure::check(install, report)?;
         let flaws =
@@ -107,6 +108,20 @@ fn check_install(
     }
     install.rename_in_notes(&mut report.notes);
     Ok(report)
+}
+
+fn note_remains(install: &Install, report: &mut CheckReport) {
+    if let Some(leftover) = install.leftovers.first() {
+        let note = "a run of kpack left this, and has not finished; run that command again";
+        report.notes.about(leftover, NoteKind::Hint, note);
+    }
+    for unneeded in
+        install.unneeded_archives().iter().filter(|_| install.loader_options.path.is_empty())
+    {
+        let cure = if unneeded.is_superseded { "; `kpack prune` removes it" } else { "" };
+        let note = format_args!("no binary of this tree gets code from it{cure}");
+        report.notes.about(&unneeded.file.path(), NoteKind::Hint, note);
+    }
 }
 
 fn note_variables(install: &Install, report: &mut CheckReport) {

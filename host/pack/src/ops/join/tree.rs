@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Progress, Refusal, Result};
 use kpack_install::json;
 use kpack_install::note::{NoteKind, Notes};
@@ -14,11 +13,10 @@ use kpack_install::{Found, Install, Kind};
 use serde::Serialize;
 
 use super::sources::{Joining, Sources};
+use crate::change::{
+    Change, Content, Guard, Mirror, Plan, Records, access, check_apart, is_ledger,
+};
 use crate::flags::SharedFlag;
-use crate::guard::{Guard, check_apart};
-use crate::mirror::{self, Mirror};
-use crate::plan::Plan;
-use crate::records::Records;
 use crate::stripping::{Stripped, Stripper};
 
 /// How to [`join`].
@@ -38,6 +36,9 @@ pub struct JoinOptions {
     /// Change a signed Windows binary, and drop its signature.
     #[arg(long)]
     pub drop_signature: bool,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -121,45 +122,38 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
         return Err(Refusal::NothingToDo.because("there is no split binary").in_file(input));
     }
     let tree = Vec::from_iter(
-        install.without(|found| sources.is_used_up(&install, found)).into_iter().cloned(),
+        install
+            .without(|found| sources.is_used_up(&install, found) || is_ledger(&found.relative))
+            .into_iter()
+            .cloned(),
     );
-    let records = Records::of(&install, Some(output))?;
 
-    let mut guard = Guard::inside(output);
+    let mut guard = Guard::new(options.force, &options.progress).inside(output).without_ledger();
+    guard.updates(Records::of(&install, Some(output))?);
     guard.reads(input);
     guard.reads_through_links(&tree);
     sources.served.keys().for_each(|archive| guard.reads(archive));
     for found in &tree {
-        let to = output.join(&found.relative);
-        let plan = |input: &_, joining: &Joining| {
-            joining.plan(
-                &install,
-                input,
-                options.compress,
-                options.drop_signature,
-                &options.progress,
-            )
-        };
-        let content = mirror::content_when_rewritten(found, &to, |input| {
-            joinings.get(&found.relative).map(|joining| plan(input, joining)).transpose()
-        })?;
-        guard.writes(to, content);
+        let is_joined = joinings.contains_key(&found.relative);
+        let content =
+            if is_joined { Content::MadeFrom(found.path()) } else { Content::copy_of(found)? };
+        guard.writes(output.join(&found.relative), content);
     }
     let input = input.to_owned();
     let output = output.to_owned();
     let options = options.clone();
-    guard.approve(move || {
-        mirror::make_root(&input, &output)?;
-        let binaries = write(&install, &tree, &joinings, &records, &output, &options, &mut notes)?;
+    guard.approve(move |change| {
+        change.make_root(&input, &output)?;
+        let binaries = write(change, &install, &tree, &joinings, &output, &options, &mut notes)?;
         Ok(JoinReport { binaries, stripped: stripper.report(&input, &mut notes), notes })
     })
 }
 
 fn write(
+    change: &mut Change,
     install: &Install,
     tree: &[Found],
     joinings: &HashMap<PathBuf, Joining>,
-    records: &Records,
     output: &Path,
     options: &JoinOptions,
     notes: &mut Notes,
@@ -171,8 +165,7 @@ fn write(
     for found in tree {
         let path = output.join(&found.relative);
         let Some(joining) = joinings.get(&found.relative) else {
-            options.progress.check()?;
-            mirror.copy(found, &path)?;
+            mirror.copy(change, found, &path)?;
             continue;
         };
         let input = Arc::new(Input::open(&found.path())?);
@@ -183,7 +176,10 @@ fn write(
             options.drop_signature,
             &options.progress,
         )?;
-        mirror.write(input.metadata(), &path, |file| rewrite.write_to(&input, file))?;
+        let archives = install.packed(found)?.archives.iter().filter(|path| path.is_file());
+        let readers = access::common_readers(archives);
+        mirror
+            .write(change, (input.path(), readers), &path, |file| rewrite.write_to(&input, file))?;
         rewrite.notes.iter().for_each(|note| notes.about(&path, NoteKind::Layout, note));
         let objects = joining.objects();
         binaries.push(JoinedBinary {
@@ -195,7 +191,5 @@ fn write(
         done += joining.code_bytes();
         options.progress.report(done, total)?;
     }
-    let joined = binaries.iter().map(|binary| real_path(&binary.path)).collect();
-    records.update(&joined, &options.progress)?;
-    mirror.finish().map(|()| binaries)
+    Ok(binaries)
 }

@@ -29,6 +29,9 @@ pub struct SizeOptions {
     /// Only these targets. The default is all.
     #[command(flatten)]
     pub targets: Selection,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Can cancel the work.
     #[arg(skip)]
     pub progress: Progress,

@@ -1,7 +1,8 @@
 //! What a plan will not do, though the options may seem to ask for it.
 
+use kpack_base::paths::real_path;
 use kpack_base::{Refusal, Result};
-use kpack_install::note::NoteKind;
+use kpack_install::note::{NoteKind, comma_separated};
 use kpack_install::{HipRuntime, Kind};
 
 use super::work::Work;
@@ -64,4 +65,21 @@ pub(super) fn note_needed_hip(work: &mut Work) {
         NoteKind::Compatibility,
         format_args!("compressed bundles of version {version} need HIP {first} or later{but}"),
     );
+}
+
+/// dpkg's records say what a package shipped, so they are not changed.
+pub(super) fn note_debian_packages(work: &mut Work) {
+    if work.options.output.is_some() {
+        return;
+    }
+    let binaries = work.tasks.iter().flat_map(|task| &task.names).map(|name| name.real.clone());
+    let removals = work.removals.iter().map(|removal| real_path(&removal.path));
+    let packages = work.install.debian_packages(&binaries.chain(removals).collect());
+    if !packages.is_empty() {
+        let note = format_args!(
+            "`dpkg --verify` will report changed files in {}; reinstalling those packages undoes this",
+            comma_separated(packages)
+        );
+        work.notes.add(&work.install.path, NoteKind::Hint, note);
+    }
 }

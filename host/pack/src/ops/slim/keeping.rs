@@ -9,7 +9,7 @@ use kpack_install::machine::{Machine, Override};
 use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::targets::{Reach, Selection, TargetId, TargetKind};
 use kpack_install::verdict::{Judge, Losses};
-use kpack_install::{Found, Install, Kind};
+use kpack_install::{Found, Install, Kind, Unneeded};
 
 /// The GPUs that must still work, and the code that they need.
 pub(super) struct Keeping {
@@ -121,6 +121,16 @@ impl Keeping {
             notes.about(&first.path(), NoteKind::Unchanged, note);
         }
         self.spare_owners(install, &mut losses, notes)?;
+        for Unneeded { file, is_superseded } in install.unneeded_archives() {
+            if is_superseded {
+                losses.code.insert(file.real.clone(), file.targets()?.keys().cloned().collect());
+                losses.spared.remove(&file.real);
+                notes.forget(&file.path());
+            }
+            let fate = if is_superseded { "it goes, because" } else { "you may not need it:" };
+            let note = format_args!("{fate} no binary of this tree gets code from it");
+            notes.about(&file.path(), NoteKind::Hint, note);
+        }
         self.spare_what_links_need(install, &mut losses);
         Ok(losses)
     }
@@ -162,11 +172,7 @@ impl Keeping {
             for (owner, labels) in install.archive(&file.real)?.owners() {
                 *has_kept_code.entry(owner.to_owned()).or_default() |=
                     labels.iter().any(|label| self.keeps(label));
-                // A fat binary that was installed over a packed one has its own code.
-                let is_superseded = install
-                    .binary_named_by(&file.real, owner)
-                    .is_some_and(|binary| binary.kind == Kind::Fat);
-                if !is_superseded && !asked_for.contains(&(&file.real, owner.to_owned())) {
+                if !asked_for.contains(&(&file.real, owner.to_owned())) {
                     unasked.push((file, owner.to_owned()));
                 }
             }

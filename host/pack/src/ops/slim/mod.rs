@@ -1,6 +1,7 @@
 //! Making an installed tree smaller for some GPUs, in place or as a copy.
 
 mod caveats;
+mod groups;
 mod keeping;
 mod options;
 mod pack;

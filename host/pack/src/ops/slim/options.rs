@@ -56,6 +56,9 @@ pub struct SlimOptions {
     /// How many threads to use. The default, 0, is every core.
     #[arg(id = "jobs", jobs())]
     pub threads: usize,
+    /// Also replace files that are in the way, and that kpack did not write or someone has changed.
+    #[arg(long)]
+    pub force: bool,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -75,6 +78,7 @@ impl SlimOptions {
             debug_dir: self.debug_dir.clone(),
             shim: any_hip::choose_shim(true, self.shim.as_deref())?.map(Arc::new),
             shim_file: self.shim.clone(),
+            is_in_place: self.output.is_none(),
             threads: self.threads,
             progress: self.progress.only_cancelling(),
             ..Settings::default()

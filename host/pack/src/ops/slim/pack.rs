@@ -1,18 +1,18 @@
 //! Splitting one binary where it lies. Its archives and the shim go into `.kpack` beside it, so
 //! they are inside its package, and it stays fat until they are whole.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
+use kpack_base::output::WorkFolder;
+use kpack_base::paths::real_path;
+use kpack_base::sys::Readers;
 use kpack_core::search::TARGET_PLACEHOLDER;
-use kpack_install::names::{
-    ARCHIVE_FOLDER, archive_path, group_of_file, kernel_name, relative_to, shim_name,
-};
+use kpack_install::names::{ARCHIVE_FOLDER, archive_path, kernel_name, relative_to, shim_name};
 use kpack_install::note::Notes;
 
-use crate::any_hip;
-use crate::guard::{Content, Guard};
+use crate::change::{Action, Change, Content, Guard};
 use crate::splitting::binary::{Placement, PlannedBinary};
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::{Settings, SplitReport};
@@ -30,13 +30,13 @@ impl PackedBinary {
     pub fn plan(
         binary: &Path,
         names: &[PathBuf],
+        (group, readers): (&str, Readers),
         package: Option<&str>,
         settings: &Settings,
         notes: &mut Notes,
     ) -> Result<Option<Self>> {
         let home = &names[0];
-        let group = group_of_file(home);
-        let pattern = home.with_file_name(archive_path(&group, TARGET_PLACEHOLDER));
+        let pattern = home.with_file_name(archive_path(group, TARGET_PLACEHOLDER));
         let mut search_paths = Vec::new();
         for name in names {
             let path = relative_to(name, &pattern)?;
@@ -51,47 +51,67 @@ impl PackedBinary {
             search_paths,
             fallback: None,
             shim_path,
+            readers,
+            archive_prefix: String::new(),
         };
         let Some(planned) = PlannedBinary::plan(binary, placement, settings, notes)? else {
             return Ok(None);
         };
-        let packing = Packing::plan(vec![planned], &group, settings.clone(), |target, _| {
-            Destination::of_target(home.with_file_name(archive_path(&group, target)), target)
+        let packing = Packing::plan(vec![planned], group, settings.clone(), |target, _| {
+            Destination::of_target(home.with_file_name(archive_path(group, target)), target)
         })?;
         Ok(Some(Self { packing, folder: home.with_file_name(ARCHIVE_FOLDER), shims }))
     }
 
-    /// Binaries share a shim, so `declared` has those that the guard knows already.
-    pub fn declare(&self, guard: &mut Guard, declared: &mut BTreeSet<PathBuf>) {
-        self.packing.declare(guard);
+    /// Binaries share a shim, so `declared` has those that the guard knows already. The archives
+    /// that are `superseded` give way to its own.
+    pub fn declare(
+        &self,
+        guard: &mut Guard,
+        declared: &mut BTreeSet<PathBuf>,
+        superseded: &HashSet<PathBuf>,
+    ) {
+        self.packing.settings.shim_file.iter().for_each(|shim| guard.reads(shim));
+        self.packing.declare_originals(guard);
+        guard.writes(self.folder.clone(), Content::Folder);
+        for (path, entries) in self.packing.archives() {
+            if superseded.contains(&real_path(&path)) {
+                guard.changes(&path, Action::Replace);
+            } else {
+                guard.writes(path, Content::Archive(entries));
+            }
+        }
         for shim in self.shims.iter().filter(|shim| declared.insert((*shim).clone())) {
-            guard.writes(shim.clone(), Content::Named);
+            guard.writes(shim.clone(), Content::Shim);
         }
     }
 
-    /// Writes all but the binary.
-    pub fn write_code(&mut self) -> Result<SplitReport> {
-        if let Some(shim) = &self.packing.settings.shim {
-            self.shims.iter().try_for_each(|path| {
-                any_hip::write_shim(shim, path, self.packing.binaries[0].readers)
-            })?;
+    /// Writes its archives, and each of its shims that `is_new`.
+    pub fn write_code(
+        &mut self,
+        change: &mut Change,
+        is_new: impl Fn(&Path) -> bool,
+    ) -> Result<SplitReport> {
+        let report = self.packing.write(change, |_, _| Vec::new())?;
+        let access = self.packing.access_of(&self.packing.binaries[0]);
+        let bytes = self.packing.settings.shim.as_ref().map_or(&[][..], |shim| &shim.bytes);
+        for path in self.shims.iter().filter(|path| is_new(path)) {
+            change.write_shim(path, bytes, &access)?;
         }
-        self.packing.write(|_, _| Vec::new())
+        Ok(report)
     }
 
     /// The size that its archives will have. This compresses all of its code.
-    pub fn measure(&mut self) -> Result<SplitReport> {
-        let scratch = tempfile::tempdir()?;
-        let folder = &self.folder;
+    pub fn measure(&mut self, change: &mut Change, scratch: &WorkFolder) -> Result<SplitReport> {
         self.packing.settings.debug_dir = None;
+        self.packing.settings.is_in_place = false;
+        let moved = |path: &Path, to: &Path| to.join(path.file_name().unwrap_or_default());
         for destination in self.packing.destinations.values_mut() {
-            destination.path =
-                scratch.path().join(destination.path.file_name().unwrap_or_default());
+            destination.path = moved(&destination.path, scratch.path());
         }
-        let mut report = self.packing.write(|_, _| Vec::new())?;
-        for archive in &mut report.archives {
-            archive.path = folder.join(archive.path.file_name().unwrap_or_default());
-        }
+        let mut report = self.packing.write(change, |_, _| Vec::new())?;
+        change.abandon();
+        report.archives.iter_mut().for_each(|it| it.path = moved(&it.path, &self.folder));
         Ok(report)
     }
 

@@ -1,5 +1,6 @@
 //! Deciding what becomes of each file.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,24 +14,23 @@ use kpack_install::machine::Machine;
 use kpack_install::names::kernel_name;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::outcome::Outcome;
-use kpack_install::records::owners;
 use kpack_install::targets::Selection;
 use kpack_install::verdict::{Judge, Losses};
-use kpack_install::{Found, Install, Kind, Listings};
+use kpack_install::{Found, Install, Kind};
 
-use super::caveats::{check_originals_are_kept, note_kept_compression, note_needed_hip};
+use super::caveats::{
+    check_originals_are_kept, note_debian_packages, note_kept_compression, note_needed_hip,
+};
+use super::groups::Groups;
 use super::keeping::Keeping;
 use super::options::{SlimOptions, SlimReport};
 use super::pack::PackedBinary;
 use super::removals::removals;
 use super::work::{ArchiveTask, Task, Work, can_pass_over};
-use crate::guard::{Content, Guard, check_apart};
-use crate::mirror;
+use crate::change::access::readers_within;
+use crate::change::{Action, Content, Guard, Plan, Records, check_apart, is_ledger};
 use crate::outlook::Outlook;
-use crate::plan::{Action, Plan};
-use crate::records::Records;
 use crate::splitting::Settings;
-use crate::splitting::stale::Others;
 use crate::stripping::Stripper;
 use crate::writer::WriteOptions;
 
@@ -92,7 +92,8 @@ pub(super) fn plan(
     options: &SlimOptions,
     scope: Scope,
 ) -> Result<Plan<SlimReport>> {
-    let install = Arc::new(Install::open(path, options.threads, &options.progress)?);
+    let install =
+        Arc::new(Install::open(path, options.threads, &options.progress)?.ignoring_variables());
     let planned = plan_install(path, &install, keep, options, scope);
     planned.map_err(|error| install.rename_in_error(error))
 }
@@ -118,8 +119,10 @@ fn plan_install(
     let losses = keeping.losses(install, scope == Scope::Everything, &mut notes)?;
     keeping.check_names(install, &components, &mut notes)?;
     note_what_is_left(install, &components, &losses, scope, &mut notes);
+    let records = Records::of(install, options.output.as_deref())?;
+    let mut groups = Groups::of(install, &options.progress)?;
     let mut work = Work {
-        records: Records::of(install, options.output.as_deref())?,
+        input: path.to_owned(),
         removals: removals(install, &losses)?,
         stripper: Stripper::new(options.strip_debug),
         install: install.clone(),
@@ -133,7 +136,7 @@ fn plan_install(
         outlook: Outlook::default(),
     };
     if scope == Scope::Everything {
-        add_tasks(&mut work, &keeping)?;
+        add_tasks(&mut work, &keeping, &records, &mut groups)?;
     }
     add_archives(&mut work)?;
     let judge = Judge { install, machine: &keeping.machine, losses: &work.losses };
@@ -142,12 +145,24 @@ fn plan_install(
     check_originals_are_kept(&mut work)?;
     note_kept_compression(&mut work);
     note_needed_hip(&mut work);
+    note_debian_packages(&mut work);
 
-    let mut guard = work.options.output.as_deref().map_or_else(Guard::default, Guard::inside);
-    if !work.options.dry_run {
-        declare(&mut work, path, &mut guard)?;
+    let mut guard = Guard::new(work.options.force, &work.options.progress);
+    if let Some(output) = &work.options.output {
+        guard = guard.inside(output);
+        if !work.options.pack {
+            guard = guard.without_ledger();
+        }
     }
-    guard.approve(move || work.run())
+    if work.options.dry_run {
+        guard = Guard::new(false, &work.options.progress);
+    } else {
+        declare(&mut work, &groups.superseded, &mut guard)?;
+        if work.wheel.is_none() {
+            guard.updates(records);
+        }
+    }
+    guard.approve(move |change| work.run(change))
 }
 
 /// Takes the output from the options, and gives the path of the wheel to write.
@@ -234,31 +249,34 @@ fn note_what_is_left(
 }
 
 /// Adds each file with bundles that keeps some code, and that changes.
-fn add_tasks(work: &mut Work, keeping: &Keeping) -> Result<()> {
+fn add_tasks(
+    work: &mut Work,
+    keeping: &Keeping,
+    records: &Records,
+    groups: &mut Groups,
+) -> Result<()> {
     let install = &work.install.clone();
     let settings = work.options.pack_settings(&keeping.code)?;
-    let packages = owners(&work.records.records, |_| settings.is_some());
-    let deleted = work.deleted();
-    let mut listings = Listings::default();
     let has_kept_code = |file: &Found| {
         let mut labels = file.targets().into_iter().flat_map(|targets| targets.keys());
         labels.any(|label| keeping.keeps(label))
     };
-    for names in install.with_hard_links(|file| {
+    for mut names in install.with_hard_links(|file| {
         file.has_bundles() && file.database.is_none() && has_kept_code(file)
     }) {
         work.options.progress.check()?;
+        // The archives lie beside the name that the most may reach.
+        if names.len() > 1 {
+            names.sort_by_cached_key(|name| Reverse(readers_within(&install.path, &name.path())));
+        }
         let file = names[0];
         let mut packed = None;
         if let Some(settings) = settings.as_ref().filter(|_| file.kind == Kind::Fat) {
-            let package = packages.get(&real_path(&work.destination(&file.path())));
-            packed = plan_packing(work, &names, package.map(String::as_str), settings)?;
+            let package = records.package_of(&real_path(&work.destination(&file.path())));
+            let group = groups.free_for(&file.real);
+            packed = plan_packing(work, &names, &group, package.as_deref(), settings)?;
         }
-        if let Some(packed) = &packed {
-            let staying = packed.packing.staying_in(&packed.folder, &mut listings);
-            for archive in staying.iter().filter(|archive| !deleted.contains(*archive)) {
-                packed.packing.check_not_stale(archive, Others::None)?;
-            }
+        if packed.is_some() {
             work.losses.packed.extend(names.iter().map(|name| name.real.clone()));
         }
         let dropped_targets =
@@ -278,6 +296,7 @@ fn add_tasks(work: &mut Work, keeping: &Keeping) -> Result<()> {
 fn plan_packing(
     work: &mut Work,
     names: &[&Found],
+    group: &str,
     package: Option<&str>,
     settings: &Settings,
 ) -> Result<Option<PackedBinary>> {
@@ -289,15 +308,22 @@ fn plan_packing(
     if work.options.output.is_none() && path.is_symlink() {
         places.push(path.clone());
     }
-    let mut packed =
-        match PackedBinary::plan(&path, &places, package, settings, &mut Notes::default()) {
-            Err(error) if can_pass_over(&error) => {
-                let note = format_args!("not packed, because {}", error.cause());
-                work.notes.about(&path, NoteKind::Compatibility, note);
-                None
-            }
-            planned => planned?,
-        };
+    let readers = readers_within(&work.input, &path);
+    let mut packed = match PackedBinary::plan(
+        &path,
+        &places,
+        (group, readers),
+        package,
+        settings,
+        &mut Notes::default(),
+    ) {
+        Err(error) if can_pass_over(&error) => {
+            let note = format_args!("not packed, because {}", error.cause());
+            work.notes.about(&path, NoteKind::Compatibility, note);
+            None
+        }
+        planned => planned?,
+    };
     if let Some(packed) = &mut packed {
         packed.packing.debug_prefix = debug_prefix(&names[0].relative);
     }
@@ -312,8 +338,6 @@ fn debug_prefix(binary: &Path) -> String {
 
 /// Adds each archive that loses only some of its code, or is stripped.
 fn add_archives(work: &mut Work) -> Result<()> {
-    // A stopped run may have left archives that packing now writes anew.
-    let new = HashSet::<_>::from_iter(work.new_archives().into_keys().map(|path| real_path(&path)));
     let removals = HashMap::<_, _>::from_iter(
         work.removals.iter().map(|removal| (removal.path.clone(), removal.action)),
     );
@@ -322,10 +346,7 @@ fn add_archives(work: &mut Work) -> Result<()> {
         install.files.iter().filter(|file| file.kind == Kind::Archive && file.database.is_none())
     {
         let action = removals.get(&file.path()).copied();
-        if file.targets().is_ok()
-            && action != Some(Action::Delete)
-            && !new.contains(&real_path(&work.destination(&file.path())))
-        {
+        if file.targets().is_ok() && action != Some(Action::Delete) {
             let is_stripped = work.shrinker().strips(file)?;
             if is_stripped || action.is_some() {
                 work.archives.push(ArchiveTask { file: file.clone(), is_stripped });
@@ -335,53 +356,37 @@ fn add_archives(work: &mut Work) -> Result<()> {
     Ok(())
 }
 
-fn declare(work: &mut Work, input: &Path, guard: &mut Guard) -> Result<()> {
+fn declare(work: &mut Work, superseded: &HashSet<PathBuf>, guard: &mut Guard) -> Result<()> {
     let packed = Vec::from_iter(work.tasks.iter().filter_map(|task| task.packed.as_ref()));
     if let Some(wheel) = &work.wheel {
-        guard.reads(input);
-        // A slimmed wheel has its original's name, so nothing shows that one which is there may go.
-        guard.writes(wheel.clone(), Content::Recognized("empty", Box::new(|_| false)));
+        guard.reads(&work.input);
+        guard.writes(wheel.clone(), Content::Named);
         packed.iter().for_each(|packed| packed.packing.declare_originals(guard));
         return Ok(());
     }
     let mut shims = BTreeSet::new();
-    packed.iter().for_each(|packed| packed.declare(guard, &mut shims));
-    let tasks =
-        work.tasks.iter().flat_map(|task| task.names.iter().map(move |name| (name.path(), task)));
-    let tasks = HashMap::<_, _>::from_iter(tasks);
-    let deleted = work.deleted();
+    packed.iter().for_each(|packed| packed.declare(guard, &mut shims, superseded));
+    let binaries = work.tasks.iter().flat_map(|task| &task.names);
+    let archives = work.archives.iter().map(|archive| &archive.file);
+    let rewritten = HashSet::<_>::from_iter(binaries.chain(archives).map(Found::path));
     if work.options.output.is_none() {
-        let archives = work.archives.iter().map(|archive| archive.file.path());
-        tasks.into_keys().chain(archives).for_each(|path| guard.changes(&path, Action::Replace));
-        deleted.iter().for_each(|path| guard.changes(path, Action::Delete));
+        guard.works_on(&work.install);
+        rewritten.iter().for_each(|path| guard.changes(path, Action::Replace));
+        work.deleted_in_place().iter().for_each(|path| guard.changes(path, Action::Delete));
         return Ok(());
     }
-    guard.reads(input);
+    guard.reads(&work.input);
     guard.reads_through_links(&work.install.files);
-    let new_archives = work.new_archives();
+    let deleted = work.deleted();
     let mut copies = Vec::new();
-    for found in work.install.without(|found| deleted.contains(&found.path())) {
+    for found in
+        work.install.without(|found| deleted.contains(&found.path()) || is_ledger(&found.relative))
+    {
         let to = work.destination(&found.path());
-        let task = tasks.get(&found.path());
-        if let Some(entries) = new_archives.get(&to) {
-            Content::Archive(entries.clone()).check_may_be_written(&found.path(), false)?;
-            continue;
-        }
-        let content = match task.and_then(|task| task.packed.as_ref()) {
-            _ if shims.contains(&to) => continue,
-            Some(packed) => {
-                let kernel_name = packed.packing.binaries[0].placement.kernel_name.clone();
-                Content::HostOf { original: found.path(), kernel_name }
-            }
-            None => mirror::content_when_rewritten(found, &to, |input| {
-                let plan = |task: &&Task| {
-                    work.rebundler(&task.dropped_targets).plan(input, found.bundles().ok()?).ok()
-                };
-                Ok(task.and_then(plan))
-            })?,
-        };
-        guard.writes(to, content);
-        if task.is_none() {
+        if rewritten.contains(&found.path()) {
+            guard.writes(to, Content::MadeFrom(found.path()));
+        } else if !shims.contains(&to) {
+            guard.writes(to, Content::copy_of(found)?);
             copies.push(found.clone());
         }
     }

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::options::SlimOptions;
 use super::plan::{Scope, plan};
 use super::removals::Removal;
+use crate::change::Plan;
 use crate::flags::SharedFlag;
 use crate::outlook::Outlook;
-use crate::plan::Plan;
 use crate::writer::ArchiveReport;
 
 /// How to [`prune`].

@@ -1,17 +1,17 @@
 //! The archives and database files that lose code, and the links that go with them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use kpack_base::{InFile, Progress, Result};
+use kpack_base::sys::Readers;
+use kpack_base::{Progress, Result};
 use kpack_install::json;
 use kpack_install::verdict::Losses;
 use kpack_install::{Found, Install, Kind, owner_of};
 use kpack_load::Archive;
 use serde::Serialize;
 
-use crate::plan::Action;
+use crate::change::{Action, Change, Stage};
 use crate::stripping::{Stripper, has_debug_sections};
 use crate::writer::ArchiveReport;
 use crate::writer::revision::Draft;
@@ -82,16 +82,6 @@ pub(super) fn removals(install: &Install, losses: &Losses) -> Result<Vec<Removal
     Ok(dangling.chain(removals).collect())
 }
 
-/// Deletes a file of a tree, and the folders that this leaves empty. A library may list its
-/// database's folders to see which GPUs it supports.
-pub(super) fn delete(file: &Path, tree: &Path) -> Result<()> {
-    fs::remove_file(file).in_file(file)?;
-    let mut folders =
-        file.ancestors().skip(1).take_while(|folder| folder.starts_with(tree) && *folder != tree);
-    let _ = folders.try_for_each(fs::remove_dir);
-    Ok(())
-}
-
 /// Rewrites archives with only the code that stays.
 pub(super) struct Shrinker<'a> {
     pub losses: &'a Losses,
@@ -125,18 +115,23 @@ impl Shrinker<'_> {
         Ok(false)
     }
 
-    /// Rewrites `path`, which is the archive `file` or a copy of it.
-    pub fn shrink(&self, file: &Found, path: &Path) -> Result<ArchiveReport> {
-        let archive = Archive::open(path)?;
+    /// Rewrites the archive `file`, or writes its smaller copy to `copy`.
+    pub fn shrink(
+        &self,
+        change: &mut Change,
+        file: &Found,
+        copy: Option<&Path>,
+    ) -> Result<ArchiveReport> {
+        let archive = Archive::open(file.path())?;
         let draft = Draft { stripper: self.stripper.clone(), ..self.draft(file, &archive)? };
-        draft.replace(&archive, None, self.threads, &self.progress)
-    }
-
-    /// The size that it would have. Objects may share bytes, so only writing it tells.
-    pub fn measure(&self, file: &Found) -> Result<u64> {
-        let scratch = tempfile::tempdir()?;
-        let copy = scratch.path().join("copy.kpack");
-        fs::copy(file.path(), &copy).in_file(file.path())?;
-        Ok(self.shrink(file, &copy).map_err(|error| error.with_path(file.path()))?.bytes)
+        let Some(copy) = copy else {
+            return draft.replace(change, &archive, None, self.threads, &self.progress);
+        };
+        let output = change.create(copy, Readers::NONE)?;
+        let (writer, report) = draft.revise(output, &archive, self.threads, &self.progress)?;
+        let mut output = writer.into_output();
+        output.make_like(archive.input.metadata())?;
+        change.add(output, Stage::Needed)?;
+        Ok(ArchiveReport { path: copy.to_owned(), ..report })
     }
 }

@@ -1,14 +1,14 @@
-//! Carrying the plan out, one file at a time.
+//! Carrying the plan out, file by file.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::output::write_link;
+use kpack_base::output::{WorkFolder, clear_leftover};
 use kpack_base::paths::real_path;
+use kpack_base::sys::Readers;
 use kpack_base::{Error, ErrorKind, Refusal, Result, sys};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::verdict::Losses;
@@ -17,13 +17,9 @@ use kpack_install::{Found, Install};
 use super::options::{SlimOptions, SlimReport, SlimmedFile};
 use super::pack::PackedBinary;
 use super::rebundle::Rebundler;
-use super::removals::{Removal, Shrinker, delete};
-use crate::guard::Entries;
-use crate::mirror::{self, Mirror};
+use super::removals::{Removal, Shrinker};
+use crate::change::{Action, Change, Mirror, access, is_ledger};
 use crate::outlook::Outlook;
-use crate::plan::Action;
-use crate::records::Records;
-use crate::rewriting;
 use crate::stripping::{Stripped, Stripper};
 use crate::wheel_file::sink::repack;
 
@@ -43,13 +39,14 @@ pub(super) struct ArchiveTask {
 }
 
 pub(super) struct Work {
+    /// What the user named.
+    pub input: PathBuf,
     pub install: Arc<Install>,
     pub options: SlimOptions,
     /// The wheel to make of the install, once that has been changed.
     pub wheel: Option<PathBuf>,
     pub losses: Losses,
     pub removals: Vec<Removal>,
-    pub records: Records,
     pub tasks: Vec<Task>,
     pub archives: Vec<ArchiveTask>,
     /// For a copy of the tree: what goes there as it is.
@@ -60,8 +57,15 @@ pub(super) struct Work {
     pub notes: Notes,
 }
 
-/// The size of each file that is written, by its path in the result.
-type Sizes = HashMap<PathBuf, u64>;
+/// Where the results go.
+struct Out<'a> {
+    change: &'a mut Change,
+    mirror: Mirror,
+    /// The size of each file that is written, by its path in the result.
+    sizes: HashMap<PathBuf, u64>,
+    /// Where a dry run writes archives.
+    scratch: Option<WorkFolder>,
+}
 
 /// Whether an error is about what a file holds. Such a file stays whole, so nothing is lost.
 pub(super) fn can_pass_over(error: &Error) -> bool {
@@ -103,16 +107,18 @@ impl Work {
         deleted.map(|removal| removal.path.clone()).collect()
     }
 
-    /// The archives that packing writes.
-    pub fn new_archives(&self) -> HashMap<PathBuf, Entries> {
+    /// Those of them that no new archive replaces.
+    pub fn deleted_in_place(&self) -> Vec<PathBuf> {
         let packed = self.tasks.iter().filter_map(|task| task.packed.as_ref());
-        let archives = packed.flat_map(|packed| packed.packing.archives());
-        archives.map(|(path, entries)| (path.to_owned(), entries)).collect()
+        let new = HashSet::<_>::from_iter(packed.flat_map(|it| it.packing.archives().into_keys()));
+        let deleted = self.removals.iter().filter(|removal| removal.action == Action::Delete);
+        deleted.map(|removal| removal.path.clone()).filter(|path| !new.contains(path)).collect()
     }
 
-    pub fn run(self) -> Result<SlimReport> {
+    pub fn run(self, change: &mut Change) -> Result<SlimReport> {
         let install = self.install.clone();
-        let mut report = self.change_files().map_err(|error| install.rename_in_error(error))?;
+        let mut report =
+            self.change_files(change).map_err(|error| install.rename_in_error(error))?;
         let files = report.files.iter_mut().map(|file| &mut file.path);
         for path in files.chain(report.removals.iter_mut().map(|removal| &mut removal.path)) {
             *path = install.name_of(path);
@@ -121,28 +127,33 @@ impl Work {
         Ok(report)
     }
 
-    fn change_files(mut self) -> Result<SlimReport> {
+    fn change_files(mut self, change: &mut Change) -> Result<SlimReport> {
         let mut report = SlimReport { dry_run: self.options.dry_run, ..SlimReport::default() };
-        let mut mirror = Mirror::default();
-        let mut sizes = Sizes::new();
-        self.delete_or_copy(&mut mirror)?;
-        report.files = self.rewrite_binaries(&mut sizes, &mut mirror)?;
-        self.rewrite_archives(&mut sizes, &mut report)?;
+        // A dry run has to compress the code, too, to know its size.
+        let is_measured = self.options.dry_run && (self.options.pack || !self.archives.is_empty());
+        let scratch = is_measured.then(WorkFolder::scratch).transpose()?;
+        let out = &mut Out { change, mirror: Mirror::default(), sizes: HashMap::new(), scratch };
+        self.delete_or_copy(out)?;
+        report.files = self.rewrite_binaries(out)?;
+        self.rewrite_archives(out, &mut report)?;
+        let Out { change, sizes, .. } = out;
         let deleted = self.deleted();
         let is_unchanged = |file: &Found| {
-            !deleted.contains(&file.path()) && !sizes.contains_key(&self.destination(&file.path()))
+            let is_left_out = self.options.output.is_some() && is_ledger(&file.relative);
+            !is_left_out
+                && !deleted.contains(&file.path())
+                && !sizes.contains_key(&self.destination(&file.path()))
         };
         report.tree_bytes_before = self.install.bytes_of(|_| true);
         report.tree_bytes_after = self.install.bytes_of(is_unchanged) + sizes.values().sum::<u64>();
-        if !self.options.dry_run {
-            let rewritten = sizes.keys().map(|path| real_path(path)).collect();
-            let growth = self.records.update(&rewritten, &self.options.progress)?;
-            report.tree_bytes_after = report.tree_bytes_after.saturating_add_signed(growth);
-            mirror.finish()?;
-        }
         if let Some(wheel) = &self.wheel {
-            repack(&self.install.path, wheel, &self.options.progress)?;
+            change.name_scratch_files()?;
+            let readers = access::common_readers([&self.input]);
+            repack(change, &self.install.path, wheel, readers, &self.options.progress)?;
         }
+        let growth =
+            change.finish_in(self.options.output.as_ref().unwrap_or(&self.install.path))?;
+        report.tree_bytes_after = report.tree_bytes_after.saturating_add_signed(growth);
         let deleted = self.removals.iter().filter(|removal| removal.action == Action::Delete);
         let files = report.files.iter();
         Ok(SlimReport {
@@ -162,33 +173,29 @@ impl Work {
     }
 
     /// Deleting comes first, since it frees space for the rest.
-    fn delete_or_copy(&self, mirror: &mut Mirror) -> Result<()> {
-        let progress = &self.options.progress;
+    fn delete_or_copy(&self, Out { change, mirror, .. }: &mut Out<'_>) -> Result<()> {
         match &self.options.output {
             _ if self.options.dry_run => Ok(()),
             Some(output) => {
-                mirror::make_root(&self.install.path, output)?;
-                self.copies.iter().try_for_each(|found| {
-                    progress
-                        .check()
-                        .and_then(|()| mirror.copy(found, &self.destination(&found.path())))
-                })
+                change.make_root(&self.install.path, output)?;
+                let mut copies = self.copies.iter();
+                copies
+                    .try_for_each(|file| mirror.copy(change, file, &self.destination(&file.path())))
             }
             None => {
-                let mut deleted =
-                    self.removals.iter().filter(|removal| removal.action == Action::Delete);
-                deleted.try_for_each(|removal| {
-                    progress.check().and_then(|()| delete(&removal.path, &self.install.path))
-                })
+                for leftover in &self.install.leftovers {
+                    // A writer that takes no lock may still have it open.
+                    let _ = clear_leftover(leftover);
+                }
+                for file in self.deleted_in_place() {
+                    change.delete(&file, &self.install.path);
+                }
+                change.flush()
             }
         }
     }
 
-    fn rewrite_binaries(
-        &mut self,
-        sizes: &mut Sizes,
-        mirror: &mut Mirror,
-    ) -> Result<Vec<SlimmedFile>> {
+    fn rewrite_binaries(&mut self, out: &mut Out<'_>) -> Result<Vec<SlimmedFile>> {
         let tasks = std::mem::take(&mut self.tasks);
         let total = tasks.iter().map(|task| task.names[0].len).sum();
         let mut done = 0;
@@ -205,14 +212,13 @@ impl Work {
                     &task,
                     packed,
                     !std::mem::replace(&mut has_packed, true),
-                    sizes,
-                    mirror,
+                    out,
                 )?),
-                None => self.rebundle(&task, mirror)?.map(|own| (own, 0)),
+                None => self.rebundle(&task, out)?.map(|own| (own, 0)),
             };
             if let Some((own, beside)) = bytes_after {
-                sizes.extend(task.names.iter().map(|name| (self.destination(&name.path()), 0)));
-                sizes.insert(self.destination(&path), own);
+                out.sizes.extend(task.names.iter().map(|name| (self.destination(&name.path()), 0)));
+                out.sizes.insert(self.destination(&path), own);
                 let dropped_targets = task.dropped_targets;
                 files.push(SlimmedFile {
                     path,
@@ -222,6 +228,7 @@ impl Work {
                     bytes_after: own + beside,
                 });
             }
+            self.checkpoint(out)?;
             done += bytes_before;
             self.options.progress.report(done, total)?;
         }
@@ -240,21 +247,30 @@ impl Work {
         Ok(files)
     }
 
-    fn rewrite_archives(&mut self, sizes: &mut Sizes, report: &mut SlimReport) -> Result<()> {
+    /// In place, each file that is done frees space for the next. A copy appears all at once.
+    fn checkpoint(&self, out: &mut Out<'_>) -> Result<()> {
+        if self.options.output.is_none() { out.change.checkpoint() } else { Ok(()) }
+    }
+
+    fn rewrite_archives(&mut self, out: &mut Out<'_>, report: &mut SlimReport) -> Result<()> {
         let positions = HashMap::<_, _>::from_iter(
             self.removals.iter().map(|removal| removal.path.clone()).zip(0..),
         );
         for ArchiveTask { file, .. } in &self.archives {
             let path = file.path();
-            let bytes_after = if self.options.dry_run {
-                self.shrinker().measure(file)?
-            } else {
-                let rewritten = self.shrinker().shrink(file, &self.destination(&path))?;
-                let bytes = rewritten.bytes;
-                report.rewritten.push(rewritten);
-                bytes
+            let copy = match &out.scratch {
+                Some(scratch) => Some(scratch.path().join("copy.kpack")),
+                None => self.options.output.as_ref().map(|_| self.destination(&path)),
             };
-            sizes.insert(self.destination(&path), bytes_after);
+            let rewritten = self.shrinker().shrink(out.change, file, copy.as_deref())?;
+            let bytes_after = rewritten.bytes;
+            if self.options.dry_run {
+                out.change.abandon();
+            } else {
+                report.rewritten.push(rewritten);
+            }
+            self.checkpoint(out)?;
+            out.sizes.insert(self.destination(&path), bytes_after);
             let mut dropped_targets = Vec::new();
             if let Some(&position) = positions.get(&path) {
                 let removal: &mut Removal = &mut self.removals[position];
@@ -273,7 +289,7 @@ impl Work {
     }
 
     /// Returns its new size, or `None` if it stays whole.
-    fn rebundle(&mut self, task: &Task, mirror: &mut Mirror) -> Result<Option<u64>> {
+    fn rebundle(&mut self, task: &Task, out: &mut Out<'_>) -> Result<Option<u64>> {
         let path = task.names[0].path();
         let input = Arc::new(Input::open(&path)?);
         let rebundler = self.rebundler(&task.dropped_targets);
@@ -290,7 +306,7 @@ impl Work {
                     .notes
                     .iter()
                     .for_each(|note| self.notes.about(&path, NoteKind::Layout, note));
-                self.write(task, &input, mirror, &|file| rewrite.write_to(&input, file))?;
+                self.write(task, &input, out, &|file| rewrite.write_to(&input, file))?;
                 self.stripper.add(stripped);
                 return Ok(Some(rewrite.size()));
             }
@@ -302,9 +318,9 @@ impl Work {
         self.stripper.add(Stripped { left_whole, ..Stripped::default() });
         self.notes.about(&path, NoteKind::Unchanged, format_args!("left whole, because {reason}"));
         if self.options.output.is_some() && !self.options.dry_run {
-            task.names
-                .iter()
-                .try_for_each(|name| mirror.copy(name, &self.destination(&name.path())))?;
+            task.names.iter().try_for_each(|name| {
+                out.mirror.copy(out.change, name, &self.destination(&name.path()))
+            })?;
         }
         Ok(None)
     }
@@ -315,12 +331,14 @@ impl Work {
         task: &Task,
         mut packed: PackedBinary,
         is_first: bool,
-        sizes: &mut Sizes,
-        mirror: &mut Mirror,
+        out: &mut Out<'_>,
     ) -> Result<(u64, u64)> {
-        let report = if self.options.dry_run { packed.measure()? } else { packed.write_code()? };
+        let report = match &out.scratch {
+            Some(scratch) => packed.measure(out.change, scratch)?,
+            None => packed.write_code(out.change, |shim| !out.sizes.contains_key(shim))?,
+        };
         let binary = &packed.packing.binaries[0];
-        self.write(task, &*binary.open()?, mirror, &|file| binary.write_host(file))?;
+        self.write(task, &*binary.open()?, out, &|file| binary.write_host(file))?;
         // Each binary would repeat what holds for the shim, or for the list of GPUs.
         for note in report.notes.iter().filter(|note| {
             note.message.starts_with(&*note.path.to_string_lossy())
@@ -328,13 +346,13 @@ impl Work {
         }) {
             self.notes.add(&note.path, note.kind, note);
         }
-        let new_shims = packed.shims().filter(|shim| !sizes.contains_key(*shim));
+        let new_shims = packed.shims().filter(|shim| !out.sizes.contains_key(*shim));
         let new_shims = new_shims.map(|shim| (shim.clone(), report.shim_bytes));
         self.stripper.add(report.stripped.unwrap_or_default());
         let archives = report.archives.into_iter().map(|archive| (archive.path, archive.bytes));
         let beside = Vec::from_iter(archives.chain(new_shims));
         let bytes_beside = beside.iter().map(|(_, bytes)| bytes).sum();
-        sizes.extend(beside);
+        out.sizes.extend(beside);
         Ok((report.bytes_after, bytes_beside))
     }
 
@@ -342,7 +360,7 @@ impl Work {
         &self,
         task: &Task,
         input: &Input,
-        mirror: &mut Mirror,
+        Out { change, mirror, .. }: &mut Out<'_>,
         contents: &dyn Fn(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
         if self.options.dry_run {
@@ -350,12 +368,11 @@ impl Work {
         }
         let mut names = task.names.iter().map(|name| self.destination(&name.path()));
         if self.options.output.is_some() {
+            let original = (input.path(), Readers::ALL);
             return names
-                .try_for_each(|to| mirror.write(input.metadata(), &to, |file| contents(file)));
+                .try_for_each(|to| mirror.write(change, original, &to, |file| contents(file)));
         }
-        rewriting::replace(input, contents)?;
-        names
-            .skip(1)
-            .try_for_each(|other| write_link(&other, |link| fs::hard_link(input.path(), link)))
+        change.replace(input, contents)?;
+        names.skip(1).try_for_each(|other| change.add_hard_link(&task.names[0].real, &other))
     }
 }

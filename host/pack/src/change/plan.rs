@@ -23,7 +23,7 @@ pub enum Action {
 /// One file or link that a [`Plan`] changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Change {
+pub struct PlannedChange {
     /// Where it is.
     #[serde(serialize_with = "json::path")]
     pub path: PathBuf,
@@ -45,25 +45,25 @@ pub struct Change {
 /// ```
 #[must_use = "a plan does nothing until it is run"]
 pub struct Plan<R> {
-    changes: Vec<Change>,
+    changes: Vec<PlannedChange>,
     work: Box<dyn FnOnce() -> Result<R> + Send>,
 }
 
 impl<R> Plan<R> {
     /// Only the guard makes plans, so nothing is written that it has not seen.
-    pub(crate) fn approved(
-        changes: Vec<Change>,
+    pub(super) fn approved(
+        changes: Vec<PlannedChange>,
         work: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> Self {
         Self { changes, work: Box::new(work) }
     }
 
     /// The files that it will write or delete, in order of their paths.
-    pub fn changes(&self) -> &[Change] {
+    pub fn changes(&self) -> &[PlannedChange] {
         &self.changes
     }
 
-    /// Does the work.
+    /// Does the work. It first waits for any other run that works on the same files.
     pub fn run(self) -> Result<R> {
         (self.work)()
     }
