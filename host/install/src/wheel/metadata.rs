@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kpack_base::{Error, InFile, Result};
+use mailparse::MailHeaderMap;
 use pep440_rs::Version;
 
 use super::source::Source;
@@ -31,12 +32,8 @@ impl Headers {
 
     /// Each field with this name, unfolded.
     pub fn all(&self, name: &str) -> Vec<String> {
-        let unfolded = self.head.replace('\r', "").replace("\n ", " ").replace("\n\t", " ");
-        let fields = unfolded.lines().filter_map(|line| line.split_once(':'));
-        fields
-            .filter(|(field, _)| field.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value.trim().to_owned())
-            .collect()
+        let (fields, _) = mailparse::parse_headers(self.head.as_bytes()).unwrap_or_default();
+        fields.get_all_values(name).iter().map(|value| value.trim().to_owned()).collect()
     }
 
     fn get(&self, name: &str) -> Option<String> {
