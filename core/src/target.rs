@@ -82,6 +82,23 @@ impl<'a> Target<'a> {
         self.generic().filter(|_| !NOT_IN_HIP.contains(&self.processor))
     }
 
+    /// The processor whose code this GPU also runs on the HIP 5.7 that Debian, Nix and Gentoo patch.
+    ///
+    /// ```
+    /// let gpu = kpack_core::target::Target::parse("gfx1031")?;
+    /// assert_eq!(gpu.sibling().map(|sibling| sibling.processor()), Some("gfx1030"));
+    /// # Ok::<(), kpack_core::Error>(())
+    /// ```
+    pub fn sibling(&self) -> Option<Self> {
+        let processor = match self.processor {
+            "gfx902" | "gfx904" | "gfx906" | "gfx909" | "gfx90c" => "gfx900",
+            "gfx1011" | "gfx1012" | "gfx1013" => "gfx1010",
+            "gfx1031" | "gfx1032" | "gfx1033" | "gfx1034" | "gfx1035" | "gfx1036" => "gfx1030",
+            _ => return None,
+        };
+        Some(Self { processor, ..*self })
+    }
+
     /// The targets to try for this GPU, best first: every subset of its features, keeping the
     /// earlier ones longest. The [generic](Self::generic) target is not among them.
     pub fn candidates(&self) -> impl Iterator<Item = Self> + Clone + use<'a> {

@@ -10,24 +10,29 @@ const PREBUILT: &str = "KPACK_HIP_SHIM";
 
 /// The shim's profile. It is given here, since a published crate has no workspace to hold it.
 /// Whatever the command's own profile is, the shim sits in every launch, so it is optimized.
-const PROFILE: [&str; 12] = [
+const PROFILE: [&str; 14] = [
     "inherits='release'",
-    "opt-level='s'",
+    "opt-level='z'",
     "lto='fat'",
     "codegen-units=1",
     "panic='unwind'",
     "strip=true",
     "build-override.opt-level=0",
     "package.xxhash-rust.opt-level=3",
-    "package.kpack-base.opt-level='s'",
+    "package.kpack-base.opt-level='z'",
     "package.kpack-core.opt-level='s'",
-    "package.kpack-load.opt-level='s'",
+    "package.kpack-load.opt-level='z'",
+    "package.lz4_flex.opt-level='s'",
+    "package.sha2.opt-level='z'",
     "package.zstd-sys.opt-level='s'",
 ];
 
 /// The shim only decodes, and these compressors are most of the time that libzstd takes to build.
 const UNUSED_COMPRESSORS: [&str; 7] =
     ["DFAST", "GREEDY", "LAZY", "LAZY2", "BTLAZY2", "BTOPT", "BTULTRA"];
+
+/// libzstd has two variants of each of these decoders, and either reads every frame.
+const ONE_DECODER: &str = " -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={PREBUILT}");
@@ -51,7 +56,8 @@ fn build(sources: &Path, out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     cargo.args(["--target", &target, "--target-dir"]).arg(out.join("target"));
     let exclusions =
         UNUSED_COMPRESSORS.map(|name| format!(" -DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
-    cargo.env("CFLAGS", env::var("CFLAGS").unwrap_or_default() + &exclusions.concat());
+    cargo
+        .env("CFLAGS", env::var("CFLAGS").unwrap_or_default() + &exclusions.concat() + ONE_DECODER);
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         let variable =
             format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace(['-', '.'], "_"));

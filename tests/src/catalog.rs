@@ -161,6 +161,9 @@ catalog! {
             "librocrand1", "libggml0-backend-hip", "llama.cpp-tools",
         ],
     };
+    /// HIP 7.2 and its rocSPARSE, for the benchmarks.
+    ROCSPARSE_7_2 = "rocsparse-7.2", File("usr/lib/x86_64-linux-gnu/librocsparse.so.1"),
+        DebianRoot { suites: &["experimental", "sid"], packages: &["libamdhip64-7", "librocsparse1"] };
     /// Writes a model for llama.cpp.
     GGUF = "gguf", Modules("gguf, numpy"), Pip(&["gguf", "numpy"]);
 }

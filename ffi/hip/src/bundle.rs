@@ -1,7 +1,8 @@
 //! Building the ordinary bundle that HIP gets for one module.
 //!
 //! HIP 5 aborts if a GPU has no entry, and HIP 6 then fails on every GPU. So a GPU without code
-//! gets an entry too, whose object the runtime refuses to load there.
+//! gets an entry too, whose object the runtime refuses to load there. Where there is code for its
+//! sibling, that is the object, and a runtime that is patched to take it does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use kpack_core::processor::Processor;
 use kpack_core::target::Target;
 use kpack_load::loader::{Chosen, Loaded};
 
-use crate::gpus::Gpus;
+use crate::gpus::{self, Gpus};
 
 /// HIP reads this much of a bundle as its table of entries, whatever the table's size.
 const TABLE_BYTES: usize = 4096;
@@ -27,6 +28,8 @@ pub(crate) struct Bundle {
     /// Each GPU that has no code in it, and why.
     pub missing: Vec<(String, Error)>,
     pub has_code: bool,
+    /// The processors that it was made for, if HIP had yet to choose its GPUs.
+    pub guessed: Option<BTreeSet<String>>,
 }
 
 /// What was found for each GPU.
@@ -34,7 +37,8 @@ pub(crate) struct Bundle {
 struct Choices<'a> {
     objects: Vec<Loaded>,
     /// A GPU's object is given by its position in `objects`.
-    gpus: Vec<(Target<'a>, Result<usize>)>,
+    gpus: Vec<(Target<'a>, Option<usize>)>,
+    missing: Vec<(String, Error)>,
 }
 
 impl Bundle {
@@ -48,29 +52,41 @@ impl Bundle {
         }
         let bytes = choices.encode(gpus.are_guessed).unwrap_or_else(|error| {
             choices.objects.clear();
-            choices.gpus.iter_mut().for_each(|(_, choice)| *choice = Err(error.clone()));
+            choices.missing.clear();
+            for (gpu, choice) in &mut choices.gpus {
+                *choice = None;
+                choices.missing.push((gpu.processor().to_owned(), error.clone()));
+            }
             choices.encode(gpus.are_guessed).expect("there is memory for two pages")
         });
-        let has_code = !choices.objects.is_empty();
-        let missing = choices
-            .gpus
-            .into_iter()
-            .filter_map(|(gpu, choice)| Some((gpu.processor().to_owned(), choice.err()?)));
-        Self { bytes, missing: missing.collect(), has_code }
+        let processors = choices.gpus.iter().map(|(gpu, _)| gpu.processor().to_owned());
+        let guessed = gpus.are_guessed.then(|| processors.collect());
+        Self { bytes, has_code: !choices.objects.is_empty(), missing: choices.missing, guessed }
     }
 }
 
+type Load<'a> = &'a dyn Fn(&[&str], &[Loaded]) -> Result<Chosen>;
+
 impl Choices<'_> {
-    fn choose(
+    fn choose(&mut self, gpu: &Target<'_>, load: Load<'_>) -> Option<usize> {
+        let sibling = gpu.sibling();
+        let generic =
+            gpu.generic_in_hip().filter(|_| sibling.is_none() || !gpus::prefers_siblings());
+        let error = match self.find(gpu, generic, load) {
+            Ok(position) => return Some(position),
+            Err(error) => error,
+        };
+        self.missing.push((gpu.processor().to_owned(), error));
+        self.find(&sibling?, None, load).ok()
+    }
+
+    fn find(
         &mut self,
         gpu: &Target<'_>,
-        load: impl Fn(&[&str], &[Loaded]) -> Result<Chosen>,
+        generic: Option<Target<'_>>,
+        load: Load<'_>,
     ) -> Result<usize> {
-        let wanted: Vec<_> = [*gpu]
-            .into_iter()
-            .chain(gpu.generic_in_hip())
-            .map(|target| target.to_string())
-            .collect();
+        let wanted = Vec::from_iter([*gpu].into_iter().chain(generic).map(|it| it.to_string()));
         match load(&Vec::from_iter(wanted.iter().map(String::as_str)), &self.objects)? {
             Chosen::Held(position) => {
                 check_runs_on(&self.objects[position], gpu).map(|()| position)
@@ -88,7 +104,7 @@ impl Choices<'_> {
     fn entry_name(&self, gpu: &Target<'_>) -> String {
         let feature_name = |feature: &str| feature.trim_end_matches(['+', '-']).to_owned();
         let siblings = self.gpus.iter().filter(|(other, _)| other.processor() == gpu.processor());
-        let objects = siblings.filter_map(|(_, choice)| self.objects.get(*choice.as_ref().ok()?));
+        let objects = siblings.filter_map(|(_, choice)| self.objects.get((*choice)?));
         let labels = objects.filter_map(|object| Target::parse(&object.target).ok());
         let deciding: BTreeSet<_> =
             labels.flat_map(|label| label.features()).map(feature_name).collect();
@@ -101,7 +117,7 @@ impl Choices<'_> {
         let mut entries = BTreeMap::<String, Option<usize>>::new();
         for (gpu, choice) in &self.gpus {
             let object = entries.entry(self.entry_name(gpu)).or_default();
-            *object = object.or(choice.as_ref().ok().copied());
+            *object = object.or(*choice);
         }
         let mut entries = Vec::from_iter(entries);
         if gpus_are_guessed {
@@ -131,11 +147,14 @@ impl Choices<'_> {
             (format!("{HIP_ID_PREFIX}{name}"), ranges[object.unwrap_or(0)].clone())
         });
         let mut entries = Vec::from_iter(entries);
-        let mut bytes = bundle::encode_table(&entries);
-        while bytes.len() > TABLE_BYTES {
+        while bundle::encode_table(&entries).len() > TABLE_BYTES {
             entries.pop();
-            bytes = bundle::encode_table(&entries);
         }
+        // comgr takes the end of the last entry for the end of the bundle.
+        let furthest = (0..entries.len()).max_by_key(|&position| entries[position].1.end);
+        let last = furthest.map(|position| entries.remove(position));
+        entries.extend(last);
+        let mut bytes = bundle::encode_table(&entries);
         reserve(&mut bytes, end as u64)?;
         kpack_base::sys::prefault(&mut bytes);
         for (object, range) in objects.iter().zip(ranges) {

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use crate::addresses::{Addresses, Dim3, GraphNode, KernelNode, Launch, Launches};
 use crate::module::Pointer;
 use crate::runtime::{Function, Status, export, function};
-use crate::{registry, report};
+use crate::{gate, registry, report, runtime};
 
 /// `hipErrorNotSupported`.
 const NOT_SUPPORTED: Status = 801;
@@ -52,55 +52,70 @@ pub(crate) struct Call {
     pub replacement: fn() -> *mut c_void,
 }
 
-/// Whether this is HIP's name for one of the calls, or for one that finds them.
-pub(crate) fn is_wrapped(name: &[u8]) -> bool {
-    CALLS.iter().any(|call| call.function.name.to_bytes() == name)
-        || name.starts_with(b"hipGetProcAddress")
-        || name.starts_with(b"hipGetDriverEntryPoint")
-}
-
-/// Each row is a call without its `hip`, and then where its host addresses are.
+/// Each row is a call without its `hip`, where its host addresses are, and the stream of a launch.
 macro_rules! calls {
-    ($($rest:ident($($argument:ident: $kind:ty),*) -> $result:ty, $addresses:expr;)*) => {
+    ($($rest:ident($($argument:ident: $kind:ty),*) -> $result:ty, $addresses:expr $(, $stream:ident)?;)*) => {
         pub(crate) static CALLS: &[Call] = &[$({
+            type Real = unsafe extern "C" fn($($kind),*) -> $result;
             static FUNCTION: Function = function!("", stringify!($rest));
 
-            #[inline]
+            #[inline(never)]
             #[allow(clippy::too_many_arguments, reason = "they are HIP's")]
             unsafe extern "C" fn call($($argument: $kind),*) -> $result {
                 // SAFETY: the row repeats HIP's header, and the caller keeps that contract.
                 unsafe {
-                    let real = FUNCTION.get::<unsafe extern "C" fn($($kind),*) -> $result>();
-                    let Some(real) = real else { return unsupported(&FUNCTION) };
-                    let mut status = 0;
-                    $addresses.for_each(|address| status = status.max(registry::prepare(address)));
-                    let outcome: $result =
-                        if status == 0 { real($($argument),*) } else { Outcome::failure(status) };
-                    if outcome.is_failure() {
-                        $addresses.for_each(registry::explain);
-                    }
-                    outcome
+                    let Some(real) = FUNCTION.get::<Real>() else { return unsupported(&FUNCTION) };
+                    let stream = 0 $(+ $stream)?;
+                    run(&mut |visit| $addresses.for_each(visit), stream, &mut || real($($argument),*))
                 }
             }
-            export!("", stringify!($rest), call($($argument: $kind),*) -> $result);
+
+            #[inline]
+            #[allow(clippy::too_many_arguments, reason = "they are HIP's")]
+            unsafe fn from_attached($($argument: $kind),*) -> $result {
+                // SAFETY: as above. What wraps HIP's function has its type.
+                unsafe {
+                    let outer = FUNCTION.outer().map(|it| std::mem::transmute::<*mut c_void, Real>(it.as_ptr()));
+                    outer.unwrap_or(call)($($argument),*)
+                }
+            }
+            export!("", stringify!($rest), call, from_attached($($argument: $kind),*) -> $result);
 
             Call { function: &FUNCTION, replacement: || call as *mut c_void }
         }),*];
     };
 }
 
+/// Shows each host address of a call to its argument.
+type EachAddress<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Pointer));
+
+/// What all calls do. It is not copied into each, to keep the shim small.
+#[inline(never)]
+fn run<T: Outcome>(addresses: EachAddress<'_>, stream: Pointer, call: &mut dyn FnMut() -> T) -> T {
+    if runtime::is_follower() {
+        return call();
+    }
+    let mut status = 0;
+    addresses(&mut |address| status = status.max(registry::prepare(address, stream)));
+    let outcome = if status == 0 { gate::pass(call) } else { T::failure(status) };
+    if outcome.is_failure() {
+        addresses(&mut registry::explain);
+    }
+    outcome
+}
+
 calls! {
     // Launching.
     LaunchKernel(kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: usize,
-        stream: Pointer) -> Status, kernel;
+        stream: Pointer) -> Status, kernel, stream;
     LaunchKernel_spt(kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: usize,
-        stream: Pointer) -> Status, kernel;
+        stream: Pointer) -> Status, kernel, stream;
     ExtLaunchKernel(kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: usize,
-        stream: Pointer, start: Pointer, stop: Pointer, flags: c_int) -> Status, kernel;
+        stream: Pointer, start: Pointer, stop: Pointer, flags: c_int) -> Status, kernel, stream;
     LaunchCooperativeKernel(kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer,
-        shared: c_uint, stream: Pointer) -> Status, kernel;
+        shared: c_uint, stream: Pointer) -> Status, kernel, stream;
     LaunchCooperativeKernel_spt(kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer,
-        shared: c_uint, stream: Pointer) -> Status, kernel;
+        shared: c_uint, stream: Pointer) -> Status, kernel, stream;
     LaunchKernelExC(config: Pointer, kernel: Pointer, arguments: Pointer) -> Status, kernel;
     LaunchByPtr(kernel: Pointer) -> Status, kernel;
     LaunchCooperativeKernelMultiDevice(launches: *const Launch, count: c_int, flags: c_uint)

@@ -6,11 +6,16 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use kpack_base::topology::{self, Node, Topology};
+use kpack_core::processor::Processor;
+use kpack_core::target::Target;
 
 use crate::runtime::{Function, Status, function};
 
 /// Where `gcnArchName` is in the properties. The function without a suffix has kept its layout.
 const TARGET_OFFSET: usize = 396;
+
+/// One of the wrapped calls, which must be looked up before those are redirected.
+pub(crate) static GET_ATTRIBUTES: Function = function!("", "FuncGetAttributes");
 
 /// What HIP said. It does not change once HIP has started.
 static REPORTED: OnceLock<Vec<String>> = OnceLock::new();
@@ -26,6 +31,11 @@ pub(crate) struct Gpus {
 impl Gpus {
     /// Asks HIP, which starts it.
     pub fn from_hip() -> Self {
+        // With no driver HIP fails to start, and only the first call is told why.
+        let has_no_driver = || !is_wsl() && Topology::read(topology::SYSTEM.as_ref()).is_err();
+        if REPORTED.get().is_none() && has_no_driver() && !Path::new("/dev/kfd").exists() {
+            return Self { targets: Vec::new(), are_guessed: false };
+        }
         // Asked outside the cell, whose lock must not be held while HIP starts.
         let targets = REPORTED.get().cloned().or_else(ask_hip).unwrap_or_default();
         if !targets.is_empty() {
@@ -35,19 +45,37 @@ impl Gpus {
     }
 
     /// Does not start HIP: a program may still fork, or choose its GPUs. Each GPU that the driver
-    /// lists is given in every mode that it may turn out to have.
-    pub fn before_hip_starts() -> Self {
-        // Under WSL there is a GPU, but no topology.
-        if REPORTED.get().is_some() || Path::new("/dev/dxg").exists() {
+    /// lists is given in every mode that it may turn out to have, and so is that of each of `others`.
+    pub fn before_hip_starts(others: &[String]) -> Self {
+        if REPORTED.get().is_some() || is_wsl() {
             return Self::from_hip();
         }
         let topology = Topology::read(topology::SYSTEM.as_ref()).unwrap_or_default();
-        let processors: BTreeSet<_> =
+        let mut processors: BTreeSet<_> =
             topology.gpus().filter_map(Node::reported_processor).collect();
+        for other in others.iter().filter_map(|other| Target::parse(other).ok()) {
+            let served = Processor::all().filter(|gpu| {
+                let mut names = [gpu.name()].into_iter().chain(gpu.generic().map(|it| it.name()));
+                !gpu.is_generic() && names.any(|name| name == other.processor())
+            });
+            processors.extend(served.map(|gpu| gpu.name().to_owned()));
+        }
         let modes = ["sramecc-:xnack-", "sramecc-:xnack+", "sramecc+:xnack-", "sramecc+:xnack+"];
         let in_each_mode = |processor: &String| modes.map(|mode| format!("{processor}:{mode}"));
         Self { targets: processors.iter().flat_map(in_each_mode).collect(), are_guessed: true }
     }
+}
+
+/// Under WSL there is a GPU, but no topology.
+fn is_wsl() -> bool {
+    Path::new("/dev/dxg").exists()
+}
+
+/// Whether HIP may be a patched 5.7. That knows no generic target, and takes a sibling's code.
+pub(crate) fn prefers_siblings() -> bool {
+    static SINCE_HIP_5_6: Function = function!("", "StreamGetDevice");
+    static SINCE_HIP_6: Function = function!("", "GetDevicePropertiesR0600");
+    SINCE_HIP_6.address().is_none() && SINCE_HIP_5_6.address().is_some()
 }
 
 fn ask_hip() -> Option<Vec<String>> {
@@ -80,22 +108,39 @@ fn ask_hip() -> Option<Vec<String>> {
     Some(targets.into_iter().collect())
 }
 
-/// On HIP 5, asks whether the current GPU has a kernel's code. HIP 5 crashes if a graph is given
-/// a kernel without code, even by capturing a stream, but it fails safely on this question.
-pub(crate) fn probe(kernel: usize) -> Status {
+/// Asks whether the GPU of a stream has a kernel's code. HIP 5 crashes if a graph is given a kernel
+/// without code, and HIP 7 if one is launched, but both fail safely on this question. HIP 6 is not
+/// asked: it fails the call itself, with the error that a fat binary gets.
+pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
     /// Larger than `hipFuncAttributes`.
     type Attributes = [u64; 32];
+    /// The handles below this one stand for a stream of the current GPU.
+    const FIRST_STREAM: usize = 3;
 
-    static SINCE_HIP_6: Function = function!("", "GetDevicePropertiesR0600");
-    static GET_ATTRIBUTES: Function = function!("", "FuncGetAttributes");
-    static IS_HIP_5: OnceLock<bool> = OnceLock::new();
-    let is_hip_5 = IS_HIP_5.get().copied().unwrap_or_else(|| {
-        let is_hip_5 = SINCE_HIP_6.address().is_none();
-        *IS_HIP_5.get_or_init(|| is_hip_5)
-    });
-    // SAFETY: this is the type in HIP's header, and there is room for the attributes.
-    unsafe {
-        let get = GET_ATTRIBUTES.get::<unsafe extern "C" fn(*mut Attributes, usize) -> Status>();
-        get.filter(|_| is_hip_5).map_or(0, |get| get(&mut [0; 32], kernel))
-    }
+    static GET_VERSION: Function = function!("", "RuntimeGetVersion");
+    static DEVICE_OF: Function = function!("", "GetStreamDeviceId");
+    static GET_DEVICE: Function = function!("", "GetDevice");
+    static SET_DEVICE: Function = function!("", "SetDevice");
+    // SAFETY: these are the types in HIP's header, and there is room for each result.
+    let ask = || unsafe {
+        let mut version = 0;
+        GET_VERSION.get::<unsafe extern "C" fn(*mut c_int) -> Status>()?(&mut version);
+        if version / 10_000_000 == 6 {
+            return None;
+        }
+        let get = GET_ATTRIBUTES.get::<unsafe extern "C" fn(*mut Attributes, usize) -> Status>()?;
+        let set_device = SET_DEVICE.get::<unsafe extern "C" fn(c_int) -> Status>()?;
+        let (mut current, mut device) = (0, 0);
+        if stream >= FIRST_STREAM {
+            GET_DEVICE.get::<unsafe extern "C" fn(*mut c_int) -> Status>()?(&mut current);
+            device = DEVICE_OF.get::<unsafe extern "C" fn(usize) -> c_int>()?(stream);
+        }
+        let is_elsewhere = device >= 0 && device != current && set_device(device) == 0;
+        let status = get(&mut [0; 32], kernel);
+        if is_elsewhere {
+            set_device(current);
+        }
+        Some(status)
+    };
+    ask().unwrap_or(0)
 }

@@ -5,7 +5,7 @@
 //! GPUs present and registers that. `docs/any-hip.md` has the rules.
 //!
 //! Each call is exported twice: under HIP's name, for `LD_PRELOAD`, and with `kpk` in place of
-//! `hip`, for the binaries that `--any-hip` has attached it to.
+//! `hip`, for the binaries that `--any-hip` has attached it to. Other binaries are redirected.
 //!
 //! No lock of the shim is held while it starts HIP or calls the dynamic linker. Constructors
 //! register under the linker's lock, and HIP calls `dlopen` when it starts.
@@ -17,14 +17,19 @@ mod binary;
 mod bundle;
 mod calls;
 mod entry_points;
+mod gate;
 mod gpus;
 mod image;
 mod module;
+#[cfg(old_glibc)]
+mod old_glibc;
 mod readiness;
+mod redirect;
 mod registration;
 mod registry;
 mod report;
 mod runtime;
+mod twins;
 
 // With an unwinder of its own, the shim needs no libgcc_s. No panic leaves it.
 #[cfg(target_env = "gnu")]

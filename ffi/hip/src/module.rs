@@ -1,17 +1,16 @@
 //! One translation unit of a split binary: what it registered, and handing that to HIP.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{mem, slice};
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kpack_base::{InFile, Result};
-use kpack_core::marker::Marker;
 use kpack_core::wrapper::Wrapper;
-use kpack_load::Loader;
 use kpack_load::loader::{Chosen, Loaded};
 
-use crate::binary::Binary;
+use crate::binary::{Binary, marker_at};
 use crate::bundle::Bundle;
+use crate::gate;
 use crate::gpus::Gpus;
 use crate::readiness::{Readiness, ReadinessMap};
 use crate::runtime::{self, Function, function};
@@ -114,22 +113,28 @@ impl Registered {
     fn add(&self, registration: &Registration) {
         // SAFETY: the handle is HIP's, and the promise made to `Module::new`.
         unsafe { registration.make(self.handle) };
+        self.announce(registration);
+    }
+
+    fn announce(&self, registration: &Registration) {
         let is_kernel = matches!(registration.arguments, Arguments::Kernel(..));
         let may_fail = is_kernel && !self.bundle.missing.is_empty();
-        ADDRESSES.set(
-            registration.address,
-            if may_fail { Readiness::NotOnEveryGpu } else { Readiness::Ready },
-        );
+        let readiness = match may_fail {
+            _ if self.bundle.guessed.is_some() => Readiness::Guessed,
+            true => Readiness::NotOnEveryGpu,
+            false => Readiness::Ready,
+        };
+        ADDRESSES.set(registration.address, readiness);
     }
-}
 
-fn loader() -> &'static Loader {
-    static LOADER: OnceLock<Loader> = OnceLock::new();
-    // Made outside the cell's lock, because it may open roctx.
-    LOADER.get().unwrap_or_else(|| {
-        let loader = Loader::from_env();
-        LOADER.get_or_init(|| loader)
-    })
+    fn unregister(self) {
+        // SAFETY: this is the function's type, and the handle is HIP's and is not used again.
+        unsafe {
+            UNREGISTER_BUNDLE
+                .get::<UnregisterBundle>()
+                .inspect(|unregister| unregister(self.handle))
+        };
+    }
 }
 
 impl Module {
@@ -154,37 +159,75 @@ impl Module {
     }
 
     fn fetch(&self, targets: &[&str], held: &[Loaded]) -> Result<Chosen> {
-        // SAFETY: the promise made to `new`; `measure` asks for no byte past the marker's end.
-        let first = |len| unsafe { slice::from_raw_parts(self.marker as *const u8, len) };
-        let marker = Marker::measure(first).map(first).in_file(&self.binary.path)?;
-        loader().load_labelled(marker, &self.binary.path, self.index, targets, held)
+        // SAFETY: the promise made to `new`.
+        let marker = unsafe { marker_at(self.marker) }.in_file(&self.binary.path)?;
+        self.binary.loader.load_labelled(marker, &self.binary.path, self.index, targets, held)
     }
 
-    /// Gives HIP the module, unless it has it. It gets one without code too, so that a call fails
-    /// inside HIP, which then has the error for `hipGetLastError`.
-    pub fn load(&self, gpus: fn() -> Gpus) {
-        if self.state().registered.is_some() {
-            return;
+    /// Gives HIP the module while its binary registers, without starting HIP.
+    pub fn load_early(&self) {
+        if self.state().registered.is_none() {
+            // HIP cannot be given a module with a managed variable again, if the guess is wrong.
+            let others = if self.binary.has_managed { &self.binary.targets[..] } else { &[] };
+            self.register(self.build(&Gpus::before_hip_starts(others)), |register| register());
         }
+    }
+
+    /// Gives HIP the module for the GPUs that it really has, since a call names something in it.
+    pub fn load_for_call(&self) {
+        let gpus = Gpus::from_hip();
+        let mut state = self.state();
+        let State { registrations, registered } = &mut *state;
+        if let Some(registered) = registered {
+            let Some(guessed) = &registered.bundle.guessed else { return };
+            let is_guessed = |gpu: &String| guessed.contains(gpu.split(':').next().unwrap_or(gpu));
+            if self.binary.has_managed || gpus.targets.iter().all(is_guessed) {
+                let bundle = &mut registered.bundle;
+                bundle.guessed = None;
+                bundle
+                    .missing
+                    .retain(|(name, _)| gpus.targets.iter().any(|gpu| gpu.starts_with(name)));
+                return registrations.iter().for_each(|it| registered.announce(it));
+            }
+        }
+        drop(state);
+        // Threads that race each decode the code, which spares them a lock meanwhile.
+        self.register(self.build(&gpus), |register| gate::close(register));
+    }
+
+    fn build(&self, gpus: &Gpus) -> Bundle {
+        Bundle::build(gpus, |targets, held| self.fetch(targets, held))
+    }
+
+    /// HIP gets a bundle without code too, so that a call fails inside HIP, which then has the error
+    /// for `hipGetLastError`. It takes the place of one that was only guessed.
+    fn register(&self, bundle: Bundle, exclusively: fn(Box<dyn FnOnce() + '_>)) {
         // SAFETY: this is the function's type.
         let Some(register) = (unsafe { REGISTER_BUNDLE.get::<RegisterBundle>() }) else { return };
-        // Threads that race each decode the code, which spares them a lock meanwhile.
-        let bundle = Bundle::build(&gpus(), |targets, held| self.fetch(targets, held));
+        // No function is looked up under the lock.
+        UNREGISTER_BUNDLE.address();
         let wrapper = Box::new(Wrapper::Fat { pointer: bundle.bytes.as_ptr() as u64 }.words());
-        let has_code = bundle.has_code;
+        // Otherwise a call will, unless the guess turns out wrong.
+        let must_explain = !bundle.has_code
+            && (bundle.guessed.is_none()
+                || self.binary.has_managed
+                || !self.binary.sees_every_call);
 
         let mut state = self.state();
-        if state.registered.is_some() {
+        let is_better = |old: &Registered| old.bundle.guessed.is_some() && bundle.guessed.is_none();
+        if !state.registered.as_ref().is_none_or(is_better) {
             return;
         }
-        // SAFETY: the wrapper and its bundle are kept until HIP is told to let go of them.
-        let handle = unsafe { register(wrapper.as_ptr().cast()) };
-        let registered = Registered { handle, bundle, _wrapper: wrapper };
-        state.registrations.iter().for_each(|registration| registered.add(registration));
-        state.registered = Some(registered);
+        exclusively(Box::new(|| {
+            state.registered.take().into_iter().for_each(Registered::unregister);
+            // SAFETY: the wrapper and its bundle are kept until HIP is told to let go of them.
+            let handle = unsafe { register(wrapper.as_ptr().cast()) };
+            let registered = Registered { handle, bundle, _wrapper: wrapper };
+            state.registrations.iter().for_each(|registration| registered.add(registration));
+            state.registered = Some(registered);
+        }));
         drop(state);
-        if !has_code {
-            // Every call will fail, also those that do not pass the shim.
+        if must_explain {
             self.explain();
         }
     }
@@ -216,12 +259,7 @@ impl Module {
     /// Takes the module from HIP, if it has it. Returns the addresses that it had registered.
     pub fn unregister(&self) -> Vec<Pointer> {
         let State { registrations, registered } = mem::take(&mut *self.state());
-        // SAFETY: this is the function's type.
-        let unregister = unsafe { UNREGISTER_BUNDLE.get::<UnregisterBundle>() };
-        if let (Some(registered), Some(unregister)) = (&registered, unregister) {
-            // SAFETY: the handle is HIP's, and is not used again.
-            unsafe { unregister(registered.handle) };
-        }
+        registered.into_iter().for_each(Registered::unregister);
         registrations.iter().map(|registration| registration.address).collect()
     }
 }

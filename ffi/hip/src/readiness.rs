@@ -16,6 +16,8 @@ pub(crate) enum Readiness {
     Waiting,
     /// It is a kernel that HIP has, but without code for some GPU.
     NotOnEveryGpu,
+    /// HIP has its module, with the code for the GPUs that it seemed to have before it started.
+    Guessed,
 }
 
 /// A hash map that only grows. A table is never moved or freed, so readers need no lock.
@@ -70,7 +72,7 @@ impl ReadinessMap {
 
     pub fn get(&self, address: usize) -> Readiness {
         let stored = self.find(address).map(|slot| slot.readiness.load(Ordering::Acquire));
-        [Readiness::Ready, Readiness::Waiting, Readiness::NotOnEveryGpu]
+        [Readiness::Ready, Readiness::Waiting, Readiness::NotOnEveryGpu, Readiness::Guessed]
             [usize::from(stored.unwrap_or(0))]
     }
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use kpack_core::wrapper::{self, Wrapper};
 
 use crate::binary::Binary;
-use crate::gpus::Gpus;
+use crate::image::Image;
 use crate::module::{
     Arguments, Module, Pointer, REGISTER_BUNDLE, RegisterBundle, Registration, UNREGISTER_BUNDLE,
     UnregisterBundle,
 };
 use crate::report::{self, guard};
 use crate::runtime::{self, Function, export, function};
-use crate::{calls, registry};
+use crate::{redirect, registry, twins};
 
 export!("__", "RegisterFatBinary", register_bundle(wrapper: *const c_void) -> Pointer);
 export!("__", "UnregisterFatBinary", unregister_bundle(handle: Pointer) -> ());
@@ -21,40 +21,69 @@ export!("__", "UnregisterFatBinary", unregister_bundle(handle: Pointer) -> ());
 /// # Safety
 /// `wrapper` is a wrapper in a loaded binary.
 unsafe fn register_bundle(wrapper: *const c_void) -> Pointer {
-    // SAFETY: this is the function's type.
-    let Some(register) = (unsafe { REGISTER_BUNDLE.get::<RegisterBundle>() }) else {
-        report::print("no HIP runtime is loaded, so GPU code cannot be registered");
-        return 0;
-    };
     // SAFETY: the caller's promise.
-    let record = unsafe { wrapper.cast::<[u8; wrapper::SIZE]>().read() };
-    match Wrapper::parse(&record) {
-        Ok(Wrapper::Packed { marker, index }) if !runtime::is_follower() => {
-            // SAFETY: the caller's promise.
-            guard(|| unsafe { hold(wrapper.addr(), marker as Pointer, index) })
-                .flatten()
-                .unwrap_or(0)
-        }
-        // SAFETY: the caller's promise.
-        _ => unsafe { register(wrapper) },
-    }
+    guard(|| unsafe { take_bundle(wrapper) }).flatten().unwrap_or(0)
 }
 
 /// # Safety
-/// The arguments are a wrapper's address and contents. Its binary unregisters before it goes.
-unsafe fn hold(wrapper: Pointer, marker: Pointer, index: u32) -> Option<Pointer> {
-    let binary = match registry::binary_holding(wrapper) {
-        Some(binary) => binary,
+/// `wrapper` is a wrapper in a binary whose constructor is running, or one that a shim has made.
+/// A binary unregisters before it goes.
+unsafe fn take_bundle(wrapper: *const c_void) -> Option<Pointer> {
+    let known = registry::binary_holding(wrapper.addr());
+    let image = known.is_none().then(|| Image::containing(wrapper.addr())).flatten();
+    // SAFETY: the caller's promise.
+    let hip = image.as_ref().and_then(|image| unsafe { runtime::hip_of(image) });
+    let Some(next) = runtime::next_library(|| hip) else {
+        report::print("no HIP runtime is loaded, so GPU code cannot be registered");
+        return None;
+    };
+    // SAFETY: this is the function's type.
+    let mut register = unsafe { REGISTER_BUNDLE.get::<RegisterBundle>() }?;
+    let other_hip = hip.filter(|&hip| hip != next && !runtime::is_follower());
+    if let Some((image, hip)) = image.as_ref().zip(other_hip) {
         // SAFETY: the caller's promise.
-        None => registry::add_binary(unsafe { Binary::holding(wrapper, calls::is_wrapped) }?),
+        let twin =
+            unsafe { twins::hand_over(image, hip) }.and_then(|it| it.find(REGISTER_BUNDLE.name));
+        let Some(twin) = twin else {
+            report::print(format_args!(
+                "cannot load a second shim, for the HIP of {:?}",
+                image.name
+            ));
+            return None;
+        };
+        // SAFETY: it is the same function, in the twin.
+        register = unsafe { std::mem::transmute::<*mut c_void, RegisterBundle>(twin.as_ptr()) };
+    }
+    // SAFETY: the caller's promise.
+    let record = unsafe { wrapper.cast::<[u8; wrapper::SIZE]>().read() };
+    let is_ours = other_hip.is_none() && !runtime::is_follower();
+    let (Ok(Wrapper::Packed { marker, index }), true) = (Wrapper::parse(&record), is_ours) else {
+        // SAFETY: the caller's promise.
+        return Some(unsafe { register(wrapper) });
     };
     // SAFETY: the caller's promise.
-    let module = Arc::new(unsafe { Module::new(binary, marker, index) });
+    let binary = known.or_else(|| Some(unsafe { add_binary(image?, marker as Pointer) }))?;
+    // SAFETY: the caller's promise.
+    let module = Arc::new(unsafe { Module::new(binary, marker as Pointer, index) });
     let handle = registry::add_module(&module);
     if module.binary.is_eager {
-        module.load(Gpus::before_hip_starts);
+        module.load_early();
     }
     Some(handle)
+}
+
+/// # Safety
+/// The binary's constructor is running, and `marker` is its marker.
+unsafe fn add_binary(image: Image, marker: Pointer) -> Arc<Binary> {
+    // rocBLAS takes the last library with `rocblas` anywhere in its path for itself.
+    let stem = image.file_name().split(|&byte| byte == b'.').next().unwrap_or_default();
+    let name = stem.strip_prefix(b"lib").filter(|name| name.len() > 4).unwrap_or_default();
+    for shim in Image::all().iter().filter(|other| runtime::is_a_shim(other) && !name.is_empty()) {
+        // SAFETY: a shim is never unloaded, and the constructor holds the dynamic linker's lock.
+        unsafe { shim.hide_in_path(name) };
+    }
+    // SAFETY: the caller's promise.
+    registry::add_binary(unsafe { Binary::new(image, marker, redirect::is_in_place()) })
 }
 
 /// # Safety
@@ -110,7 +139,7 @@ fn add(module: &Arc<Module>, registration: Registration, name: &[u8]) {
         Err(owner) if !is_managed => owner,
         _ => {
             if cannot_wait {
-                module.load(Gpus::before_hip_starts);
+                module.load_early();
             }
             module.add(registration);
             if is_managed && module.must_stay() {
@@ -120,7 +149,7 @@ fn add(module: &Arc<Module>, registration: Registration, name: &[u8]) {
         }
     };
     if cannot_wait {
-        owner.load(Gpus::before_hip_starts);
+        owner.load_early();
     }
 }
 

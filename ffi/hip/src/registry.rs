@@ -7,7 +7,7 @@ use hashbrown::hash_map::Entry;
 use kpack_base::sys::ForkSafeMutex;
 
 use crate::binary::Binary;
-use crate::gpus::{self, Gpus};
+use crate::gpus;
 use crate::module::{ADDRESSES, Module, Pointer};
 use crate::readiness::Readiness;
 use crate::report::guard;
@@ -88,17 +88,19 @@ pub(crate) fn owner(address: Pointer) -> Option<Arc<Module>> {
 
 /// Makes sure that HIP knows an address before a call names it. An error ends the call.
 #[inline]
-pub(crate) fn prepare(address: Pointer) -> Status {
+pub(crate) fn prepare(address: Pointer, stream: Pointer) -> Status {
     #[cold]
-    fn load(address: Pointer) -> Status {
-        guard(|| owner(address).map(|module| module.load(Gpus::from_hip)));
-        if ADDRESSES.get(address) == Readiness::NotOnEveryGpu { gpus::probe(address) } else { 0 }
+    fn prepare_slowly(address: Pointer, stream: Pointer) -> Status {
+        if ADDRESSES.get(address) != Readiness::NotOnEveryGpu {
+            guard(|| owner(address).map(|module| module.load_for_call()));
+        }
+        if ADDRESSES.get(address) == Readiness::NotOnEveryGpu {
+            gpus::probe(address, stream)
+        } else {
+            0
+        }
     }
-    match ADDRESSES.get(address) {
-        Readiness::Ready => 0,
-        Readiness::Waiting => load(address),
-        Readiness::NotOnEveryGpu => gpus::probe(address),
-    }
+    if ADDRESSES.get(address) == Readiness::Ready { 0 } else { prepare_slowly(address, stream) }
 }
 
 /// Tells the user what the address's module lacks, after a call that named it has failed.

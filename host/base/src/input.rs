@@ -1,6 +1,6 @@
 //! Positioned reads from a regular file.
 //!
-//! Nothing is mapped: a mapped file that someone truncates kills the process.
+//! Nothing is read through a pointer: a mapped file that someone truncates kills the process.
 
 use std::fs::{File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
@@ -44,6 +44,20 @@ impl Input {
             return Err(Error::new(ErrorKind::Io, "not a regular file").in_file(path));
         }
         Ok(Self { bytes: Bytes::File(file), len: metadata.len(), path: path.to_owned(), metadata })
+    }
+
+    /// Opens a regular file, and keeps it with no descriptor.
+    #[cfg(unix)]
+    pub fn open_mapped(path: &Path) -> Result<Self> {
+        let input = Self::open(path)?;
+        let (Bytes::File(file), 1..) = (&input.bytes, input.len) else {
+            return Ok(input.derive(0, |_, _| Ok(())));
+        };
+        let mapping = sys::Mapping::of(file, input.len).in_file(path)?;
+        let path = path.to_owned();
+        Ok(input.derive(input.len, move |offset, buffer| {
+            mapping.read_exact_at(offset, buffer).map_err(|error| read_error(error, &path))
+        }))
     }
 
     /// An input of `len` bytes that `read` computes, with this one's path and metadata.
@@ -103,9 +117,8 @@ impl Input {
     pub fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.check(&(offset..offset.saturating_add(buffer.len() as u64)))?;
         match &self.bytes {
-            Bytes::File(file) => {
-                sys::read_exact_at(file, offset, buffer).map_err(|error| self.read_error(error))
-            }
+            Bytes::File(file) => sys::read_exact_at(file, offset, buffer)
+                .map_err(|error| read_error(error, &self.path)),
             Bytes::Derived(read) => read(offset, buffer),
         }
     }
@@ -118,9 +131,8 @@ impl Input {
     ) -> Result<&'b mut [u8]> {
         self.check(&(offset..offset.saturating_add(buffer.len() as u64)))?;
         match &self.bytes {
-            Bytes::File(file) => {
-                sys::read_uninit_at(file, offset, buffer).map_err(|error| self.read_error(error))
-            }
+            Bytes::File(file) => sys::read_uninit_at(file, offset, buffer)
+                .map_err(|error| read_error(error, &self.path)),
             Bytes::Derived(read) => {
                 let buffer = sys::zero_fill(buffer);
                 read(offset, buffer)?;
@@ -148,7 +160,7 @@ impl Input {
         let len = reserve(bytes, range.end - range.start).in_file(&self.path)?;
         match &self.bytes {
             Bytes::File(file) => sys::append_at(file, range.start, len, bytes)
-                .map_err(|error| self.read_error(error)),
+                .map_err(|error| read_error(error, &self.path)),
             Bytes::Derived(read) => {
                 bytes.resize(len, 0);
                 read(range.start, bytes)
@@ -163,16 +175,16 @@ impl Input {
         let cause = format!("bytes {range:?} lie outside the file's {}: truncated?", self.len());
         Err(Error::malformed(cause).in_file(&self.path))
     }
+}
 
-    fn read_error(&self, error: io::Error) -> Error {
-        match error.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                Error::new(ErrorKind::Io, "the file was truncated while open")
-            }
-            _ => error.into(),
+fn read_error(error: io::Error, path: &Path) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => {
+            Error::new(ErrorKind::Io, "the file was truncated while open")
         }
-        .in_file(&self.path)
+        _ => error.into(),
     }
+    .in_file(path)
 }
 
 impl Source for &Input {

@@ -35,6 +35,8 @@ pub struct Found {
     pub len: u64,
     /// What its hard links share, if it has any.
     pub shared_id: Option<FileId>,
+    /// Whether it is a file that runs as its owner or group.
+    pub is_set_id: bool,
     /// The state in which a file was read.
     pub version: Option<FileVersion>,
     /// Its place in a kernel database.
@@ -55,6 +57,7 @@ impl Found {
             kind,
             len: 0,
             shared_id: None,
+            is_set_id: false,
             version: None,
             database: None,
             damage: None,
@@ -67,6 +70,7 @@ impl Found {
     pub(crate) fn classify(&mut self, is_thorough: bool) -> Result<()> {
         let input = Input::open(&self.path())?;
         self.len = input.len();
+        self.is_set_id = sys::is_set_id(input.metadata());
         self.version = Some(FileVersion::of(input.metadata()));
         self.shared_id = sys::shared_file_id(input.metadata());
         let is_thorough = is_thorough && self.database.is_none();

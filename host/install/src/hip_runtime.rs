@@ -82,6 +82,19 @@ impl HipRuntime {
             .collect()
     }
 
+    /// Whether it is the 5.7 of Debian, Nix or Gentoo. AMD's own builds have another last number.
+    pub fn loads_siblings(&self) -> bool {
+        self.version == [5, 7, 31921]
+    }
+
+    /// Whether it has the comgr that Debian builds with LLVM 21. The key of its cache leaves out what
+    /// a compressed bundle holds, so each gets the code of the first one, and HIP aborts.
+    pub fn aborts_on_compressed_bundles(&self) -> bool {
+        let comgr = Input::open(&self.path.with_file_name("libamd_comgr.so.3"));
+        let linkage = comgr.and_then(|comgr| Linkage::read(&comgr)).ok().flatten();
+        linkage.is_some_and(|it| it.needed().any(|name| name.starts_with("libLLVM.so.21")))
+    }
+
     /// The first HIP that reads compressed bundles of this version, such as `6.2`.
     pub fn first_to_read(bundle_version: u16) -> Option<String> {
         let (_, [major, minor]) =

@@ -11,6 +11,7 @@ use kpack_load::{Archive, Loader, LoaderOptions};
 use crate::archives::{ArchiveContents, Listings};
 use crate::databases::DatabaseFile;
 use crate::found::{Found, Kind};
+use crate::hip_runtime::HipRuntime;
 use crate::links::{Resolver, Route};
 use crate::note::{NoteKind, Notes};
 use crate::packed::Packed;
@@ -273,6 +274,18 @@ impl Install {
             targets.extend(own.map(|holding| holding.target.to_owned()));
         }
         targets
+    }
+
+    /// The HIP that it holds, or that lies beside its one file.
+    pub fn own_hip(&self) -> Option<HipRuntime> {
+        let mut named = self.files.iter().filter(|file| HipRuntime::is_named(&file.relative));
+        let beside = || HipRuntime::in_folder(self.path.parent().filter(|_| !self.is_tree)?);
+        named.find_map(|file| HipRuntime::read(&file.path()).ok()).or_else(beside)
+    }
+
+    /// Its own HIP, or else the one that is installed.
+    pub fn hip(&self) -> Option<HipRuntime> {
+        self.own_hip().or_else(HipRuntime::installed)
     }
 
     /// Whether its files are a temporary copy of a wheel's.

@@ -5,6 +5,8 @@ use std::env;
 use kpack_base::topology::{self, Node, Topology};
 use kpack_base::{Refusal, Result};
 
+use crate::install::Install;
+
 /// The variable that makes the HSA runtime take a GPU for another.
 pub const OVERRIDE_VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
@@ -54,6 +56,8 @@ pub struct Gpu {
 pub struct Machine {
     /// Those that no variable hides.
     pub gpus: Vec<Gpu>,
+    /// Whether its HIP is patched to give a GPU its sibling's code.
+    pub loads_siblings: bool,
 }
 
 impl Machine {
@@ -82,7 +86,14 @@ impl Machine {
         let gpus = nodes.iter().map(gpu).collect::<Option<_>>();
         Ok(Self {
             gpus: gpus.ok_or_else(|| no_gpu("the driver does not tell every GPU's target"))?,
+            loads_siblings: false,
         })
+    }
+
+    /// The same GPUs, under the HIP that an install will meet.
+    #[must_use]
+    pub fn with_hip_of(self, install: &Install) -> Self {
+        Self { loads_siblings: install.hip().is_some_and(|hip| hip.loads_siblings()), ..self }
     }
 
     /// The other processors for which a fat binary must have code, or HIP fails on `processor` too.

@@ -6,6 +6,7 @@ use std::path::Path;
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::shim::SHIM_STEM;
+use kpack_core::archive::checksum;
 use kpack_core::search::TARGET_PLACEHOLDER;
 
 /// The folder, at a tree's root, that holds its archives.
@@ -61,9 +62,13 @@ pub fn group_of_file(input: &Path) -> String {
     name.replace(TARGET_PLACEHOLDER, "GFXARCH").replace('\\', "_")
 }
 
-/// The shim's file name. Packages that share a folder each own a copy, named after their group.
+/// The shim's file name. Packages that share a folder each own a copy, named after a hash of their
+/// group: rocBLAS would take a library with its name in the path for itself.
 pub fn shim_name(group: Option<&str>) -> String {
-    group.map_or(format!("{SHIM_STEM}.so"), |group| format!("{SHIM_STEM}_{group}.so"))
+    match group {
+        Some(group) => format!("{SHIM_STEM}_{:08x}.so", checksum(group.as_bytes())),
+        None => format!("{SHIM_STEM}.so"),
+    }
 }
 
 /// Whether a file has the name of a shim.

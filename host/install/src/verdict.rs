@@ -122,7 +122,19 @@ impl Judge<'_> {
         Ok(Judgement { verdict, outcomes, is_helped_by_override })
     }
 
+    /// A patched HIP gives a GPU its sibling's code, and the libraries there its sibling's database.
     fn outcomes(&self, component: &Component<'_>, gpu: &TargetId) -> Result<Vec<Outcome>> {
+        let own = self.own_outcomes(component, gpu)?;
+        let Some(sibling) = gpu.sibling().filter(|_| self.machine.loads_siblings) else {
+            return Ok(own);
+        };
+        let pairs = own.into_iter().zip(self.own_outcomes(component, &sibling)?);
+        Ok(pairs
+            .map(|(own, its)| if its.shortfall() < own.shortfall() { its } else { own })
+            .collect())
+    }
+
+    fn own_outcomes(&self, component: &Component<'_>, gpu: &TargetId) -> Result<Vec<Outcome>> {
         let outcome = |part: &Part<'_>| match part {
             Part::Fat(file) => self.of_bundles(file, gpu),
             Part::Split(file) => self.of_archives(self.install.packed(file)?, gpu),

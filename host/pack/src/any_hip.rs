@@ -1,13 +1,17 @@
 //! `--any-hip`: which shim binaries are attached to, and where it goes.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
-use kpack_base::{InFile, Refusal, Result, sys};
+use kpack_base::{InFile, Refusal, Result};
 use kpack_binary::Linkage;
 use kpack_binary::shim::Shim;
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::{Found, Install, Kind};
+
+use crate::change::access;
 
 /// Even an unoptimized shim is far smaller.
 const SHIM_LIMIT: u64 = 256 << 20;
@@ -35,31 +39,102 @@ pub fn read_shim(file: &Path) -> Result<Shim> {
     Shim::parse(Input::open(file)?.read_start(SHIM_LIMIT)?.into()).in_file(file)
 }
 
-/// Notes what the user should know about binaries that are attached to the shim.
-pub fn add_caveats<'a>(
+/// What keeps the shim from the binaries of an install, whatever they hold.
+#[derive(Debug, Default)]
+pub struct Obstacles {
+    of_all: Option<String>,
+    /// By real path, each binary that runs with privileges, and the program that has them.
+    privileged: HashMap<PathBuf, PathBuf>,
+}
+
+impl Obstacles {
+    /// There are none without a shim. `wheel` is the one that the install is.
+    pub fn of(install: &Install, shim: Option<&Shim>, wheel: Option<&PathBuf>) -> Self {
+        let Some(shim) = shim else { return Self::default() };
+        let mut privileged = HashMap::new();
+        let is_privileged = |file: &&Found| {
+            let is_program =
+                file.kind == Kind::Fat || file.real.with_file_name("").ends_with("bin");
+            file.is_set_id || (is_program && file.is_file() && access::has_capabilities(&file.real))
+        };
+        let programs = install.files.iter().filter(is_privileged);
+        let mut pending = Vec::from_iter(programs.map(|program| (&*program.real, program)));
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for file in install.files.iter().take_while(|_| !pending.is_empty()) {
+            let name = file.relative.file_name().unwrap_or_default().to_string_lossy();
+            by_name.entry(name).or_default().push(install.end_of(file).unwrap_or(&file.real));
+        }
+        while let Some((binary, program)) = pending.pop() {
+            if privileged.insert(binary.to_owned(), install.name_of(&program.path())).is_none()
+                && let Ok(Some(linkage)) = Input::open(binary).and_then(|it| Linkage::read(&it))
+            {
+                let needed = linkage.needed().filter_map(|name| by_name.get(name));
+                pending.extend(needed.flatten().map(|&library| (library, program)));
+            }
+        }
+        Self {
+            of_all: wheel.and_then(|wheel| broken_tag(&wheel.file_name()?.to_string_lossy(), shim)),
+            privileged,
+        }
+    }
+
+    /// Why a binary would not work with the shim.
+    pub fn reason(&self, binary: &Found) -> Option<String> {
+        let program = self.privileged.get(&binary.real).map(|program| {
+            format!(
+                "{} runs with privileges, as a set-uid program does, and the dynamic linker then refuses the shim's path",
+                program.display()
+            )
+        });
+        program.or_else(|| self.of_all.clone())
+    }
+
+    /// Refuses such a binary.
+    pub fn check(&self, binary: &Found) -> Result<()> {
+        let refusal = |reason| Refusal::Unrewritable.because(reason).in_file(binary.path());
+        self.reason(binary).map(refusal).map_or(Ok(()), Err)
+    }
+}
+
+/// Why the platform tag in a wheel's name would be false with the shim inside, if it would.
+pub fn broken_tag(name: &str, shim: &Shim) -> Option<String> {
+    let needed = *shim.glibc.as_ref()?.get(1)?;
+    if name.contains("musllinux") {
+        return Some("the wheel's tag promises musl, and the shim needs glibc".into());
+    }
+    let promised = name.split("manylinux").skip(1).filter_map(|rest| {
+        match rest.split('_').collect::<Vec<_>>()[..] {
+            ["", "2", minor, ..] => minor.parse().ok(),
+            ["1", ..] => Some(5),
+            ["2010", ..] => Some(12),
+            _ => Some(17),
+        }
+    });
+    let promised: u32 = promised.min().filter(|&promised| promised < needed)?;
+    Some(format!("the wheel's tag promises glibc 2.{promised}, and the shim needs 2.{needed}"))
+}
+
+/// Notes if a shim that was built in another way needs a newer glibc than the binaries do.
+pub fn note_glibc<'a>(
     binaries: impl Iterator<Item = &'a Path>,
     shim: &Shim,
     notes: &mut Notes,
 ) -> Result<()> {
+    // No ROCm has run on an older one.
+    let Some(needed) = shim.glibc.as_ref().filter(|needed| needed[..] > [2, 17][..]) else {
+        return Ok(());
+    };
     let mut most_demanding = None;
     for path in binaries {
-        let binary = Input::open(path)?;
-        let glibc = Linkage::read(&binary)?.and_then(|linkage| linkage.newest_version("GLIBC_"));
+        let glibc = Linkage::read(&Input::open(path)?)?.and_then(|it| it.newest_version("GLIBC_"));
         most_demanding = most_demanding.max(glibc.map(|glibc| (glibc, path)));
-        if sys::is_set_id(binary.metadata()) {
-            let caveat =
-                "it is set-uid or set-gid, so the dynamic linker will refuse the shim's path";
-            notes.about(path, NoteKind::Compatibility, caveat);
-        }
     }
-    if let (Some((own, path)), Some(needed)) = (&most_demanding, &shim.glibc)
-        && own < needed
-    {
+    if let Some((own, path)) = most_demanding.filter(|(own, _)| own < needed) {
         let dotted = |version: &[u32]| Vec::from_iter(version.iter().map(u32::to_string)).join(".");
         let caveat = format!(
             "the shim needs glibc {}, and the binaries only {}; for older systems, name a shim that was built on one with --shim",
             dotted(needed),
-            dotted(own)
+            dotted(&own)
         );
         notes.add(path, NoteKind::Compatibility, caveat);
     }

@@ -16,6 +16,18 @@ STEP last_error(int) { return hipGetLastError(); }
 
 STEP launch_first(int) { return launch((const void *)first); }
 
+// Launches on a stream of the GPU with this number, from the first GPU.
+STEP launch_elsewhere(int gpu) {
+  hipStream_t stream;
+  int *out = nullptr;
+  void *arguments[] = {&out};
+  TRY(hipSetDevice(gpu));
+  TRY(hipStreamCreate(&stream));
+  TRY(hipSetDevice(0));
+  TRY(hipLaunchKernel((const void *)first, 1, BLOCK, arguments, 0, stream));
+  return hipStreamSynchronize(stream);
+}
+
 STEP launch_with_chevrons(int) {
   first<<<1, BLOCK>>>(nullptr);
   TRY(hipGetLastError());

@@ -3,6 +3,10 @@
 //   open=PATH  loads a library, in which later steps are looked up; before that, in the program
 //   close      unloads that library
 //   cd=PATH    changes the working folder
+//   set=NAME=VALUE  sets a variable
+//   sh=PATH    runs a script
+//   close_all  closes every descriptor but the standard three
+//   fork       takes the later steps in a child
 //   usage      prints the time since the first step, and the anonymous memory in use
 //   NAME[=N]   calls the function NAME with the number N, or 0
 //
@@ -11,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -52,6 +57,16 @@ int main(int count, char **steps) {
       if (dlclose(library)) return fail();
     } else if (!strcmp(name, "cd")) {
       if (chdir(value)) return 2;
+    } else if (!strcmp(name, "set")) {
+      putenv(value);
+    } else if (!strcmp(name, "sh")) {
+      if (system(value)) return 2;
+    } else if (!strcmp(name, "close_all")) {
+      for (int descriptor = 3; descriptor < 1024; descriptor++) close(descriptor);
+    } else if (!strcmp(name, "fork")) {
+      int status;
+      pid_t child = fork();
+      if (child) return waitpid(child, &status, 0) == child && !status ? 0 : 2;
     } else if (!strcmp(name, "usage")) {
       print_usage(start);
     } else {

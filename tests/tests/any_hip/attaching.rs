@@ -65,15 +65,19 @@ fn a_given_shim_is_the_one_shipped() {
 }
 
 #[test]
-fn a_note_says_when_the_shim_needs_a_newer_glibc() {
+fn the_shim_needs_only_glibc_2_17() {
     require!(LLVM, HIP_5);
     let case = Case::new(Hip::V5);
-    // The library needs only glibc's oldest version. The program needs 2.36, for `arc4random`.
     case.link("old/libk.so", &[&FIRST], &["-shared"]);
-    case.link("new/program", &[&RUN, &FIRST], &["-fuse-ld=bfd", "-Wl,--undefined=arc4random"]);
-    assert_mentions(&printed(&mut case.kpack("split old -o a --any-hip"), 0), &["glibc"]);
-    let said = printed(&mut case.kpack("split new -o b --any-hip"), 0);
+    let said = printed(&mut case.kpack("split old -o a --any-hip"), 0);
     assert!(!said.contains("glibc"), "{said}");
+    for shim in [shim(), case.path("a/.kpack/libkpack_hip.so")] {
+        let versions = case.tool(&format!("llvm-readelf --version-info {}", shim.display()));
+        let minor =
+            |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok();
+        let newest = versions.split("GLIBC_2.").skip(1).filter_map(minor).max();
+        assert!(newest.is_some_and(|minor| minor <= 17), "{versions}");
+    }
 }
 
 #[test]

@@ -9,15 +9,8 @@ use kpack_tests::tools::record_skip;
 
 use crate::case::Case;
 
-// Not on 7.2, which crashes when the shim lets a launch through to a module with no code.
-on_runtimes!(
-    [hip_5_2, hip_5_7, hip_6_3, hip_6_4],
-    a_missing_archive,
-    a_truncated_archive,
-    damaged_code
-);
-// Not on 5.7, where the first call gives 101 when fat, but 100 through the shim.
-on_runtimes!([hip_5_2, hip_6_3, hip_6_4, hip_7_2], no_gpu);
+on_each_runtime!(a_missing_archive, a_truncated_archive, damaged_code);
+on_each_runtime!(no_gpu);
 
 const ARCHIVE: &str = "split/.kpack/k_gfx900.kpack";
 /// Each of these steps returns an error code.

@@ -13,12 +13,7 @@ on_each_runtime!(
     a_generic_target_is_the_second_choice,
     a_generic_object_is_decoded_once_and_hides_no_better_one,
 );
-// Not on 7.2, which crashes when the shim lets a launch through to a module with no code.
-on_runtimes!(
-    [hip_5_2, hip_5_7, hip_6_3, hip_6_4],
-    one_without_code_does_not_spoil_the_other,
-    the_only_one_has_no_code
-);
+on_each_runtime!(one_without_code_does_not_spoil_the_other, the_only_one_has_no_code);
 
 const LAUNCH: &str = "../run open=lib/libk.so launch_first";
 
@@ -28,7 +23,7 @@ const LAZY_AND_EAGER: [&[(&str, &str)]; 2] = [&[], &[("ROCM_KPACK_HIP_EAGER", "1
 /// A GPU for which [`Case::standard`] has no code, and the shim's complaint about it.
 fn gpu_without_code(hip: Hip) -> (u32, &'static str) {
     match hip {
-        // Debian's 5.7 runs a fat library's gfx900 code on a gfx906, which the shim does not know.
+        // Debian's 5.7 runs gfx900 code on a gfx906.
         Hip::V5_7 => (GFX908, "cannot load lib/libk.so#0 for gfx908"),
         _ => (GFX906, "cannot load lib/libk.so#0 for gfx906"),
     }
@@ -69,6 +64,9 @@ fn one_without_code_does_not_spoil_the_other(hip: Hip) {
             assert_mentions(&outcome.messages, &[complaint]);
         }
     }
+    case.gpus = vec![GFX900, other];
+    let outcome = case.run("split", "../run open=lib/libk.so launch_elsewhere=1");
+    assert!(outcome.results != [0] && outcome.dispatches.is_empty(), "{outcome:#?}");
 }
 
 fn the_only_one_has_no_code(hip: Hip) {
@@ -117,6 +115,10 @@ fn a_generic_target_is_the_second_choice(hip: Hip) {
 
     case.gpus = vec![GFX1031];
     let outcome = case.run("split", LAUNCH);
+    if hip == Hip::V5_7 {
+        // It knows no generic target, and takes the sibling's code.
+        return assert_eq!(outcome.loaded(), ["lib/libk.so#0 for gfx1030"]);
+    }
     assert_eq!(outcome.loaded(), ["lib/libk.so#0 for gfx10-3-generic"]);
     if matches!(hip, Hip::V6_4 | Hip::V7_2) {
         outcome.assert_launched(&["first"]);
@@ -135,5 +137,6 @@ fn a_generic_object_is_decoded_once_and_hides_no_better_one(hip: Hip) {
     let outcome = case.run("split", "../run open=lib/libk.so");
     let mut loaded = outcome.loaded();
     loaded.sort_unstable();
-    assert_eq!(loaded, ["lib/libk.so#0 for gfx10-3-generic", "lib/libk.so#0 for gfx1030"]);
+    let expected = ["lib/libk.so#0 for gfx10-3-generic", "lib/libk.so#0 for gfx1030"];
+    assert_eq!(loaded, expected[usize::from(hip == Hip::V5_7)..]);
 }

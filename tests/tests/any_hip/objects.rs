@@ -63,3 +63,8 @@ pub static TEMPLATE_THERE: Object = Object::new(|| build(template("fill_there"))
 pub static BY_DLSYM: Object = Object::new(|| build(compile_module("by_dlsym", GFX900)));
 pub static BY_PROC_ADDRESS: Object =
     Object::new(|| build(compile_module("by_proc_address", GFX900)));
+pub static GIVER: Object = Object::new(|| build(compile_module("giver", TARGETS)));
+pub static TAKER: Object = Object::new(|| build(compile_host("taker.cpp")));
+pub static WRAPPER: Object = Object::new(|| build(compile_host("wrapper.c")));
+pub static EXPORTED_FOR_ALL: Object =
+    Object::new(|| build(compile_module("first", TARGETS).flags(["-DEXPORT_KERNELS"])));

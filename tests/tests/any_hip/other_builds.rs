@@ -8,12 +8,7 @@ use kpack_tests::run::assert_mentions;
 use crate::case::{Case, GFX900, GFX1030};
 use crate::objects::{FIRST, FIRST_REBUILT, SECOND};
 
-// Not on 7.2, which crashes when the shim lets a launch through to a module with no code.
-on_runtimes!(
-    [hip_5_2, hip_5_7, hip_6_3, hip_6_4],
-    another_builds_archive_is_refused,
-    a_gpu_of_only_a_neighbour_is_skipped
-);
+on_each_runtime!(another_builds_archive_is_refused, a_gpu_of_only_a_neighbour_is_skipped);
 
 const LAUNCH: &str = "../run open=lib/libk.so launch_first";
 const ARCHIVE: &str = ".kpack/k_gfx900.kpack";

@@ -47,7 +47,10 @@ fn artifacts_split_and_recombine(hip: Hip) {
     case.kpack("artifacts split --artifact-dir in/k_lib_all --artifact-prefix k_lib --any-hip")
         .args(["--output-dir", "shards/one"])
         .succeeds();
-    assert!(case.path("shards/one/k_lib_generic/stage/.kpack/libkpack_hip_k_lib.so").is_file());
+    let shims = kpack_tests::files::names(&case.path("shards/one/k_lib_generic/stage/.kpack"));
+    assert!(
+        matches!(&shims[..], [shim] if shim.starts_with("libkpack_hip_") && !shim.contains("k_lib"))
+    );
 
     let groups = r#""architecture_groups": {"vega": {"architectures": ["gfx900"]}}"#;
     put(case.path("config.json"), format!(r#"{{"primary_shard": "one", {groups}}}"#));

@@ -188,3 +188,23 @@ fn a_scratch_folder_is_private_and_the_next_run_clears_a_dead_ones() {
     run("list WHEEL").succeeds();
     assert_eq!(names(temporary.path()), [""; 0]);
 }
+
+#[test]
+fn a_private_input_folder_stays_private_in_a_public_output_folder() {
+    for line in ["split in -o out", "slim in --keep gfx900 -o out", "extract in -o out"] {
+        let dir = scratch();
+        let dir = dir.path();
+        put(dir.join("in/lib/libk.so"), build_of_libfat(0));
+        put(dir.join("in/README"), "text");
+        chmod(&dir.join("in"), 0o700);
+        kpack_under("022", dir, line).succeeds();
+        assert_eq!(mode(&dir.join("out")), 0o700);
+        chmod(&dir.join("out"), 0o755);
+        kpack_under("022", dir, line).succeeds();
+        let written = files(&dir.join("out"));
+        assert!(
+            written.keys().all(|path| mode(&dir.join("out").join(path)) & 0o077 == 0),
+            "{line}"
+        );
+    }
+}

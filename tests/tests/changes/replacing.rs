@@ -186,3 +186,27 @@ fn not_even_force_takes_an_archive_from_a_binary_that_stays() {
     assert_refused(dir, "split in -o out --force", &["libk.so.old still needs it"]);
     assert_same(&kpack_tests::files::files(dir), &before);
 }
+
+#[test]
+fn a_run_on_a_subfolder_leaves_the_archives_that_a_hard_link_outside_needs() {
+    let dir = scratch();
+    let dir = dir.path();
+    put(dir.join("t/a/libk.so"), build_of_libfat(0));
+    fs::create_dir(dir.join("t/b")).unwrap();
+    fs::hard_link(dir.join("t/a/libk.so"), dir.join("t/b/libk.so")).unwrap();
+    kpack_in(dir, "slim t --keep gfx1100 --pack --yes").succeeds();
+    fs::remove_file(dir.join("t/a/libk.so")).unwrap();
+    put(dir.join("t/a/libk.so"), build_of_libfat(1));
+    for verb in ["prune", "slim --pack"] {
+        kpack_in(dir, &format!("{verb} t/a --keep gfx1100 --yes")).succeeds();
+        assert_eq!(causes(dir, "t --target gfx1100"), [""; 0]);
+    }
+}
+
+#[test]
+fn what_an_earlier_output_has_beyond_the_new_one_is_named() {
+    let dir = input();
+    kpack_in(dir.path(), "split in -o out").succeeds();
+    let notes = kpack_in(dir.path(), "split in -o out --target gfx900").notes();
+    assert_mentions(&notes, &["in_gfx1030.kpack: the output folder also holds"]);
+}

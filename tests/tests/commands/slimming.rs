@@ -260,7 +260,10 @@ fn archives_can_go_where_a_distribution_wants_them() {
     kpack_in(dir, "split in -o out --name k --any-hip --target gfx900 --archive-dir usr/lib/kpack")
         .succeeds();
     assert_eq!(names(&dir.join("out")), ["usr"]);
-    assert_eq!(names(&dir.join("out/usr/lib/kpack")), ["k_gfx900.kpack", "libkpack_hip_k.so"]);
+    assert_eq!(
+        names(&dir.join("out/usr/lib/kpack")),
+        ["k_gfx900.kpack", &format!("libkpack_hip_{:08x}.so", kpack_core::archive::checksum(b"k"))]
+    );
     assert!(
         load(&dir.join("out/usr/lib/x86_64/libk.so"), 0, "gfx900").unwrap()
             == object_of_build(0, 0, "gfx900")

@@ -240,24 +240,14 @@ fn verify_finds_a_damaged_object_and_a_lost_shim() {
     )
     .succeeds();
     kpack_in(dir, "artifacts verify --artifacts-dir any").succeeds();
-    let shim = dir.join("any/k_generic/stage/.kpack/libkpack_hip_k.so");
+    let shim = dir.join("any/k_generic/stage/.kpack");
+    let shim = shim.join(&kpack_tests::files::names(&shim)[0]);
     put(&shim, &fs::read(&shim).unwrap()[..400_000]);
     kpack_in(dir, "artifacts verify --artifacts-dir any").fails_with(1);
     kpack_in(dir, "relink --any-hip any/k_generic").succeeds();
     kpack_in(dir, "artifacts verify --artifacts-dir any").succeeds();
     fs::remove_file(shim).unwrap();
     kpack_in(dir, "artifacts verify --artifacts-dir any").fails_with(1);
-}
-
-#[test]
-fn a_platform_tag_that_the_shim_breaks_is_named() {
-    let case = wheel::Case::new(&wheel::members());
-    let tagged = case.input.with_file_name("my_pkg-1.0+rocm7-py3-none-manylinux_2_5_x86_64.whl");
-    fs::rename(&case.input, &tagged).unwrap();
-    assert_mentions(
-        &wheel::split(&tagged, &case.out, "pkg").arg("--any-hip").notes(),
-        &["promises glibc 2.5"],
-    );
 }
 
 #[test]

@@ -97,3 +97,19 @@ fn rocblas_5_7_packed() {
     require_larger!(STACK_5_7);
     pack_for_gfx1100(&STACK_5_7, &[Rocblas]);
 }
+
+/// rocBLAS takes the last library with its name anywhere in the path for itself.
+#[test]
+fn rocblas_7_2_with_archives_that_are_named_after_it() {
+    require!(HIP_7_2);
+    let line = "split --target gfx1100 --any-hip --name rocblas --archive-dir usr/lib/rocblas-code";
+    Stack::on_gfx1100(&HIP_7_2).assert_survives(kpack(), line, &[Rocblas]);
+}
+
+#[test]
+fn rocblas_and_llama_6_4_with_archives_that_are_named_after_it() {
+    require_larger!(STACK_6_4, GGUF);
+    let line =
+        "split --target gfx1100 --any-hip --name rocblas --archive-dir usr/lib/kpack --keep-going";
+    Stack::on_gfx1100(&STACK_6_4).assert_survives(kpack(), line, &[Rocblas, Llama]);
+}

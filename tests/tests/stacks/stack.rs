@@ -71,11 +71,16 @@ impl Stack {
 
     /// Slims a copy with `kpack` and `flags`, and checks that each client dispatches the same there.
     #[track_caller]
-    pub fn assert_survives_slim(&self, mut kpack: Command, flags: &str, clients: &[Client]) {
+    pub fn assert_survives_slim(&self, kpack: Command, flags: &str, clients: &[Client]) {
+        self.assert_survives(kpack, &format!("slim {flags}"), clients);
+    }
+
+    /// The same for any command that writes a smaller copy.
+    #[track_caller]
+    pub fn assert_survives(&self, mut kpack: Command, line: &str, clients: &[Client]) {
         let folder = scratch();
         let slimmed = DebianRoot(folder.path().join("slimmed"));
-        kpack.arg("slim").arg(&self.original.0).arg("-o").arg(&slimmed.0);
-        kpack.args(flags.split(' ')).succeeds();
+        kpack.args(line.split(' ')).arg(&self.original.0).arg("-o").arg(&slimmed.0).succeeds();
 
         // A plain copy would dispatch the same too.
         let [before, after] = [&self.original, &slimmed]
@@ -83,7 +88,7 @@ impl Stack {
         assert!(after < before / 2, "rocBLAS went from {before} to {after} bytes");
         let library = slimmed.libraries().join(rocblas_soname(&slimmed));
         let needs_shim = memchr::memmem::find(&fs::read(library).unwrap(), b"libkpack_hip");
-        assert_eq!(needs_shim.is_some(), flags.contains("--pack"));
+        assert_eq!(needs_shim.is_some(), line.contains("--pack") || line.contains("--any-hip"));
 
         for &client in clients {
             let expected = self.dispatches(&self.original, client);

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kpack_tests::catalog::{HIP_5, HIP_6, LLVM, ROCSPARSE};
+use kpack_tests::catalog::{HIP_5, HIP_6, LLVM, ROCSPARSE, ROCSPARSE_7_2};
+use kpack_tests::debian_root::DebianRoot;
 use kpack_tests::driver::{Gpu, Machine};
 use kpack_tests::hip::Clang;
 use kpack_tests::real_hip::{Hip, compile_host, compile_module};
@@ -24,6 +25,8 @@ const TARGETS: [&str; 4] = ["gfx900", "gfx90a", "gfx1030", "gfx1100"];
 pub struct Runner {
     program: PathBuf,
     machine: Machine,
+    /// Whose dynamic linker starts it, if not the system's.
+    root: Option<DebianRoot>,
 }
 
 impl Runner {
@@ -33,11 +36,16 @@ impl Runner {
         Ok(Self {
             program: Clang::link([object]).build(bench.path("hip/run"))?,
             machine: Machine::new(&[Gpu::discrete(gpu)]),
+            root: None,
         })
     }
 
     pub fn command(&self, libraries: &[&Path]) -> Command {
-        let mut command = self.machine.command_preloading(&self.program, []);
+        let start = |program: &Path| self.machine.command_preloading(program, []);
+        let mut command = match &self.root {
+            Some(root) => root.command(start, &self.program, &self.program.with_extension("home")),
+            None => start(&self.program),
+        };
         for library in libraries {
             command.arg(format!("open={}", library.display()));
         }
@@ -76,32 +84,50 @@ fn split(bench: &Bench, fat: &Path, out: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    install::ensure_present(&[LLVM, HIP_5, HIP_6, ROCSPARSE])?;
+    install::ensure_present(&[LLVM, HIP_5, HIP_6, ROCSPARSE, ROCSPARSE_7_2])?;
     let runner = Runner::new(bench, GFX1030)?;
-    rocsparse(bench, report, &runner)?;
+    rocsparse(bench, report, &runner, "5.2", &ROCSPARSE.path(), &Hip::V5.library())?;
+    if ROCSPARSE_7_2.is_present() {
+        let root = DebianRoot(ROCSPARSE_7_2.dir());
+        let hip = root.libraries().join("libamdhip64.so.7");
+        let runner = Runner { root: Some(root), ..Runner::new(bench, GFX1030)? };
+        rocsparse(bench, report, &runner, "7.2", &ROCSPARSE_7_2.path(), &hip)?;
+    } else {
+        eprintln!("Skipped, for want of {}: rocSPARSE on HIP 7.2", ROCSPARSE_7_2.name);
+    }
+    let mut files = shell::files_in(&bench.path("hip/rocsparse-5.2/.kpack"))?.into_iter();
+    let shim = files.find(|file| file.extension().is_some_and(|extension| extension == "so"));
+    let size = Figure::Bytes(fs::metadata(shim.context("no shim was written")?)?.len() as f64);
+    report.row("The shim's file", size, ("", None), Goal::AtMost(Figure::Bytes(600e3)));
     many_bundles(bench, report, &runner)
 }
 
-fn rocsparse(bench: &Bench, report: &mut Report, runner: &Runner) -> Result<()> {
-    let fat = ROCSPARSE.path();
-    let split = split(bench, &fat, &bench.path("hip/rocsparse"))?;
+fn rocsparse(
+    bench: &Bench,
+    report: &mut Report,
+    runner: &Runner,
+    version: &str,
+    fat: &Path,
+    hip: &Path,
+) -> Result<()> {
+    let split = split(bench, fat, &bench.path(&format!("hip/rocsparse-{version}")))?;
     let object = compile_host("rocsparse.cpp").build(bench.path("hip/calls.o"))?;
-    let link = Hip::V5.link(&[object, fat.clone()]).flags(["-shared"]);
+    let link = Clang::link([&object, fat, hip]).flags(["-shared"]);
     // Whichever rocSPARSE is opened before it answers to the soname that it needs.
     let calls = link.build(bench.path("hip/calls.so"))?;
 
     let start = |library| runner.start(&[library, &calls], "create_handle");
-    let [ours, theirs] = interleave(bench.rounds, [&|| start(&split), &|| start(&fat)])?;
-    let work = "rocSPARSE on HIP 5.2.3, `dlopen` to first kernel";
-    report.row(work, ours.time(), ("fat", Some(theirs.time())), Goal::AtMostTimes(1.1));
+    let [ours, theirs] = interleave(bench.rounds, [&|| start(&split), &|| start(fat)])?;
+    let work = format!("rocSPARSE on HIP {version}, `dlopen` to first kernel");
+    report.row(&work, ours.time(), ("fat", Some(theirs.time())), Goal::AtMostTimes(1.1));
     let goal = Goal::AtMost(Figure::Bytes(theirs.bytes + 20e6));
     report.row("Anonymous memory by then", ours.memory(), ("fat", Some(theirs.memory())), goal);
 
     // A lock that threads contend for would show in the second row.
     for (work, threads) in [("Warm launch", 1), ("Warm launch, two threads at once", 2)] {
         let launch = |library| runner.warm_launch(&[library, &calls], threads);
-        let [ours, theirs] = interleave(bench.rounds, [&|| launch(&split), &|| launch(&fat)])?;
-        let goal = Goal::AtMostSecondsMore(100e-9);
+        let [ours, theirs] = interleave(bench.rounds, [&|| launch(&split), &|| launch(fat)])?;
+        let goal = Goal::AtMostTimes(1.05);
         report.row(work, ours.time(), ("fat", Some(theirs.time())), goal);
     }
     Ok(())

@@ -4,6 +4,8 @@ mod buffer;
 mod limits;
 mod lock;
 #[cfg(unix)]
+mod mapping;
+#[cfg(unix)]
 mod maps;
 mod readers;
 #[cfg(unix)]
@@ -20,6 +22,8 @@ mod windows_tree;
 pub use buffer::zero_fill;
 pub use limits::{address_space_left, open_file_limit};
 pub use lock::ForkSafeMutex;
+#[cfg(unix)]
+pub use mapping::Mapping;
 #[cfg(unix)]
 pub use maps::{binary_containing, library_name};
 pub use readers::Readers;

@@ -43,6 +43,10 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewr
             linkage.machine, shim.machine
         )));
     }
+    if shim.glibc.is_some() && linkage.needed().any(|name| name.starts_with("libc.musl")) {
+        let cause = "it is for musl, and the shim for glibc; name one for musl with --shim";
+        return Err(Refusal::Unrewritable.because(cause));
+    }
     check_tables(&file, &linkage)?;
 
     let mut names = Names { old_len: linkage.names.len() as u64, added: Vec::new() };

@@ -1,6 +1,6 @@
 //! One artifact that recombining writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use kpack_base::input::Input;
@@ -82,6 +82,8 @@ impl Combined {
     }
 
     pub fn write(&self, change: &mut Change) -> Result<()> {
+        let sources = BTreeSet::from_iter(self.files.values().map(|found| &*found.root));
+        sources.into_iter().try_for_each(|source| change.make_root(source, &self.folder))?;
         let mut mirror = Mirror::default();
         for (relative, found) in &self.files {
             let to = self.folder.join(relative);

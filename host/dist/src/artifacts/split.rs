@@ -386,6 +386,9 @@ impl Splitting {
     }
 
     fn run(mut self, change: &mut Change) -> Result<SplitReport> {
+        for artifact in self.devices.keys().chain([&self.host_artifact]) {
+            change.make_root(&self.input, artifact)?;
+        }
         let devices = self.devices.iter().filter(|(_, device)| !device.databases.is_empty());
         let devices =
             devices.flat_map(|(artifact, it)| it.prefixes.iter().map(move |own| (artifact, own)));

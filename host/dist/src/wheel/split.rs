@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use kpack_base::output::WorkFolder;
-use kpack_base::sys::Readers;
 use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
 use kpack_install::names::{ARCHIVE_FOLDER, archive_path, from_binary, kernel_name};
 use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::wheel::metadata::{Identity, normalized_name};
 use kpack_install::wheel::source::Source;
-use kpack_pack::change::access::readers_within;
+use kpack_pack::any_hip::broken_tag;
+use kpack_pack::change::access::{common_readers, readers_within};
 use kpack_pack::change::{Guard, Plan, check_apart};
 use kpack_pack::splitting::binary::{Placement, PlannedBinary};
 use kpack_pack::splitting::packing::{Destination, Packing};
@@ -64,7 +64,12 @@ pub fn plan_split_wheel(
         return Err(Refusal::NothingToDo.because(cause).in_file(input));
     }
     note_dropped_databases(&layout, &mut notes);
-    note_if_shim_breaks_tag(&layout, &mut notes);
+    if let Some(reason) =
+        layout.packing.settings.shim.as_ref().and_then(|it| broken_tag(&layout.host_stem(), it))
+    {
+        let cause = format!("{reason}; leave out --any-hip, or change the tag");
+        return Err(Refusal::Inconsistent.because(cause).in_file(input));
+    }
     note_lost_extras(&layout, &mut notes);
     let mut guard =
         Guard::new(layout.options.split.force, &layout.options.split.progress).inside(output);
@@ -122,29 +127,6 @@ fn note_lost_extras(layout: &WheelLayout, notes: &mut Notes) {
     }
 }
 
-/// A `manylinux` tag promises to run on that version of glibc.
-fn note_if_shim_breaks_tag(layout: &WheelLayout, notes: &mut Notes) {
-    let Some(needed) = layout.packing.settings.shim.as_ref().and_then(|shim| shim.glibc.as_ref())
-    else {
-        return;
-    };
-    let stem = layout.host_stem();
-    let promised =
-        stem.split("manylinux").skip(1).filter_map(|rest| match rest.strip_prefix("_2_") {
-            Some(rest) => rest.split('_').next()?.parse().ok(),
-            // The older names, such as manylinux2014, stand for 2.17 or less.
-            None => Some(17),
-        });
-    if let (Some(promised), Some(&needed)) = (promised.min(), needed.get(1))
-        && promised < needed
-    {
-        let note = format_args!(
-            "its tag promises glibc 2.{promised}, but the shim needs 2.{needed}; name a shim that was built on such a system with --shim, or change the tag"
-        );
-        notes.about(&layout.source.path, NoteKind::Compatibility, note);
-    }
-}
-
 /// Makes an error name the member, and not its unpacked copy.
 fn name_member(error: Error, spool: &Path, input: &Path) -> Error {
     match error.path().and_then(|path| path.strip_prefix(spool).ok()) {
@@ -181,7 +163,7 @@ fn lay_out(
     let files = members.map(|member| source.path_of(member)).chain([source.path.clone()]);
     let readers =
         files.filter(|file| file.is_file()).map(|file| readers_within(&source.path, &file));
-    let readers = readers.fold(Readers::ALL, |all, own| all & own);
+    let readers = readers.fold(common_readers([&source.path]), |all, own| all & own);
     // The root of site-packages is shared with other wheels.
     let shim_name =
         kpack_install::names::shim_name(options.overlay_root.is_empty().then_some(&group));

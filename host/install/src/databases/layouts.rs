@@ -208,6 +208,10 @@ impl Handler {
             Self::Miopen if name.starts_with("gfx") => {
                 real.with_file_name("").ends_with("db") || real.with_file_name("MIOpen.dll").exists()
             }
+            Self::ComposableKernel => {
+                let folder = real.with_file_name("");
+                ["lib", "lib64", "composable_kernel"].iter().any(|own| folder.ends_with(own))
+            }
             _ => true,
         }
     }

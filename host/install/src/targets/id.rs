@@ -164,6 +164,12 @@ impl TargetId {
         gpus
     }
 
+    /// The GPU whose code a patched HIP also gives to this one.
+    pub fn sibling(&self) -> Option<Self> {
+        let own = kpack_core::target::Target::parse(self.as_str()).ok()?;
+        Some(Self::of_label(own.sibling()?.processor()))
+    }
+
     /// The same with no features.
     pub fn bare(&self) -> Self {
         Self { text: self.processor().to_owned(), kind: self.kind }

@@ -1,6 +1,7 @@
 //! Following a split binary's marker to a code object, as HIP asks for it.
 
 mod build;
+mod held;
 mod options;
 pub mod paths;
 mod pattern;
@@ -123,6 +124,41 @@ impl Loader {
     /// A loader set by the `ROCM_KPACK_*` variables, which it reads now and never again.
     pub fn from_env() -> Self {
         Self::new(LoaderOptions::from_env())
+    }
+
+    /// The same for a program that may close any descriptor. It keeps none open.
+    #[cfg(unix)]
+    #[doc(hidden)]
+    pub fn without_descriptors() -> Self {
+        let mut loader = Self::from_env();
+        loader.pool.opener = Some(kpack_base::input::Input::open_mapped);
+        loader
+    }
+
+    /// Keeps the archives that a binary has now, whatever becomes of their files. Returns the targets
+    /// that they are for, or `None` if this loader holds other versions of them.
+    #[cfg(unix)]
+    #[doc(hidden)]
+    pub fn hold(&self, marker: &[u8], binary: &Path) -> Option<Vec<String>> {
+        let Ok(marker) = kpack_core::marker::Marker::parse(marker) else { return Some(Vec::new()) };
+        let paths = paths::SearchPaths::new(&self.options, &marker, binary);
+        // Listing a folder for each of its thousands of binaries would take too long.
+        let mut targets = Vec::from_iter(marker.stamps().map(|(target, _)| target.to_owned()));
+        if targets.is_empty() {
+            targets.extend(paths.installed_targets());
+        }
+        if targets.is_empty() {
+            targets.push(String::new());
+        }
+        let mut held = Vec::new();
+        for target in &targets {
+            let archives = paths.archives(std::slice::from_ref(target)).into_iter().flatten();
+            let inputs =
+                archives.filter_map(|path| kpack_base::input::Input::open_mapped(&path).ok());
+            held.extend(inputs.map(|input| (target.clone(), input.into())));
+        }
+        targets.retain(|target| held.iter().any(|(own, _)| own == target));
+        self.pool.held.add(binary, held).then_some(targets)
     }
 
     /// Whether every load is refused.

@@ -110,6 +110,11 @@ impl Plan {
         if ran_out && pool.close_idle() {
             files = paths.archives(&candidates);
         }
+        for held in pool.held.paths_of(Path::new(request.binary), &candidates) {
+            if !files.iter().flatten().any(|file| *file == held) {
+                files.push(Ok(held));
+            }
+        }
         let mut log = SearchLog {
             miss: Miss::NoArchive,
             tried: Vec::new(),

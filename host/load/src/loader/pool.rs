@@ -8,6 +8,7 @@ use kpack_base::input::Input;
 use kpack_base::sys::{self, FileVersion, ForkSafeMutex};
 use kpack_base::{InFile, Result};
 
+use super::held::Held;
 use crate::Archive;
 use crate::archive::{Catalog, Decoders};
 
@@ -30,6 +31,10 @@ pub(super) struct KnownArchive {
 pub(super) struct Pool {
     state: ForkSafeMutex<PoolState>,
     decoders: Arc<Decoders>,
+    /// These stand for whatever has their paths now.
+    pub held: Held,
+    /// How to open the others, if not as usual.
+    pub opener: Option<fn(&Path) -> Result<Input>>,
 }
 
 #[derive(Debug, Default)]
@@ -91,7 +96,10 @@ impl PoolState {
 impl Pool {
     /// What the file at `path` holds now. It is parsed only if it is new or has changed.
     pub fn refresh(&self, path: &Path) -> Result<KnownArchive> {
-        let version = FileVersion::of(&path.metadata().in_file(path)?);
+        let version = match self.held.at(path) {
+            Some(held) => FileVersion::of(held.metadata()),
+            None => FileVersion::of(&path.metadata().in_file(path)?),
+        };
         match self.known(path, version) {
             Some(known) => Ok(known),
             None => {
@@ -149,15 +157,16 @@ impl Pool {
     }
 
     fn open(&self, path: &Path) -> Result<(ArchiveId, Archive)> {
-        let input = match Input::open(path) {
-            Err(error) if error.is_exhaustion() && self.close_idle() => Input::open(path)?,
+        let open = || self.opener.unwrap_or(Input::open)(path).map(Arc::new);
+        let input = match self.held.at(path).map_or_else(open, Ok) {
+            Err(error) if error.is_exhaustion() && self.close_idle() => open()?,
             opened => opened?,
         };
         let catalog = match self.known(path, FileVersion::of(input.metadata())) {
             Some(known) => known.catalog,
             None => Arc::new(Catalog::read(&input)?),
         };
-        let archive = Archive { input: Arc::new(input), catalog, decoders: self.decoders.clone() };
+        let archive = Archive { input, catalog, decoders: self.decoders.clone() };
         Ok((self.state.with(|state| state.install(&archive)), archive))
     }
 }

@@ -22,7 +22,7 @@ pub struct Access {
 pub fn readers(path: &Path, file: &Metadata) -> Readers {
     match sys::readers(file) {
         // With a list, the group's bits say only what its entries may do at most.
-        readers if readers != Readers::ALL && has_acl(path) => Readers::NONE,
+        readers if readers != Readers::ALL && has_attribute(path, ACL) => Readers::NONE,
         readers => readers,
     }
 }
@@ -52,9 +52,14 @@ pub(super) fn copy_acl(from: &Path, to: &Path) -> io::Result<()> {
     copy_where(from, to, |name| name == ACL)
 }
 
+/// Whether a program gets rights from its file, as `setcap` gives them.
+pub fn has_capabilities(path: &Path) -> bool {
+    has_attribute(path, "security.capability")
+}
+
 #[cfg(unix)]
-fn has_acl(path: &Path) -> bool {
-    xattr::get_deref(path, ACL).is_ok_and(|list| list.is_some())
+fn has_attribute(path: &Path, name: &str) -> bool {
+    xattr::get_deref(path, name).is_ok_and(|value| value.is_some())
 }
 
 #[cfg(unix)]
@@ -73,7 +78,7 @@ fn copy_where(from: &Path, to: &Path, test: fn(&std::ffi::OsStr) -> bool) -> io:
 }
 
 #[cfg(not(unix))]
-fn has_acl(_: &Path) -> bool {
+fn has_attribute(_: &Path, _: &str) -> bool {
     false
 }
 

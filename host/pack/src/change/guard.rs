@@ -8,9 +8,10 @@ use kpack_base::output::Lock;
 use kpack_base::paths::{Places, real_path};
 use kpack_base::sys::{self, FileVersion};
 use kpack_base::{Error, InFile, Progress, Refusal, Result};
+use kpack_install::note::{NoteKind, Notes};
 use kpack_install::{Found, Install};
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, is_ledger};
 use super::plan::{Action, Plan, PlannedChange};
 use super::records::Records;
 use super::replacing::{Content, Finding, in_the_way};
@@ -118,6 +119,18 @@ impl Guard {
     /// For an input that has been read, and that the user asked to change or delete.
     pub fn changes(&mut self, path: &Path, action: Action) {
         self.in_place.push(PlannedChange { path: path.to_owned(), action });
+    }
+
+    /// Notes if the output folder holds more than the outputs that have been declared.
+    pub fn note_other_files(&mut self, output: &Path, notes: &mut Notes) {
+        let own = HashSet::<_>::from_iter(self.outputs.iter().map(|(path, _)| path.as_path()));
+        let files = kpack_install::list(output).flatten().filter(|(_, kind)| !kind.is_dir());
+        let mut others = files.map(|(path, _)| output.join(path));
+        if let Some(other) = others.find(|path| !own.contains(&**path) && !is_ledger(path)) {
+            let note =
+                "the output folder also holds files such as this, which stay and are not counted";
+            notes.about(&other, NoteKind::Unchanged, note);
+        }
     }
 
     /// Checks everything, and makes `work` a plan.

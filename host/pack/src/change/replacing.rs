@@ -50,7 +50,7 @@ pub(super) enum Finding {
 }
 
 pub(super) fn in_the_way(path: &Path) -> Error {
-    let cause = "it is in the way, and is not an unchanged output of kpack; \
+    let cause = "it is in the way, and nothing shows that it is an unchanged output of kpack; \
                  move it, choose another output, or replace it with --force";
     Refusal::WouldOverwrite.because(cause).in_file(path)
 }

@@ -45,6 +45,8 @@ pub struct Change {
     emptied: BTreeSet<(PathBuf, PathBuf)>,
     /// By how many bytes the ledgers and the packages' records make the result larger.
     growth: i64,
+    /// Who may enter the input, if the output folder admits more.
+    limit: Readers,
 }
 
 impl Change {
@@ -57,7 +59,18 @@ impl Change {
     ) -> Self {
         let (places, folders, emptied) = Default::default();
         let batch = Batch::new(lock);
-        Self { batch, approval, ledgers, records, progress, places, folders, emptied, growth: 0 }
+        Self {
+            batch,
+            approval,
+            ledgers,
+            records,
+            progress,
+            places,
+            folders,
+            emptied,
+            growth: 0,
+            limit: Readers::ALL,
+        }
     }
 
     /// Starts a file that only these may read, besides its owner. The umask applies too.
@@ -68,6 +81,7 @@ impl Change {
 
     /// Takes a finished file.
     pub fn add(&mut self, output: Output, stage: Stage) -> Result<()> {
+        sys::restrict(output.file.get_ref(), self.limit).in_file(output.path())?;
         self.batch.add(output, stage)
     }
 
@@ -80,7 +94,7 @@ impl Change {
         stage: Stage,
     ) -> Result<()> {
         self.progress.check()?;
-        self.batch.write(path, readers, bytes, stage)
+        self.batch.write(path, readers & self.limit, bytes, stage)
     }
 
     /// Has `make` put a link, or a file that is finished, at the hidden name that it is given.
@@ -213,7 +227,14 @@ impl Change {
     }
 
     /// Makes an output folder that is missing. Others get the access that they have to the input's.
+    /// In one that is there already and admits more, the files themselves keep those out.
     pub fn make_root(&mut self, input: &Path, output: &Path) -> Result<()> {
+        if let (Ok(input), Ok(output)) = (input.metadata(), output.metadata())
+            && input.is_dir()
+            && sys::readers(&input) & sys::readers(&output) != sys::readers(&output)
+        {
+            self.limit = self.limit & sys::readers(&input);
+        }
         if !input.is_dir() || output.exists() {
             return self.make_folder(output);
         }

@@ -93,6 +93,7 @@ pub fn plan_extract(
     let folder = folder.to_owned();
     let options = options.clone();
     guard.approve(move |change| {
+        change.make_root(&path, &folder)?;
         let mut files = Vec::new();
         let mut written = HashSet::new();
         let mut done = 0;

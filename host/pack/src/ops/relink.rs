@@ -1,6 +1,6 @@
 //! Changing where split binaries look for their archives, and attaching the shim to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,15 +11,15 @@ use kpack_binary::shim::{Shim, path_to_shim};
 use kpack_binary::{Linkage, read_split_binary};
 use kpack_core::marker::encode_stamped;
 use kpack_core::search::TARGET_PLACEHOLDER;
-use kpack_install::json;
-use kpack_install::names::relative_to;
+use kpack_install::names::{ARCHIVE_FOLDER, relative_to};
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::{Found, json};
 use serde::Serialize;
 
 use crate::any_hip;
 use crate::change::access::Access;
 use crate::change::{Action, Change, Content, Guard, Plan};
-use crate::rewriting::{PendingRewrite, binaries_in};
+use crate::rewriting::{PendingRewrite, binaries_with};
 
 /// How to [`relink`].
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -96,19 +96,27 @@ pub fn plan_relink(paths: &[PathBuf], options: &RelinkOptions) -> Result<Plan<Re
         return Err(Error::new(ErrorKind::InvalidArgument, "--search-path takes one binary"));
     }
     let mut guard = Guard::new(options.force, &options.progress);
-    let binaries = binaries_in(paths, &mut guard)?;
+    let shim = any_hip::choose_shim(options.any_hip, options.shim.as_deref())?;
+    let mut links = HashMap::new();
+    let binaries = binaries_with(paths, &mut guard, |install, binaries| {
+        let obstacles = any_hip::Obstacles::of(install, shim.as_ref(), None);
+        binaries.iter().try_for_each(|binary| {
+            links.insert(binary.path(), Vec::from_iter(install.links_to(binary).map(Found::path)));
+            obstacles.check(binary)
+        })
+    })?;
     if binaries.is_empty() {
         let error = kpack_base::Refusal::NothingToDo.because("there is no split binary");
         return Err(error.in_file(paths.first().map_or(Path::new("."), PathBuf::as_path)));
     }
     let mut relinking = Relinking {
         options: options.clone(),
-        shim: any_hip::choose_shim(options.any_hip, options.shim.as_deref())?,
+        shim,
         pending: Vec::new(),
         shims: BTreeMap::new(),
         report: RelinkReport::default(),
     };
-    binaries.iter().try_for_each(|path| relinking.add(path).in_file(path))?;
+    binaries.iter().try_for_each(|path| relinking.add(path, &links[path]).in_file(path))?;
 
     binaries.iter().for_each(|path| guard.changes(path, Action::Replace));
     for (path, (_, is_attached)) in &relinking.shims {
@@ -128,7 +136,7 @@ struct Relinking {
 }
 
 impl Relinking {
-    fn add(&mut self, path: &Path) -> Result<()> {
+    fn add(&mut self, path: &Path, links: &[PathBuf]) -> Result<()> {
         let input = Arc::new(Input::open(path)?);
         let split = read_split_binary(&input)?;
         let marker = split.marker()?;
@@ -154,16 +162,21 @@ impl Relinking {
             let name = attached
                 .and_then(|old| old.rsplit('/').next())
                 .map_or(kpack_install::names::shim_name(None), str::to_owned);
-            let file = archive_folder(&real, &search_paths).join(name);
-            let attach = kpack_binary::plan_attach(
-                &rewrite.preview(&input),
-                shim,
-                &relative_to(&real, &file)?,
-            )?;
+            let mut file = archive_folder(&real, &search_paths).join(&name);
+            let mut way = relative_to(&real, &file)?;
+            // `$ORIGIN` is the folder of the link that a library is opened by. From links at other
+            // depths a way upwards could lead out of the tree, so each folder then gets a shim.
+            let leads_elsewhere = |link: &PathBuf| real_path(&link.with_file_name(&way)) != file;
+            if way.starts_with("..") && links.iter().any(leads_elsewhere) {
+                way = format!("{ARCHIVE_FOLDER}/{name}");
+                file = real.with_file_name(&way);
+            }
+            let names = links.iter().map(PathBuf::as_path).chain(path.is_symlink().then_some(path));
+            let attach = kpack_binary::plan_attach(&rewrite.preview(&input), shim, &way)?;
             rewrite = rewrite.then(attach);
-            // `$ORIGIN` is the folder of the link that a library is opened by.
-            let from_link = real_path(&path.with_file_name(relative_to(&real, &file)?));
-            for copy in [file.clone()].into_iter().chain(path.is_symlink().then_some(from_link)) {
+            for copy in BTreeSet::from_iter(
+                names.map(|name| real_path(&name.with_file_name(&way))).chain([file.clone()]),
+            ) {
                 let (access, is_attached) = self.shims.entry(copy.clone()).or_default();
                 access.readers = access.readers | sys::readers(input.metadata());
                 access.in_place = Some(real.clone());
@@ -184,7 +197,7 @@ impl Relinking {
 
     fn run(mut self, change: &mut Change) -> Result<RelinkReport> {
         if let Some(shim) = &self.shim {
-            any_hip::add_caveats(
+            any_hip::note_glibc(
                 self.pending.iter().map(|binary| &*binary.path),
                 shim,
                 &mut self.report.notes,

@@ -158,6 +158,9 @@ fn plan_tree(
     guard.updates(Records::of(&install, Some(output))?);
     packing.declare(&mut guard);
     hosts.declare(&mut guard)?;
+    if install.is_tree {
+        guard.note_other_files(output, &mut hosts.notes);
+    }
     let input = input.to_owned();
     let output = output.to_owned();
     guard.approve(move |change| {

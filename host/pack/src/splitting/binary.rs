@@ -131,6 +131,10 @@ impl PlannedBinary {
         let stamps = labels.map(|(label, _)| (label.to_owned(), Stamp::default())).collect();
         let rewrite = plan_rewrite(&input, &fat, &bundles, &placement, &stamps, settings)?;
         if bundles.iter().flat_map(Bundle::code).any(|(label, _)| is_spirv(label)) {
+            if settings.shim.is_some() {
+                let cause = "it holds SPIR-V, which HIP takes only from a fat binary";
+                return Err(Refusal::Unrewritable.because(cause).in_file(path));
+            }
             let loss = "HIP takes SPIR-V only from a fat binary, so GPUs that have no code of their own lose that fallback";
             notes.about(path, NoteKind::Compatibility, loss);
         }

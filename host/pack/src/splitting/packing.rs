@@ -385,7 +385,7 @@ impl Packing {
             notes.add(&largest.path, NoteKind::Compatibility, note);
         }
         if let Some(shim) = &self.settings.shim {
-            any_hip::add_caveats(
+            any_hip::note_glibc(
                 self.binaries.iter().map(|binary| &*binary.path),
                 shim,
                 &mut notes,

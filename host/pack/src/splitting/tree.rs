@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use kpack_base::sys::Readers;
-use kpack_base::{Refusal, Result};
+use kpack_base::{Error, Refusal, Result};
 use kpack_install::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::TargetId;
@@ -14,6 +14,7 @@ use super::binary::{Placement, PlannedBinary, may_pass_over};
 use super::options::Settings;
 use super::packing::{Packing, with_prefix};
 use super::stale::Others;
+use crate::any_hip;
 use crate::change::access::{Access, readers_within};
 use crate::change::{Change, Content, Entries, Guard, Mirror, check_loses_no_entry, is_ledger};
 
@@ -35,15 +36,13 @@ impl TreeLayout {
     }
 }
 
-/// Fails if a file cannot be read. With `keep_going`, a damaged binary is copied like any file.
-fn pass_over_damage(files: &[&Found], settings: &Settings, notes: &mut Notes) -> Result<()> {
-    for (file, error) in files.iter().filter_map(|file| Some((file, file.damage.as_ref()?))) {
-        if !may_pass_over(error, settings) {
-            return Err(error.clone());
-        }
-        let note = format_args!("copied whole, because {}", error.cause());
-        notes.about(&file.path(), NoteKind::Unchanged, note);
+/// Fails with an error about a file, unless `keep_going` has that copied like any other.
+fn pass_over(error: &Error, file: &Found, settings: &Settings, notes: &mut Notes) -> Result<()> {
+    if !may_pass_over(error, settings) {
+        return Err(error.clone());
     }
+    let note = format_args!("copied whole, because {}", error.cause());
+    notes.about(&file.path(), NoteKind::Unchanged, note);
     Ok(())
 }
 
@@ -87,13 +86,20 @@ impl HostTree {
         first: usize,
         settings: &Settings,
     ) -> Result<Vec<PlannedBinary>> {
-        pass_over_damage(tree, settings, &mut self.notes)?;
+        for (file, error) in tree.iter().filter_map(|file| Some((file, file.damage.as_ref()?))) {
+            pass_over(error, file, settings, &mut self.notes)?;
+        }
         let fat = HashSet::<_>::from_iter(
             tree.iter().filter(|found| found.kind == Kind::Fat).map(|found| &found.real),
         );
+        let obstacles = any_hip::Obstacles::of(install, settings.shim.as_deref(), None);
         let mut planned = Vec::new();
         let mut positions = HashMap::new();
         for names in install.with_hard_links(|found| fat.contains(&found.real)) {
+            if let Err(refusal) = names.iter().try_for_each(|name| obstacles.check(name)) {
+                pass_over(&refusal, names[0], settings, &mut self.notes)?;
+                continue;
+            }
             let readers = TreeLayout::most_readers(mount.input, names.iter().copied());
             // Code that fewer may read gets archives of its own.
             let archive_prefix = match readers {

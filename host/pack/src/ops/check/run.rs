@@ -53,7 +53,15 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
         wheels.retain(|wheel| !report.has_gpu_code() || wheel.parent() == Some(path));
         check_wheels(&wheels, gpus, options, &mut report)?;
     }
-    if report.binaries.is_empty() && report.archives == 0 {
+    if let Some(leftover) = install.leftovers.first().filter(|_| install.components().is_empty()) {
+        let hint = "the command that wrote this folder was stopped; run it again";
+        report.problems.push(Problem::new(
+            leftover,
+            Cause::NothingToCheck,
+            "the copy is unfinished",
+            hint,
+        ));
+    } else if report.binaries.is_empty() && report.archives == 0 {
         report_nothing_split(path, gpus, &mut report);
     }
     allow(&options.allow, &mut report);

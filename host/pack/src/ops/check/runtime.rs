@@ -47,13 +47,7 @@ pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
     if with_shim == 0 || with_shim < split.len() {
         note_own_schemes(install, archives, report);
     }
-    let named =
-        install.files.iter().map(|file| file.path()).filter(|path| HipRuntime::is_named(path));
-    let own = named.into_iter().find_map(|path| HipRuntime::read(&path).ok());
-    let beside = || HipRuntime::in_folder(install.path.parent().filter(|_| !install.is_tree)?);
-    let Some(runtime) = own.or_else(beside).or_else(HipRuntime::installed) else {
-        return;
-    };
+    let Some(runtime) = install.hip() else { return };
     if let Some(first) = without_shim.first().filter(|_| !runtime.reads_archives) {
         let others = match without_shim.len() {
             1 => String::new(),

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use kpack_base::{Progress, Result};
 use kpack_install::Install;
 use kpack_install::component::{Collection, Component, Part};
-use kpack_install::machine::Machine;
+use kpack_install::machine::{Machine, OVERRIDE_VARIABLE, Override};
 use kpack_install::note::{NoteKind, comma_separated};
 use kpack_install::outcome::{EntryId, Outcome};
 use kpack_install::packed::Packed;
 use kpack_install::targets::{TargetId, TargetKind};
-use kpack_install::verdict::{Judge, Losses};
+use kpack_install::verdict::{Judge, Judgement, Losses, Verdict};
 
 use super::archives::{Flaw, Flaws};
 use super::diagnosis::{self, Diagnosis};
@@ -26,7 +26,11 @@ pub(super) fn check(
     report: &mut CheckReport,
 ) -> Result<()> {
     let mut checker = Checker {
-        judge: Judge { install, machine: &Machine::default(), losses: &Losses::default() },
+        judge: Judge {
+            install,
+            machine: &Machine::default().with_hip_of(install),
+            losses: &Losses::default(),
+        },
         flaws,
         diagnosis: Diagnosis::new(install),
         names: NameCheck::default(),
@@ -61,13 +65,21 @@ impl<'a> Checker<'a> {
         };
         let mut loads_on = Vec::new();
         for gpu in &gpus {
-            let outcomes = self.judge.judge(component, gpu)?.outcomes;
+            let Judgement { verdict, outcomes, .. } = self.judge.judge(component, gpu)?;
+            let known = self.report.problems.len();
             for (part, outcome) in component.parts.iter().zip(outcomes) {
                 let is_split = matches!(part, Part::Split(_));
                 let is_judged = is_split || !self.named.is_empty();
                 let works = is_judged && self.works(part, outcome, gpu)?;
                 if works && is_split {
                     loads_on.push(gpu.to_string());
+                }
+            }
+            if let Verdict::RunsWithOverride(Override { version, loads }) = verdict {
+                for problem in &mut self.report.problems[known..] {
+                    problem.hint = format!(
+                        "it has code for {loads}; run it with {OVERRIDE_VARIABLE}={version}, which AMD does not support, and check it with --target {loads}"
+                    );
                 }
             }
         }

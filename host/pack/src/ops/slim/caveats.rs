@@ -50,21 +50,29 @@ pub(super) fn note_kept_compression(work: &mut Work) {
     }
 }
 
-pub(super) fn note_needed_hip(work: &mut Work) {
+/// Refuses to compress for a HIP of the tree's own that would then fail.
+pub(super) fn check_needed_hip(work: &mut Work) -> Result<()> {
     let Some(version) =
         work.options.compress.filter(|_| work.tasks.iter().any(|task| task.packed.is_none()))
     else {
-        return;
+        return Ok(());
+    };
+    let fault = |hip: &HipRuntime| match hip.compressed_bundles().contains(&version) {
+        false => Some("is older".to_owned()),
+        true => hip
+            .aborts_on_compressed_bundles()
+            .then(|| "aborts on them unless AMD_COMGR_CACHE=0".into()),
     };
     let first = HipRuntime::first_to_read(version).unwrap_or_default();
-    let too_old =
-        HipRuntime::installed().filter(|runtime| !runtime.compressed_bundles().contains(&version));
-    let but = too_old.map_or(String::new(), |runtime| format!(", and {runtime} is older"));
-    work.notes.add(
-        &work.install.path,
-        NoteKind::Compatibility,
-        format_args!("compressed bundles of version {version} need HIP {first} or later{but}"),
-    );
+    let need = format!("compressed bundles of version {version} need HIP {first} or later");
+    let objection = |hip: HipRuntime| Some(format!("{need}, and {hip} {}", fault(&hip)?));
+    if let Some(cause) = work.install.own_hip().and_then(objection) {
+        let cause = format!("{cause}; use --pack, or leave out --compress");
+        return Err(Refusal::WouldLoseCode.because(cause).in_file(&work.install.path));
+    }
+    let note = HipRuntime::installed().and_then(objection).unwrap_or(need.clone());
+    work.notes.add(&work.install.path, NoteKind::Compatibility, note);
+    Ok(())
 }
 
 /// dpkg's records say what a package shipped, so they are not changed.

@@ -59,6 +59,16 @@ impl Keeping {
                 }
             }
         }
+        let patched = Machine { loads_siblings: true, ..Machine::default() };
+        for (gpu, sibling) in gpus.targets().iter().filter_map(|gpu| Some((gpu, gpu.sibling()?))) {
+            for component in components.iter().filter(|_| machine.loads_siblings) {
+                let with_sibling = Judge { machine: &patched, ..judge }.judge(component, gpu)?;
+                if judge.judge(component, gpu)?.worse_than(&with_sibling).is_some() {
+                    code.push(sibling);
+                    break;
+                }
+            }
+        }
         let code = Selection::new(code, Reach::Loadable);
         Ok(Self { named: named.clone(), gpus: gpus.targets().to_vec(), code, machine })
     }
@@ -253,7 +263,8 @@ impl Keeping {
                 .map(|setting| TargetId::of_label(setting.loads));
             let mut stand_ins = overrides
                 .chain([(*named).clone(), named.without_strict()])
-                .chain(named.known_gpus());
+                .chain(named.known_gpus())
+                .chain(named.sibling().filter(|_| self.machine.loads_siblings));
             stand_ins.any(|gpu| gpu.has_code_in(present.iter()))
         };
         let unserved =

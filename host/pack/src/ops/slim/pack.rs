@@ -17,6 +17,15 @@ use crate::splitting::binary::{Placement, PlannedBinary};
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::{Settings, SplitReport};
 
+/// What a binary's place in its tree decides.
+pub(super) struct Home<'a> {
+    /// What the names of its archives start with.
+    pub group: &'a str,
+    pub readers: Readers,
+    /// Whether it has a hard link in another folder.
+    pub is_shared: bool,
+}
+
 pub(super) struct PackedBinary {
     pub packing: Packing,
     /// The folder of its archives.
@@ -30,7 +39,7 @@ impl PackedBinary {
     pub fn plan(
         binary: &Path,
         names: &[PathBuf],
-        (group, readers): (&str, Readers),
+        Home { group, readers, is_shared }: Home<'_>,
         package: Option<&str>,
         settings: &Settings,
         notes: &mut Notes,
@@ -46,8 +55,14 @@ impl PackedBinary {
         }
         let shim_path = format!("{ARCHIVE_FOLDER}/{}", shim_name(package));
         let shims = names.iter().map(|name| name.with_file_name(&shim_path)).collect();
+        // Archives whose keys name the file beside them may go once that is replaced. Those that
+        // a hard link in another folder needs must not, so their keys name the folder too.
+        let steps = if is_shared { 2 } else { 1 };
+        let key = PathBuf::from_iter(
+            Vec::from_iter(real_path(home).iter().rev().take(steps)).into_iter().rev(),
+        );
         let placement = Placement {
-            kernel_name: kernel_name(home.file_name().unwrap_or_default().as_ref()),
+            kernel_name: kernel_name(&key),
             search_paths,
             fallback: None,
             shim_path,

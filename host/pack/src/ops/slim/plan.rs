@@ -19,14 +19,15 @@ use kpack_install::verdict::{Judge, Losses};
 use kpack_install::{Found, Install, Kind};
 
 use super::caveats::{
-    check_originals_are_kept, note_debian_packages, note_kept_compression, note_needed_hip,
+    check_needed_hip, check_originals_are_kept, note_debian_packages, note_kept_compression,
 };
 use super::groups::Groups;
 use super::keeping::Keeping;
 use super::options::{SlimOptions, SlimReport};
-use super::pack::PackedBinary;
+use super::pack::{Home, PackedBinary};
 use super::removals::removals;
 use super::work::{ArchiveTask, Task, Work, can_pass_over};
+use crate::any_hip::Obstacles;
 use crate::change::access::readers_within;
 use crate::change::{Action, Content, Guard, Plan, Records, check_apart, is_ledger};
 use crate::outlook::Outlook;
@@ -113,6 +114,7 @@ fn plan_install(
         check_apart(path, output)?;
     }
     let machine = is_in_place.then(Machine::here).and_then(Result::ok).unwrap_or_default();
+    let machine = machine.with_hip_of(install);
     let components = install.components();
     let keeping = Keeping::new(install, &components, keep, machine)?;
     let mut notes = install.unexamined();
@@ -144,7 +146,7 @@ fn plan_install(
     work.outlook = Outlook::of(judge, &components, &keeping.gpus)?;
     check_originals_are_kept(&mut work)?;
     note_kept_compression(&mut work);
-    note_needed_hip(&mut work);
+    check_needed_hip(&mut work)?;
     note_debian_packages(&mut work);
 
     let mut guard = Guard::new(work.options.force, &work.options.progress);
@@ -219,7 +221,8 @@ fn note_what_is_left(
     notes: &mut Notes,
 ) {
     let can_be_pruned = |file: &Found| file.kind == Kind::Archive || file.database.is_some();
-    if scope == Scope::NoBinaries && !install.files.iter().any(can_be_pruned) {
+    let has_split = install.files.iter().any(|file| file.kind == Kind::Split);
+    if (scope == Scope::NoBinaries || has_split) && !install.files.iter().any(can_be_pruned) {
         let note = "no archive or database is there; name the folder that holds .kpack";
         notes.about(&install.path, NoteKind::NoCode, note);
     } else if components.is_empty() {
@@ -257,6 +260,8 @@ fn add_tasks(
 ) -> Result<()> {
     let install = &work.install.clone();
     let settings = work.options.pack_settings(&keeping.code)?;
+    let shim = settings.as_ref().and_then(|settings| settings.shim.as_deref());
+    let obstacles = Obstacles::of(install, shim, install.is_wheel().then_some(&work.input));
     let has_kept_code = |file: &Found| {
         let mut labels = file.targets().into_iter().flat_map(|targets| targets.keys());
         labels.any(|label| keeping.keeps(label))
@@ -274,7 +279,13 @@ fn add_tasks(
         if let Some(settings) = settings.as_ref().filter(|_| file.kind == Kind::Fat) {
             let package = records.package_of(&real_path(&work.destination(&file.path())));
             let group = groups.free_for(&file.real);
-            packed = plan_packing(work, &names, &group, package.as_deref(), settings)?;
+            match obstacles.reason(file) {
+                Some(reason) => {
+                    let note = format_args!("not packed, because {reason}");
+                    work.notes.about(&file.path(), NoteKind::Compatibility, note);
+                }
+                None => packed = plan_packing(work, &names, &group, package.as_deref(), settings)?,
+            }
         }
         if packed.is_some() {
             work.losses.packed.extend(names.iter().map(|name| name.real.clone()));
@@ -308,22 +319,17 @@ fn plan_packing(
     if work.options.output.is_none() && path.is_symlink() {
         places.push(path.clone());
     }
-    let readers = readers_within(&work.input, &path);
-    let mut packed = match PackedBinary::plan(
-        &path,
-        &places,
-        (group, readers),
-        package,
-        settings,
-        &mut Notes::default(),
-    ) {
-        Err(error) if can_pass_over(&error) => {
-            let note = format_args!("not packed, because {}", error.cause());
-            work.notes.about(&path, NoteKind::Compatibility, note);
-            None
-        }
-        planned => planned?,
-    };
+    let is_shared = names.iter().any(|name| name.real.parent() != names[0].real.parent());
+    let home = Home { group, readers: readers_within(&work.input, &path), is_shared };
+    let mut packed =
+        match PackedBinary::plan(&path, &places, home, package, settings, &mut Notes::default()) {
+            Err(error) if can_pass_over(&error) => {
+                let note = format_args!("not packed, because {}", error.cause());
+                work.notes.about(&path, NoteKind::Compatibility, note);
+                None
+            }
+            planned => planned?,
+        };
     if let Some(packed) = &mut packed {
         packed.packing.debug_prefix = debug_prefix(&names[0].relative);
     }
@@ -391,5 +397,8 @@ fn declare(work: &mut Work, superseded: &HashSet<PathBuf>, guard: &mut Guard) ->
         }
     }
     work.copies = copies;
+    if let Some(output) = work.options.output.as_ref().filter(|_| work.install.is_tree) {
+        guard.note_other_files(output, &mut work.notes);
+    }
     Ok(())
 }

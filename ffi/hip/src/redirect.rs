@@ -1,0 +1,63 @@
+//! Having binaries without the shim call it too, so that they may name a kernel that still waits.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use crate::calls::CALLS;
+use crate::image::Image;
+use crate::{gpus, runtime};
+
+/// Whether the wrapped calls of every binary, loaded now or later, reach the shim.
+///
+/// # Safety
+/// No library is unloaded meanwhile, as holds in a constructor.
+pub(crate) unsafe fn is_in_place() -> bool {
+    const UNTRIED: u8 = 2;
+    static STATE: AtomicU8 = AtomicU8::new(UNTRIED);
+    // Constructors run one at a time.
+    if STATE.load(Ordering::Acquire) == UNTRIED {
+        // SAFETY: the caller's promise.
+        STATE.store(unsafe { install() }.is_some().into(), Ordering::Release);
+    }
+    STATE.load(Ordering::Acquire) == 1
+}
+
+/// # Safety
+/// No library is unloaded meanwhile.
+unsafe fn install() -> Option<()> {
+    // All are looked up now, since afterwards HIP would answer with the shim's own.
+    gpus::GET_ATTRIBUTES.address();
+    let calls = Vec::from_iter(CALLS.iter().filter_map(|call| {
+        call.function.outer();
+        Some((call.function.address()?.addr().get(), (call.replacement)().addr()))
+    }));
+    let lowest = calls.iter().map(|call| call.0).min()?;
+    let highest = calls.iter().map(|call| call.0).max()?;
+    let replacement = |address: usize| {
+        let mut calls = calls.iter().take_while(|_| (lowest..=highest).contains(&address));
+        calls.find(|call| call.0 == address).map(|call| call.1)
+    };
+    let mut is_complete = true;
+    for image in Image::all().iter().filter(|image| !runtime::is_this_shim(image)) {
+        // SAFETY: the caller's promise. Each replacement has the type of HIP's function, and stays.
+        unsafe {
+            let contents = image.contents();
+            if image.contains(lowest) {
+                // The dynamic linker binds later imports, and answers `dlsym`, from this table.
+                is_complete &= contents.move_exports(replacement);
+                continue;
+            }
+            let (mut names_a_call, mut finds_functions) = (false, false);
+            for name in contents.imports() {
+                names_a_call |= name.starts_with(b"hip");
+                finds_functions |= matches!(name, b"dlsym" | b"dlvsym");
+            }
+            if names_a_call {
+                is_complete &= contents.rebind(|_, address| replacement(address));
+            }
+            if finds_functions {
+                contents.replace_in_variables(replacement);
+            }
+        }
+    }
+    is_complete.then_some(())
+}
