@@ -78,6 +78,17 @@ pub(crate) fn prefers_siblings() -> bool {
     SINCE_HIP_6.address().is_none() && SINCE_HIP_5_6.address().is_some()
 }
 
+/// It may start HIP.
+pub(crate) fn is_hip_6() -> bool {
+    static GET_VERSION: Function = function!("", "RuntimeGetVersion");
+    let mut version = 0;
+    // SAFETY: this is the type in HIP's header, and a place for the version.
+    unsafe {
+        GET_VERSION.get::<unsafe extern "C" fn(*mut c_int) -> Status>().map(|get| get(&mut version))
+    };
+    version / 10_000_000 == 6
+}
+
 fn ask_hip() -> Option<Vec<String>> {
     /// Larger than `hipDeviceProp_t`, which has 792 bytes.
     #[repr(C, align(16))]
@@ -109,25 +120,19 @@ fn ask_hip() -> Option<Vec<String>> {
 }
 
 /// Asks whether the GPU of a stream has a kernel's code. HIP 5 crashes if a graph is given a kernel
-/// without code, and HIP 7 if one is launched, but both fail safely on this question. HIP 6 is not
-/// asked: it fails the call itself, with the error that a fat binary gets.
+/// without code, and HIP 7 if one is launched, but both fail safely on this question. HIP 6 needs
+/// no such care.
 pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
     /// Larger than `hipFuncAttributes`.
     type Attributes = [u64; 32];
     /// The handles below this one stand for a stream of the current GPU.
     const FIRST_STREAM: usize = 3;
 
-    static GET_VERSION: Function = function!("", "RuntimeGetVersion");
     static DEVICE_OF: Function = function!("", "GetStreamDeviceId");
     static GET_DEVICE: Function = function!("", "GetDevice");
     static SET_DEVICE: Function = function!("", "SetDevice");
     // SAFETY: these are the types in HIP's header, and there is room for each result.
     let ask = || unsafe {
-        let mut version = 0;
-        GET_VERSION.get::<unsafe extern "C" fn(*mut c_int) -> Status>()?(&mut version);
-        if version / 10_000_000 == 6 {
-            return None;
-        }
         let get = GET_ATTRIBUTES.get::<unsafe extern "C" fn(*mut Attributes, usize) -> Status>()?;
         let set_device = SET_DEVICE.get::<unsafe extern "C" fn(c_int) -> Status>()?;
         let (mut current, mut device) = (0, 0);
@@ -142,5 +147,5 @@ pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
         }
         Some(status)
     };
-    ask().unwrap_or(0)
+    if is_hip_6() { 0 } else { ask().unwrap_or(0) }
 }

@@ -10,7 +10,7 @@ use kpack_tests::require;
 use kpack_tests::run::{Run, assert_mentions};
 
 use crate::case::{Case, LAUNCH_BOTH, printed, shim};
-use crate::objects::{FIRST, RUN, SECOND};
+use crate::objects::{FIRST, SECOND};
 
 #[test]
 fn imports_are_renamed_and_the_shim_is_needed() {

@@ -35,7 +35,14 @@ const TABLE: &[Row] = &[
     // HIP 5.2 and 7.2 die of this when fat. `gpus` shows that they give an error when packed.
     Row {
         gpus: &[GFX908],
-        steps: "K launch_first",
+        steps: "K launch_first last_error launch_second",
+        launches: 0,
+        runs_on: |hip| hip.major() == 6,
+        ..ROW
+    },
+    Row {
+        gpus: &[GFX908],
+        steps: "E launch_first last_error",
         launches: 0,
         runs_on: |hip| hip.major() == 6,
         ..ROW

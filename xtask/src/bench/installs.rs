@@ -47,13 +47,37 @@ pub fn stack(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(fs::remove_file(tarball)?)
 }
 
-/// A folder of binaries that are packed for two GPUs, so that `slim` has one to remove.
-fn packed_tree(bench: &Bench, binaries: usize) -> Result<PathBuf> {
-    let tree = bench.path(&format!("{binaries} packed"));
+fn fat_tree(tree: PathBuf, binaries: usize) -> Result<PathBuf> {
     fs::create_dir(&tree)?;
     for number in 0..binaries {
         fs::copy(libfat(), tree.join(format!("lib{number}.so")))?;
     }
+    Ok(tree)
+}
+
+/// Many small files are where flushing costs the most.
+pub fn packing(bench: &Bench, report: &mut Report) -> Result<()> {
+    let Some(earlier) = &bench.earlier else {
+        eprintln!("Skipped, for want of --earlier: packing small binaries");
+        return Ok(());
+    };
+    let (tree, out) = (fat_tree(bench.path("small"), 3000)?, bench.path("small, packed"));
+    let pack = |mut command: Command| {
+        // Otherwise one contender would flush what the other left unwritten.
+        shell::read(&mut Command::new("sync"))?;
+        command.args(["slim", "-j", "2", "--pack", "--keep", "gfx1100"]);
+        measure(command.arg(&tree).arg("-o").arg(&out).stderr(Stdio::null()), &out)
+    };
+    let [ours, theirs] =
+        interleave(bench.rounds.div_ceil(3), [&|| pack(kpack()), &|| pack(Command::new(earlier))])?;
+    let earlier = ("the earlier release", Some(theirs.time()));
+    report.row("Pack 3,000 small binaries", ours.time(), earlier, Goal::AtMostTimes(2.0));
+    Ok(())
+}
+
+/// A folder of binaries that are packed for two GPUs, so that `slim` has one to remove.
+fn packed_tree(bench: &Bench, binaries: usize) -> Result<PathBuf> {
+    let tree = fat_tree(bench.path(&format!("{binaries} packed")), binaries)?;
     let pack = ["slim", "--pack", "--keep", "gfx1030", "--keep", "gfx1100", "--yes"];
     shell::read(kpack().args(pack).arg(&tree))?;
     let files = shell::files_in(&tree.join(".kpack"))?.len();

@@ -47,6 +47,9 @@ pub struct Options {
     /// Also time AMD's split, once; it takes minutes
     #[arg(long, requires = "peer")]
     peer_split: bool,
+    /// The command of an earlier release, built with `--profile dist`, to compare packing with
+    #[arg(long, value_name = "PATH")]
+    earlier: Option<PathBuf>,
     /// Samples per figure; slow work takes fewer
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -92,6 +95,8 @@ enum Group {
     Slim,
     /// Slimming the whole ROCm 6.4 stack, which takes 6.6 GB to install
     Stack,
+    /// Packing 3,000 small binaries, beside `--earlier`
+    Packing,
     /// Slimming, checking and joining ten times the packed binaries
     Packed,
     /// The large window, stripping and the dense scheme, on each real input
@@ -106,6 +111,7 @@ enum Group {
 struct Bench {
     peer: Option<Peer>,
     peer_split: bool,
+    earlier: Option<PathBuf>,
     library: Library,
     rounds: usize,
     wheels: OnceCell<Wheels>,
@@ -168,6 +174,7 @@ pub fn run(options: &Options) -> Result<()> {
     let bench = Bench {
         peer,
         peer_split: options.peer_split,
+        earlier: options.earlier.clone(),
         library,
         rounds: options.rounds.into(),
         wheels: OnceCell::new(),
@@ -188,6 +195,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Binaries => binaries::run(&bench, &mut report),
         Group::Slim => slim::run(&bench, &mut report),
         Group::Stack => installs::stack(&bench, &mut report),
+        Group::Packing => installs::packing(&bench, &mut report),
         Group::Packed => installs::packed(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),
         Group::Firmware => embedded::firmware(&mut report),
