@@ -20,6 +20,7 @@ mod entry_points;
 mod gate;
 mod gpus;
 mod image;
+mod memory;
 mod module;
 #[cfg(old_glibc)]
 mod old_glibc;

@@ -83,7 +83,9 @@ unsafe fn add_binary(image: Image, marker: Pointer) -> Arc<Binary> {
         unsafe { shim.hide_in_path(name) };
     }
     // SAFETY: the caller's promise.
-    registry::add_binary(unsafe { Binary::new(image, marker, redirect::is_in_place()) })
+    let sees_every_call = unsafe { redirect::is_in_place(marker) };
+    // SAFETY: the caller's promise.
+    registry::add_binary(unsafe { Binary::new(image, marker, sees_every_call) })
 }
 
 /// # Safety

@@ -5,7 +5,7 @@ use std::env;
 use kpack_base::topology::{self, Node, Topology};
 use kpack_base::{Refusal, Result};
 
-use crate::install::Install;
+use crate::hip_runtime::HipRuntime;
 
 /// The variable that makes the HSA runtime take a GPU for another.
 pub const OVERRIDE_VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
@@ -90,10 +90,10 @@ impl Machine {
         })
     }
 
-    /// The same GPUs, under the HIP that an install will meet.
+    /// The same GPUs, under this HIP.
     #[must_use]
-    pub fn with_hip_of(self, install: &Install) -> Self {
-        Self { loads_siblings: install.hip().is_some_and(|hip| hip.loads_siblings()), ..self }
+    pub fn with_hip(self, hip: Option<HipRuntime>) -> Self {
+        Self { loads_siblings: hip.is_some_and(|hip| hip.loads_siblings()), ..self }
     }
 
     /// The other processors for which a fat binary must have code, or HIP fails on `processor` too.

@@ -51,6 +51,13 @@ impl Obstacles {
     /// There are none without a shim. `wheel` is the one that the install is.
     pub fn of(install: &Install, shim: Option<&Shim>, wheel: Option<&PathBuf>) -> Self {
         let Some(shim) = shim else { return Self::default() };
+        let of_all =
+            wheel.and_then(|wheel| broken_tag(&wheel.file_name()?.to_string_lossy(), shim));
+        Self { of_all, ..Self::of_privileges(install) }
+    }
+
+    /// Those that no shim can avoid.
+    pub fn of_privileges(install: &Install) -> Self {
         let mut privileged = HashMap::new();
         let is_privileged = |file: &&Found| {
             let is_program =
@@ -72,17 +79,14 @@ impl Obstacles {
                 pending.extend(needed.flatten().map(|&library| (library, program)));
             }
         }
-        Self {
-            of_all: wheel.and_then(|wheel| broken_tag(&wheel.file_name()?.to_string_lossy(), shim)),
-            privileged,
-        }
+        Self { of_all: None, privileged }
     }
 
     /// Why a binary would not work with the shim.
     pub fn reason(&self, binary: &Found) -> Option<String> {
         let program = self.privileged.get(&binary.real).map(|program| {
             format!(
-                "{} runs with privileges, as a set-uid program does, and the dynamic linker then refuses the shim's path",
+                "the program {} runs with privileges, as a set-uid program does, and the dynamic linker then refuses the shim's path",
                 program.display()
             )
         });

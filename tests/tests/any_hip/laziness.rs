@@ -8,7 +8,7 @@ use kpack_tests::real_hip::Hip;
 use crate::case::Case;
 use crate::objects::{
     BY_DLSYM, BY_PROC_ADDRESS, FIRST, FIRST_EXPORTED, MANAGED, OUTSIDER, Object, RUN, SECOND,
-    SECOND_EXPORTED, TEMPLATE_HERE, TEMPLATE_THERE,
+    SECOND_EXPORTED, TAKER, TEMPLATE_HERE, TEMPLATE_THERE,
 };
 
 on_each_runtime!(
@@ -16,6 +16,7 @@ on_each_runtime!(
     the_eager_variable_loads_everything,
     a_managed_variable_loads_only_its_module,
     a_weak_kernel_stays_lazy,
+    modules_wait_although_hip_was_loaded_first,
     exported_kernels_and_variables_reach_hip_directly,
     a_binary_that_uses_dlsym_reaches_hip_directly,
 );
@@ -38,6 +39,14 @@ fn only_the_used_module_loads_and_only_once(hip: Hip) {
     let outcome = case.run("split", &format!("{OPEN} launch_second launch_second"));
     outcome.assert_launched(&["second", "second"]);
     assert_eq!(outcome.loaded(), [MODULE_1]);
+}
+
+fn modules_wait_although_hip_was_loaded_first(hip: Hip) {
+    let case = watched(hip, &[&FIRST, &SECOND]);
+    let taker = case.path("libt.so");
+    case.link("libt.so", &[&TAKER], &["-shared", "-Wl,-z,now"]);
+    let line = format!("../run open={} find_launch open=lib/libk.so launch_first", taker.display());
+    assert_eq!(case.run("split", &line).loaded().len(), 1);
 }
 
 fn the_eager_variable_loads_everything(hip: Hip) {

@@ -58,6 +58,7 @@ const TABLE: &[Row] = &[
     Row { steps: "T K give_kernel T launch_given", ..ROW },
     Row { steps: "T find_launch K give_kernel T launch_given_as_found", ..ROW },
     Row { steps: "K give_kernel T find_launch launch_given_as_found", ..ROW },
+    Row { steps: "T find_launch move_to_heap K give_kernel T launch_given_from_heap", ..ROW },
     Row { steps: "K launch_from_threads", launches: 16, ..ROW },
     Row { steps: "K fork launch_first", ..ROW },
     Row { steps: "K close_all launch_first launch_second", launches: 2, ..ROW },

@@ -31,6 +31,12 @@ fn a_set_gid_program_and_its_libraries() {
     case.link("fat/lib/libk.so", &[&SECOND], &["-shared"]);
     let folder = format!("-L{}", case.path("fat/lib").display());
     case.link("fat/bin/app", &[&RUN, &FIRST], &["-Wl,--no-as-needed", &folder, "-lk"]);
+    case.kpack("split fat -o early --any-hip").succeeds();
+    case.kpack("check early").succeeds();
+    chmod(&case.path("early/bin/app"), 0o2755);
+    let verdicts = String::from_utf8(case.kpack("check early").exits_with(1).stdout).unwrap();
+    assert_eq!(verdicts.matches("runs with privileges").count(), 2, "{verdicts}");
+
     chmod(&case.path("fat/bin/app"), 0o2755);
     assert_slimmed_and_not_packed(&case.path(""), "runs with privileges");
 }

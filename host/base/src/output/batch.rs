@@ -5,8 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::file::Output;
+use super::lock::Lock;
 use super::temporary::{Pending, Writer, is_scratch};
-use super::{Lock, Output};
 use crate::sys::{self, Readers};
 use crate::{InFile, Result};
 

@@ -1,5 +1,6 @@
 //! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,12 +16,13 @@ use kpack_install::note::NoteKind;
 use kpack_install::{HipRuntime, Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
-use crate::any_hip;
+use crate::any_hip::{self, Obstacles};
 
 /// A file that cannot be read is in the report already.
 pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mut CheckReport) {
     let split = Vec::from_iter(install.with_outside().filter(|file| file.kind == Kind::Split));
     let mut shims = Shims::default();
+    let obstacles = LazyCell::new(|| Obstacles::of_privileges(install));
     let mut never_start = HashSet::new();
     let mut without_shim = Vec::new();
     let mut with_shim = 0;
@@ -33,7 +35,14 @@ pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
             with_shim += 1;
             // The dynamic linker starts from the folder of the name that it was given, even a link's.
             let mut names = [*file].into_iter().chain(install.links_to(file));
-            if let Some(problem) = names.find_map(|name| shims.problem_of(&name.path(), &linkage)) {
+            let problem = names.find_map(|name| shims.problem_of(&name.path(), &linkage));
+            let refused = || {
+                let cause = format!("it does not start: {}", obstacles.reason(file)?);
+                let hint =
+                    "the privileges were given after packing; `kpack join` makes it fat again";
+                Some(Problem::new(&binary, Cause::MissingShim, cause, hint))
+            };
+            if let Some(problem) = problem.or_else(refused) {
                 report.problems.push(problem);
                 never_start.insert(binary);
             }

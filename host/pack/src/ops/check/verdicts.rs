@@ -28,7 +28,7 @@ pub(super) fn check(
     let mut checker = Checker {
         judge: Judge {
             install,
-            machine: &Machine::default().with_hip_of(install),
+            machine: &Machine::default().with_hip(install.hip()),
             losses: &Losses::default(),
         },
         flaws,

@@ -114,7 +114,7 @@ fn plan_install(
         check_apart(path, output)?;
     }
     let machine = is_in_place.then(Machine::here).and_then(Result::ok).unwrap_or_default();
-    let machine = machine.with_hip_of(install);
+    let machine = machine.with_hip(install.hip());
     let components = install.components();
     let keeping = Keeping::new(install, &components, keep, machine)?;
     let mut notes = install.unexamined();
