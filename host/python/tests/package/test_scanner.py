@@ -32,7 +32,9 @@ def test_a_recognizer_claims_files_beside_the_built_in_ones():
     found = found_in_tree(Scanner(recognizers=[Tuning()]))
     assert [it.database for it in found if it.database] == [
         Database("tuning", [Artifact(Path("db/gfx90a.tune"), "gfx90a", "tune")]),
-        Database("rocblas", [Artifact(Path("rocblas/library/TensileLibrary_gfx942.co"), "gfx942", "co")]),
+        Database(
+            "rocblas", [Artifact(Path("rocblas/library/TensileLibrary_gfx942.co"), "gfx942", "co")]
+        ),
     ]
     assert [it.path for it in found if it.kind == "opaque"] == [Path("tree/db/notes")]
     assert [it.link for it in found if it.kind == "symlink"] == [Path("db")]
