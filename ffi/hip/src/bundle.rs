@@ -28,9 +28,6 @@ pub(crate) struct Bundle {
     /// Each GPU that has no code in it, and why.
     pub missing: Vec<(String, Error)>,
     pub has_code: bool,
-    /// Whether HIP is not told of its kernels. If no GPU has code, HIP 6 then gives the error that it
-    /// gives for a fat binary.
-    pub hides_kernels: bool,
     /// The processors that it was made for, if HIP had yet to choose its GPUs.
     pub guessed: Option<BTreeSet<String>>,
 }
@@ -64,10 +61,7 @@ impl Bundle {
         });
         let processors = choices.gpus.iter().map(|(gpu, _)| gpu.processor().to_owned());
         let guessed = gpus.are_guessed.then(|| processors.collect());
-        let has_code = !choices.objects.is_empty();
-        let hides_kernels =
-            !has_code && !gpus.targets.is_empty() && !gpus.are_guessed && gpus::is_hip_6();
-        Self { bytes, has_code, hides_kernels, missing: choices.missing, guessed }
+        Self { bytes, has_code: !choices.objects.is_empty(), missing: choices.missing, guessed }
     }
 }
 

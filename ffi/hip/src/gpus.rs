@@ -14,8 +14,11 @@ use crate::runtime::{Function, Status, function};
 /// Where `gcnArchName` is in the properties. The function without a suffix has kept its layout.
 const TARGET_OFFSET: usize = 396;
 
-/// One of the wrapped calls, which must be looked up before those are redirected.
-pub(crate) static GET_ATTRIBUTES: Function = function!("", "FuncGetAttributes");
+static GET_ATTRIBUTES: Function = function!("", "FuncGetAttributes");
+static GET_OCCUPANCY: Function = function!("", "OccupancyMaxActiveBlocksPerMultiprocessor");
+
+/// The wrapped calls that [`probe`] makes. They must be looked up before those are redirected.
+pub(crate) static PROBES: [&Function; 2] = [&GET_ATTRIBUTES, &GET_OCCUPANCY];
 
 /// What HIP said. It does not change once HIP has started.
 static REPORTED: OnceLock<Vec<String>> = OnceLock::new();
@@ -79,7 +82,7 @@ pub(crate) fn prefers_siblings() -> bool {
 }
 
 /// It may start HIP.
-pub(crate) fn is_hip_6() -> bool {
+fn is_hip_6() -> bool {
     static GET_VERSION: Function = function!("", "RuntimeGetVersion");
     let mut version = 0;
     // SAFETY: this is the type in HIP's header, and a place for the version.
@@ -120,8 +123,8 @@ fn ask_hip() -> Option<Vec<String>> {
 }
 
 /// Asks whether the GPU of a stream has a kernel's code. HIP 5 crashes if a graph is given a kernel
-/// without code, and HIP 7 if one is launched, but both fail safely on this question. HIP 6 needs
-/// no such care.
+/// without code, and HIP 7 if one is launched, but both fail safely on this question. HIP 6 is
+/// asked another, to which it gives the error that a fat binary's launch gets.
 pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
     /// Larger than `hipFuncAttributes`.
     type Attributes = [u64; 32];
@@ -134,6 +137,9 @@ pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
     // SAFETY: these are the types in HIP's header, and there is room for each result.
     let ask = || unsafe {
         let get = GET_ATTRIBUTES.get::<unsafe extern "C" fn(*mut Attributes, usize) -> Status>()?;
+        let get_occupancy =
+            GET_OCCUPANCY
+                .get::<unsafe extern "C" fn(*mut c_int, usize, c_int, usize) -> Status>()?;
         let set_device = SET_DEVICE.get::<unsafe extern "C" fn(c_int) -> Status>()?;
         let (mut current, mut device) = (0, 0);
         if stream >= FIRST_STREAM {
@@ -141,11 +147,15 @@ pub(crate) fn probe(kernel: usize, stream: usize) -> Status {
             device = DEVICE_OF.get::<unsafe extern "C" fn(usize) -> c_int>()?(stream);
         }
         let is_elsewhere = device >= 0 && device != current && set_device(device) == 0;
-        let status = get(&mut [0; 32], kernel);
+        let status = if is_hip_6() {
+            get_occupancy(&mut 0, kernel, 1, 0)
+        } else {
+            get(&mut [0; 32], kernel)
+        };
         if is_elsewhere {
             set_device(current);
         }
         Some(status)
     };
-    if is_hip_6() { 0 } else { ask().unwrap_or(0) }
+    ask().unwrap_or(0)
 }

@@ -11,7 +11,7 @@ use kpack_load::loader::{Chosen, Loaded};
 use crate::binary::{Binary, marker_at};
 use crate::bundle::Bundle;
 use crate::gate;
-use crate::gpus::{self, Gpus};
+use crate::gpus::Gpus;
 use crate::readiness::{Readiness, ReadinessMap};
 use crate::runtime::{self, Function, function};
 
@@ -111,10 +111,8 @@ struct Registered {
 
 impl Registered {
     fn add(&self, registration: &Registration) {
-        if !(self.bundle.hides_kernels && matches!(registration.arguments, Arguments::Kernel(..))) {
-            // SAFETY: the handle is HIP's, and the promise made to `Module::new`.
-            unsafe { registration.make(self.handle) };
-        }
+        // SAFETY: the handle is HIP's, and the promise made to `Module::new`.
+        unsafe { registration.make(self.handle) };
         self.announce(registration);
     }
 
@@ -178,16 +176,12 @@ impl Module {
     /// Gives HIP the module for the GPUs that it really has, since a call names something in it.
     pub fn load_for_call(&self) {
         let gpus = Gpus::from_hip();
-        let is_hip_6 = !gpus.targets.is_empty() && gpus::is_hip_6();
         let mut state = self.state();
         let State { registrations, registered } = &mut *state;
         if let Some(registered) = registered {
             let Some(guessed) = &registered.bundle.guessed else { return };
             let is_guessed = |gpu: &String| guessed.contains(gpu.split(':').next().unwrap_or(gpu));
-            let must_hide_kernels = is_hip_6 && !registered.bundle.has_code;
-            if self.binary.has_managed
-                || (gpus.targets.iter().all(is_guessed) && !must_hide_kernels)
-            {
+            if self.binary.has_managed || gpus.targets.iter().all(is_guessed) {
                 let bundle = &mut registered.bundle;
                 bundle.guessed = None;
                 bundle

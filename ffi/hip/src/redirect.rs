@@ -28,7 +28,9 @@ pub(crate) unsafe fn is_in_place(binary: usize) -> bool {
 #[inline(never)]
 unsafe fn install(binary: usize, stack_in_use: usize) -> Option<()> {
     // All are looked up now, since afterwards HIP would answer with the shim's own.
-    gpus::GET_ATTRIBUTES.address();
+    for probe in gpus::PROBES {
+        probe.address();
+    }
     // HIP's addresses are kept inverted, so that the search below does not find these copies.
     let calls = Vec::from_iter(CALLS.iter().filter_map(|call| {
         call.function.outer();
