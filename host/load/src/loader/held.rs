@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::sys::{FileVersion, ForkSafeMutex};
+use kpack_base::sys::ForkSafeMutex;
 
 /// An archive as it was when a binary was loaded, and a target for which the binary looks there.
 pub(super) type HeldArchive = (String, Arc<Input>);
@@ -22,8 +22,9 @@ struct Files {
 
 impl Held {
     /// Returns false, and holds none, if another version of one is held already.
+    #[cfg(unix)]
     pub fn add(&self, binary: &Path, mut archives: Vec<HeldArchive>) -> bool {
-        let version = |input: &Input| FileVersion::of(input.metadata());
+        let version = |input: &Input| kpack_base::sys::FileVersion::of(input.metadata());
         self.0.with(|files| {
             let is_changed = |(_, new): &HeldArchive| {
                 files.by_path.get(new.path()).is_some_and(|old| version(old) != version(new))
