@@ -17,7 +17,7 @@ import pathlib, sys, zipfile
 from packaging.metadata import Metadata
 from packaging.utils import canonicalize_name, parse_wheel_filename
 found, required = {}, []
-for path in pathlib.Path(sys.argv[1]).iterdir():
+for path in pathlib.Path(sys.argv[1]).glob("*.whl"):
     name, version, _, _ = parse_wheel_filename(path.name)
     text = zipfile.ZipFile(path).read("-".join(path.name.split("-")[:2]) + ".dist-info/METADATA")
     metadata = Metadata.from_email(text)

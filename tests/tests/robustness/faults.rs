@@ -83,7 +83,10 @@ impl Trial {
                 .any(|it| it.contains_key(path) && it.get(path) == left.get(path));
             assert!(is_whole, "{context}: {} is lost, half-written or left behind", path.display());
         }
-        kpack_in(&dir, &self.line).succeeds();
+        // The last flush comes after the last change, and an entry cannot be removed twice.
+        if !(self.line.contains("--remove") && files(&dir) == self.after) {
+            kpack_in(&dir, &self.line).succeeds();
+        }
         assert_same(&files(&dir), &self.after);
         true
     }

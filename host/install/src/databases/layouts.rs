@@ -210,7 +210,7 @@ impl Handler {
             }
             Self::ComposableKernel => {
                 let folder = real.with_file_name("");
-                ["lib", "lib64", "composable_kernel"].iter().any(|own| folder.ends_with(own))
+                ["lib", "lib64", "cmake", "composable_kernel"].iter().any(|own| folder.ends_with(own))
             }
             _ => true,
         }

@@ -127,7 +127,12 @@ class BundledBinary:
         """Writes each entry but the host's to `dest_dir`, or to a temporary folder."""
         ids = [it for it in _native.bundle_ids(self.file_path) if not it.startswith("host")]
         folder = Path(dest_dir or tempfile.mkdtemp(prefix="kpack-"))
-        (written,) = kpack.unbundle(self.file_path, folder, skip_host=True)
+        # Callers expect only the entries there, so kpack's record of them does not stay.
+        record = folder / ".kpack-written"
+        had_record = record.exists()
+        (written,) = kpack.unbundle(self.file_path, folder, skip_host=True, force=True)
+        if not had_record:
+            record.unlink(missing_ok=True)
         names = [file.name for file in written.files]
         return UnbundledContents(self, folder, delete_on_close, list(zip(ids, names)))
 

@@ -141,7 +141,7 @@ def test_the_packaging_tools_write_plain_archives():
     assert "Total kernels: 15" in tool("kpack_tool", "list t/.kpack/g-f.kpack --summary")
     tool("kpack_tool", "extract t/.kpack/g-f.kpack stage/lib/libfat.so#0 gfx1100 -o one")
     tool("bulk_unbundle", "libfat.so")
-    assert len(list(Path("libfat.unbundled").iterdir())) == 15
+    assert len(list(Path("libfat.unbundled").glob("*.hsaco"))) == 15
     assert Path("one").read_bytes() in [
         it.read_bytes() for it in Path("libfat.unbundled").iterdir()
     ]
