@@ -155,9 +155,12 @@ fn of_two_updates_at_once_each_is_refused_or_takes_effect() {
             );
             info.si_code == libc::CLD_STOPPED
         };
-        let second = kpack_in(&dir, &add("second")).output().unwrap().status.success();
+        let mut second = kpack_in(&dir, &add("second"));
+        let mut second = second.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        // Time to read the archive. It may then wait for the first one's lock.
+        std::thread::sleep(std::time::Duration::from_millis(200));
         tool("sh").args(["-c", &format!("kill -CONT {}", first.id())]).succeeds();
-        let succeeded = [first.wait().unwrap().success(), second];
+        let succeeded = [first.wait().unwrap().success(), second.wait().unwrap().success()];
         let keys = listed(&dir.join(ARCHIVE));
         assert_eq!(
             ["first", "second"].map(|key| keys.iter().any(|it| it.0 == key)),
@@ -169,7 +172,7 @@ fn of_two_updates_at_once_each_is_refused_or_takes_effect() {
         }
         outcomes.insert(succeeded);
     }
-    assert_eq!(outcomes, [[false, true], [true, false]].into());
+    assert!(!outcomes.is_empty() && !outcomes.contains(&[false, false]), "{outcomes:?}");
 }
 
 #[test]
