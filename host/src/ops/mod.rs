@@ -7,7 +7,7 @@
 //! ```
 //! use kpack_host::ops::{self, CheckOptions, PruneOptions, Reach, Selection};
 //!
-//! # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
+//! # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../test_assets/hip/libfat.so");
 //! # let folder = tempfile::tempdir()?;
 //! # let out = folder.path();
 //! ops::split(library.as_ref(), out, &Default::default())?;
