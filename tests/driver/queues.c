@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_QUEUES = 256, PACKET_INVALID = 1, PACKET_DISPATCH = 2 };
+enum { MAX_QUEUES = 256, PACKET_INVALID = 1, PACKET_DISPATCH = 2, PACKET_BARRIER_AND = 3 };
 // The copy kernel's arguments. Their layout is private to the runtime: this is 5.2's and 6.3's.
 enum { COPY_SOURCE = 0, COPY_DESTINATION = 1, COPY_SOURCE_END = 8 };
 
@@ -24,6 +24,15 @@ static void copy(char **arguments) {
          arguments[COPY_SOURCE_END] - arguments[COPY_SOURCE]);
 }
 
+// HIP orders a queue's work after a copy on another queue with such a barrier.
+static bool must_wait(const struct packet *barrier) {
+  enum { DEPENDENCIES_OFFSET = 8, DEPENDENCIES = 5 };
+  struct signal *const *signals = (const void *)((const char *)barrier + DEPENDENCIES_OFFSET);
+  for (unsigned i = 0; i < DEPENDENCIES; i++)
+    if (signals[i] && signals[i]->value > 0) return true;
+  return false;
+}
+
 // Handles the next packet, if there is one.
 static bool step(struct queue *queue) {
   uint64_t index = *queue->read_index;
@@ -31,6 +40,7 @@ static bool step(struct queue *queue) {
   struct packet *packet = &queue->ring[index % queue->length];
   uint8_t type = packet->header;
   if (type == PACKET_INVALID) return false;
+  if (type == PACKET_BARRIER_AND && must_wait(packet)) return false;
   if (type == PACKET_DISPATCH && is_held(packet->descriptor)) return false;
   if (type == PACKET_DISPATCH && !dispatch_loaded_kernel(queue->gpu, packet)) copy(packet->arguments);
   struct signal *completion = packet->completion;

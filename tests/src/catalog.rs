@@ -161,6 +161,14 @@ catalog! {
             "librocrand1", "libggml0-backend-hip", "llama.cpp-tools",
         ],
     };
+    /// HIP 7.2 and nine of its libraries: 5.1 GB.
+    STACK_7_2 = "stack-7.2", File("usr/lib/x86_64-linux-gnu/libhipblaslt.so.1"), DebianRoot {
+        suites: &["experimental", "sid"],
+        packages: &[
+            "libamdhip64-7", "librocblas5", "librocsolver0", "librocsparse1", "librccl1",
+            "libhipblaslt1", "libhipsparselt0", "librocrand1", "libmiopen1", "librocfft0",
+        ],
+    };
     /// HIP 7.2 and its rocSPARSE, for the benchmarks.
     ROCSPARSE_7_2 = "rocsparse-7.2", File("usr/lib/x86_64-linux-gnu/librocsparse.so.1"),
         DebianRoot { suites: &["experimental", "sid"], packages: &["libamdhip64-7", "librocsparse1"] };
