@@ -37,6 +37,16 @@ impl Header {
     /// How many bytes [`Header::parse`] wants, if the archive has that many.
     pub const LEN: usize = 32;
 
+    /// What follows the header of a kernel database's packed file.
+    pub const PACKED_FILE_TAG: &'static [u8] = b"\nkpack: a packed database file\n\0";
+    /// How many bytes [`Header::is_of_packed_file`] wants.
+    pub const TAGGED_LEN: usize = 64;
+
+    /// Whether these first bytes of a file have [the tag](Self::PACKED_FILE_TAG) in its place.
+    pub fn is_of_packed_file(start: &[u8]) -> bool {
+        start.get(Self::LEN..Self::TAGGED_LEN) == Some(Self::PACKED_FILE_TAG)
+    }
+
     /// Parses the first bytes of an archive that is `archive_len` long.
     pub fn parse(start: &[u8], archive_len: u64) -> Result<Self> {
         let (rest, (version, toc_offset)) =

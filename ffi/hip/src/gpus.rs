@@ -36,7 +36,7 @@ impl Gpus {
     pub fn from_hip() -> Self {
         // With no driver HIP fails to start, and only the first call is told why.
         let has_no_driver = || !is_wsl() && Topology::read(topology::SYSTEM.as_ref()).is_err();
-        if REPORTED.get().is_none() && has_no_driver() && !Path::new("/dev/kfd").exists() {
+        if REPORTED.get().is_none() && !Path::new("/dev/kfd").exists() && has_no_driver() {
             return Self { targets: Vec::new(), are_guessed: false };
         }
         // Asked outside the cell, whose lock must not be held while HIP starts.

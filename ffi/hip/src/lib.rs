@@ -7,6 +7,8 @@
 //! Each call is exported twice: under HIP's name, for `LD_PRELOAD`, and with `kpk` in place of
 //! `hip`, for the binaries that `--any-hip` has attached it to. Other binaries are redirected.
 //!
+//! A library whose kernel database is packed also opens its files through the shim.
+//!
 //! No lock of the shim is held while it starts HIP or calls the dynamic linker. Constructors
 //! register under the linker's lock, and HIP calls `dlopen` when it starts.
 
@@ -17,6 +19,7 @@ mod binary;
 mod bundle;
 mod calls;
 mod entry_points;
+mod files;
 mod gate;
 mod gpus;
 mod image;

@@ -39,8 +39,10 @@ unsafe fn install(binary: usize, stack_in_use: usize) -> Option<()> {
     let lowest = calls.iter().map(|call| !call.0).min()?;
     let highest = calls.iter().map(|call| !call.0).max()?;
     let replacement = |address: usize| {
-        let mut calls = calls.iter().take_while(|_| (lowest..=highest).contains(&address));
-        calls.find(|call| call.0 == !address).map(|call| call.1)
+        if !(lowest..=highest).contains(&address) {
+            return None;
+        }
+        calls.iter().find(|call| call.0 == !address).map(|call| call.1)
     };
     let mut is_complete = true;
     let images = Image::all();
@@ -74,9 +76,7 @@ unsafe fn install(binary: usize, stack_in_use: usize) -> Option<()> {
             first.contains(place)
                 || images.iter().any(|it| it.contains(place) && runtime::is_a_shim(it))
         };
-        let is_a_copy = |place, word| {
-            (lowest..=highest).contains(&word) && replacement(word).is_some() && !is_harmless(place)
-        };
+        let is_a_copy = |place, word| replacement(word).is_some() && !is_harmless(place);
         is_complete &= !memory::holds(stack_in_use, is_a_copy).ok()?;
     }
     is_complete.then_some(())

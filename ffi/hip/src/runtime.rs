@@ -43,7 +43,7 @@ impl Library {
 }
 
 /// Where the shim's own imports are looked up.
-const IN_SCOPE: Library = Library(0);
+pub(crate) const IN_SCOPE: Library = Library(0);
 
 pub(crate) fn open(name: &CStr, flags: c_int) -> Option<Library> {
     // SAFETY: the callers name a library that is loaded already, or a copy of the shim.
@@ -96,7 +96,7 @@ pub(crate) unsafe fn hip_of(binary: &Image) -> Option<Library> {
 
 /// The HIP in the shim's scope. Failing that, as when a preloaded shim serves a library that was
 /// opened with `RTLD_LOCAL`, the first one by its file name, which wheels may have lengthened.
-fn any_hip() -> Option<Library> {
+pub(crate) fn any_hip() -> Option<Library> {
     IN_SCOPE.holder_of(ONLY_IN_HIP).or_else(|| {
         keep_loaded(&Image::all().iter().find(|image| image.file_name().starts_with(HIP))?.name)
     })
@@ -125,6 +125,14 @@ pub(crate) fn is_follower() -> bool {
     NEXT_IS_A_SHIM.load(Ordering::Relaxed)
 }
 
+/// The text ends in NUL.
+pub(crate) const fn c_string(text: &str) -> &CStr {
+    match CStr::from_bytes_with_nul(text.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("a name must end in NUL"),
+    }
+}
+
 /// One of HIP's functions, looked up on first use.
 #[derive(Debug)]
 pub(crate) struct Function {
@@ -138,12 +146,6 @@ pub(crate) struct Function {
 impl Function {
     /// Both names end in NUL.
     pub const fn new(name: &'static str, name_in_shim: &'static str) -> Self {
-        const fn c_string(text: &str) -> &CStr {
-            match CStr::from_bytes_with_nul(text.as_bytes()) {
-                Ok(name) => name,
-                Err(_) => panic!("a name must end in NUL"),
-            }
-        }
         let (address, outer) = (AtomicPtr::new(ptr::null_mut()), AtomicPtr::new(ptr::null_mut()));
         Self { name: c_string(name), name_in_shim: c_string(name_in_shim), address, outer }
     }

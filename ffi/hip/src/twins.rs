@@ -1,12 +1,12 @@
 //! A process with several HIPs. A shim serves one, so each of the others gets a copy of the shim.
 
 use std::ffi::{CString, c_void};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::io;
+use std::os::fd::AsRawFd;
 
 use kpack_base::sys::{ForkSafeMutex, binary_containing};
 
+use crate::files;
 use crate::image::Image;
 use crate::runtime::{self, Library, SERVE};
 
@@ -43,15 +43,7 @@ fn load_copy() -> io::Result<Option<Library>> {
     let (own, _) = binary_containing((&raw const TWINS).addr())
         .or_else(|_| binary_containing(load_copy as *const () as usize))
         .map_err(io::Error::other)?;
-    // SAFETY: a C string, and flags.
-    let descriptor =
-        unsafe { libc::syscall(libc::SYS_memfd_create, c"kpack".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, and no one else's.
-    let mut copy = unsafe { File::from_raw_fd(descriptor as i32) };
-    copy.write_all(&std::fs::read(own)?)?;
+    let copy = files::in_memory(&std::fs::read(own)?)?;
     // The linker also goes by the name, and a descriptor's number comes back.
     let distinct = "/".repeat(TWINS.with(|twins| twins.len()));
     let path = CString::new(format!("/proc/self/fd/{distinct}./{}", copy.as_raw_fd()))?;

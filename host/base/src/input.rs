@@ -60,6 +60,14 @@ impl Input {
         }))
     }
 
+    /// An input of these bytes, with this one's path and metadata.
+    pub fn with_contents(&self, bytes: Arc<Vec<u8>>) -> Self {
+        self.derive(bytes.len() as u64, move |offset, buffer| {
+            buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+            Ok(())
+        })
+    }
+
     /// An input of `len` bytes that `read` computes, with this one's path and metadata.
     pub fn derive(
         &self,

@@ -16,7 +16,7 @@ use crate::split_binary::SplitBinary;
 use crate::static_library;
 
 /// Enough for every magic.
-const START_BYTES: usize = 32;
+const START_BYTES: usize = Header::TAGGED_LEN;
 /// Enough for the section headers of a Windows object file.
 const COFF_HEADERS: u64 = 4096;
 /// Where an ELF file states its machine, and the value for AMD's GPUs.
@@ -37,6 +37,8 @@ pub enum Kind {
     Split,
     /// A `.kpack` archive.
     Archive,
+    /// A kernel database's file in packed form, which its library opens through the shim.
+    PackedFile,
     /// An offload bundle that is a file of its own.
     Bundle,
     /// A code object that is a file of its own.
@@ -73,8 +75,9 @@ impl FileType {
         let start = &mut start[..input.len().min(START_BYTES as u64) as usize];
         input.read_exact_at(0, start)?;
         // Text may start with a magic by chance, but has no zero byte.
-        let is_binary = start.contains(&0);
+        let is_binary = start.iter().take(Header::LEN).any(|&byte| byte == 0);
         Ok(match &*start {
+            _ if Header::is_of_packed_file(start) => Self::Plain(Kind::PackedFile),
             [0x7f, b'E', b'L', b'F', ..] if start.get(MACHINE) == Some(&EM_AMDGPU) => {
                 Self::Plain(Kind::CodeObject)
             }

@@ -120,13 +120,18 @@ pub fn plan_relink(input: &Input, marker: &[u8], drop_signature: bool) -> Result
         .in_file(input.path())
 }
 
-/// Plans to attach the shim to a split binary, or refuses. `path` leads there from its folder.
-pub fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewrite> {
+/// Plans to attach the shim to a binary, or refuses. `path` leads there from its folder.
+pub fn plan_attach(input: &Input, shim: &Shim, path: &str, calls: elf::Calls) -> Result<Rewrite> {
     if is_for_windows(input)? {
         let cause = "it is a Windows binary, and there is no shim for Windows; leave out --any-hip";
         return Err(Refusal::Unrewritable.because(cause).in_file(input.path()));
     }
-    elf::plan_attach(input, shim, path).in_file(input.path())
+    elf::plan_attach(input, shim, path, calls).in_file(input.path())
+}
+
+/// Plans to take the shim from a binary that is not split. For one without it, that changes nothing.
+pub fn plan_detach(input: &Input) -> Result<Rewrite> {
+    elf::plan_detach(input).in_file(input.path())
 }
 
 /// Plans to pin a program's moved header table where old kernels look. `None` if it is there.

@@ -24,11 +24,12 @@ mod wrapper;
 
 pub use code_object::code_object_sections;
 pub use debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
-pub use elf::Linkage;
+pub use elf::{Calls, Linkage};
 pub use file_type::{FileType, Kind, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{
-    FatBinary, UnusedMarker, is_for_windows, plan_attach, plan_normalize, plan_relink, verify,
+    FatBinary, UnusedMarker, is_for_windows, plan_attach, plan_detach, plan_normalize, plan_relink,
+    verify,
 };
 pub use rebundle::{plan_join, plan_rebundle};
 pub use rewrite::{Fetch, Rewrite};

@@ -14,6 +14,9 @@ pub const ORIGIN: &str = "$ORIGIN/";
 /// The function that every binary with GPU code calls, as the shim names it.
 pub(crate) const REGISTER: &str = "__kpkRegisterFatBinary";
 
+/// What a library's import starts with once it opens files through the shim.
+pub const FILE_PREFIX: &str = "kpkFile_";
+
 /// The shim's name for a function of HIP, which is as long as HIP's.
 pub fn name_in_shim(name: &str) -> Option<String> {
     let rest = name.trim_start_matches('_');
@@ -67,6 +70,11 @@ impl Shim {
         let names = file.section_by_name(".dynstr").and_then(|section| section.data().ok());
         let glibc = names.and_then(|names| newest_version(names, "GLIBC_"));
         Ok(Self { machine: file.elf_header().e_machine.get(LE).0, glibc, exports, bytes })
+    }
+
+    /// Whether it has a twin of this function that opens packed files.
+    pub fn catches(&self, name: &str) -> bool {
+        self.exports(&format!("{FILE_PREFIX}{name}"))
     }
 
     /// Whether it defines this symbol.

@@ -107,7 +107,7 @@ impl Install {
         for ((collection, folder), files) in collections {
             let (path, owner) = match (collection, &files[..]) {
                 (Collection::Database(handler), _) => {
-                    (folder.clone(), self.reader_of(handler, &folder))
+                    (folder.clone(), self.nearest_reader(handler, &folder).map(Found::path))
                 }
                 (Collection::Loose, [only]) => (only.path(), None),
                 _ => (folder, None),
@@ -124,25 +124,6 @@ impl Install {
             }
         }
         components
-    }
-
-    /// The library of a database's name that is nearest to its folder. Of several versions that lie
-    /// side by side, each reads the folder that has its major number.
-    fn reader_of(&self, handler: Handler, folder: &Path) -> Option<PathBuf> {
-        let stem = handler.library()?;
-        let version =
-            folder.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-        let major = version.split('.').next();
-        let libraries = self.with_outside().filter(|file| file.is_file()).filter_map(|file| {
-            let name = file.relative.file_name()?.to_str()?;
-            let ending = name.strip_prefix("lib").unwrap_or(name).strip_prefix(stem)?;
-            let numbers = ending.strip_prefix(".so").or(ending.strip_prefix(".dll"))?;
-            let path = file.path();
-            let shared = path.iter().zip(folder).take_while(|(own, other)| own == other).count();
-            let is_library = numbers.chars().all(|c| c == '.' || c.is_ascii_digit());
-            is_library.then(|| (shared, numbers.split('.').nth(1) == major, path))
-        });
-        libraries.max().map(|(.., path)| path)
     }
 
     /// The file of the tree that an archive in a `.kpack` folder holds code for under this name.

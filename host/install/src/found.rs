@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use kpack_base::input::Input;
 use kpack_base::sys::{self, FileId, FileVersion};
-use kpack_base::{Error, Result};
+use kpack_base::{Error, Refusal, Result};
 use kpack_binary::FileType;
 pub use kpack_binary::Kind;
 use kpack_binary::bundle::Bundle;
 use kpack_core::code_object::CodeObject;
 use kpack_load::Archive;
+use kpack_load::packed_file::PackedFile;
 
-use crate::databases::DatabaseFile;
+use crate::databases::{DatabaseFile, Handler};
 
 /// The kind of a code object that names no GPU which this release can read.
 pub(crate) const UNKNOWN_CODE: Kind =
@@ -118,7 +119,41 @@ impl Found {
     pub fn is_gpu_file(&self) -> bool {
         self.has_bundles()
             || self.database.is_some()
-            || matches!(self.kind, Kind::Split | Kind::Archive)
+            || matches!(self.kind, Kind::Split | Kind::Archive | Kind::PackedFile)
+    }
+
+    /// Whether it is a database's file in packed form.
+    pub fn is_packed_file(&self) -> bool {
+        self.kind == Kind::PackedFile
+    }
+
+    /// Opens it, if it is one.
+    pub fn packed_file(&self) -> Result<Option<PackedFile>> {
+        self.is_packed_file().then(|| PackedFile::open(Input::open(&self.path())?)).transpose()
+    }
+
+    /// Its length once it is unpacked, and its bundles decompressed, as far as that can be read.
+    pub fn decoded_len(&self) -> u64 {
+        let bundles = if self.kind == Kind::Bundle { self.bundles().unwrap_or(&[]) } else { &[] };
+        let payloads = bundles.iter().flat_map(|bundle| &bundle.payloads);
+        let code = payloads.fold(0, |sum, payload| payload.size().saturating_add(sum));
+        self.packed_file().ok().flatten().map_or(self.len.max(code), |packed| packed.size)
+    }
+
+    /// The Tensile database, and its folder, of which it is a file that all GPUs share.
+    pub fn shared_in(&self) -> Option<(Handler, PathBuf)> {
+        let (handler, steps_up) =
+            Handler::of_shared_file(&self.real).filter(|_| self.database.is_none())?;
+        let folder = self.relative.ancestors().nth(steps_up).filter(|folder| *folder != "");
+        Some((handler, folder.map_or_else(|| self.root.to_path_buf(), |it| self.root.join(it))))
+    }
+
+    /// Refuses if the file, now open, is no longer as the walk found it.
+    pub fn check_unchanged(&self, input: &Input) -> Result<()> {
+        if self.version == Some(FileVersion::of(input.metadata())) {
+            return Ok(());
+        }
+        Err(Refusal::Busy.because("it changed after it was read; run again").in_file(self.path()))
     }
 
     /// The headers of its bundles, which are read once.
@@ -164,7 +199,7 @@ impl Found {
 }
 
 /// The target in a code object's flags, if this release knows it.
-pub(crate) fn target_of_code_object(bytes: &[u8]) -> Option<String> {
+pub fn target_of_code_object(bytes: &[u8]) -> Option<String> {
     let identity = CodeObject::parse(bytes).ok()?.identity();
     identity.processor().map(|_| identity.to_string())
 }

@@ -26,7 +26,7 @@ mod walk;
 pub mod wheel;
 
 pub use archives::{ArchiveContents, Listings, owner_of};
-pub use found::{Found, Kind};
+pub use found::{Found, Kind, target_of_code_object};
 pub use hip_runtime::HipRuntime;
 pub use install::Install;
 pub use needs::Unneeded;

@@ -96,6 +96,11 @@ impl Machine {
         Self { loads_siblings: hip.is_some_and(|hip| hip.loads_siblings()), ..self }
     }
 
+    /// Whether HIP sees several kinds of GPU.
+    pub fn is_mixed(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.seen_as != self.gpus[0].seen_as)
+    }
+
     /// The other processors for which a fat binary must have code, or HIP fails on `processor` too.
     /// HIP 5 fails if any GPU has none. Later ones fail if such a GPU comes first.
     pub(crate) fn neighbours(&self, processor: &str, hip_major: Option<u32>) -> Vec<&str> {

@@ -65,8 +65,8 @@ impl Install {
         let mut notes = self.unexamined();
         let mut wanted = Wanted::new();
         for file in &self.files {
-            let holds_code =
-                file.has_bundles() || matches!(file.kind, Kind::Archive | Kind::CodeObject);
+            let holds_code = file.has_bundles()
+                || matches!(file.kind, Kind::Archive | Kind::CodeObject | Kind::PackedFile);
             if file.kind == Kind::Split {
                 self.follow(self.packed(file)?, &mut wanted, &mut notes)?;
             } else if holds_code || !self.is_tree {
@@ -118,6 +118,17 @@ impl Install {
                 reader.finish()?;
             }
             Ok(())
+        } else if let Some(packed) = found.packed_file()? {
+            // The keys are those that the plain file has.
+            let key = &match packed.pieces.len() {
+                1 => name.clone(),
+                _ => Key { name, index: 0 }.to_string(),
+            };
+            packed.code().try_for_each(|piece| {
+                let read = &mut || packed.read_piece(piece);
+                let (target, size) = (&*piece.target, piece.size);
+                visit(Object { key, target, size, file, found: Some(found), read })
+            })
         } else if found.kind == Kind::CodeObject {
             check_object_size(input.len()).in_file(file)?;
             let bytes = input.read(0..input.len())?;

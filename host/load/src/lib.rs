@@ -4,6 +4,7 @@
 
 pub mod archive;
 pub mod loader;
+pub mod packed_file;
 pub mod profiling;
 
 pub use archive::Archive;

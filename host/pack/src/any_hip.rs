@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kpack_base::input::Input;
-use kpack_base::{InFile, Refusal, Result};
+use kpack_base::paths::real_path;
+use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_binary::Linkage;
-use kpack_binary::shim::Shim;
+use kpack_binary::shim::{Shim, is_from_shim, path_to_shim};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::{Found, Install, Kind};
 
@@ -39,6 +41,34 @@ pub fn read_shim(file: &Path) -> Result<Shim> {
     Shim::parse(Input::open(file)?.read_start(SHIM_LIMIT)?.into()).in_file(file)
 }
 
+/// Each shim that has been read, by its real path.
+#[derive(Debug, Default)]
+pub struct Shims(HashMap<PathBuf, Result<Arc<Shim>>>);
+
+impl Shims {
+    /// Why a binary that calls the shim would not start when it is opened by this path.
+    pub fn fault(&mut self, binary: &Path, linkage: &Linkage) -> Option<String> {
+        let Some(path) = linkage.needed().find_map(path_to_shim) else {
+            return Some(
+                "it calls the shim, but no longer names it as a library that it needs".into(),
+            );
+        };
+        self.check(&binary.with_file_name(path), linkage).err().map(|error| error.to_string())
+    }
+
+    fn check(&mut self, path: &Path, linkage: &Linkage) -> Result<()> {
+        let read = || read_shim(path).map(Arc::new);
+        let shim = self.0.entry(real_path(path)).or_insert_with(read).clone()?;
+        let lacking = linkage.imports().find(|name| is_from_shim(name) && !shim.exports(name));
+        let cause = match lacking {
+            _ if shim.machine != linkage.machine => "it is for another architecture".into(),
+            Some(name) => format!("it is too old to have {name}"),
+            None => return Ok(()),
+        };
+        Err(Error::malformed(cause).in_file(path))
+    }
+}
+
 /// What keeps the shim from the binaries of an install, whatever they hold.
 #[derive(Debug, Default)]
 pub struct Obstacles {
@@ -67,7 +97,10 @@ impl Obstacles {
         let programs = install.files.iter().filter(is_privileged);
         let mut pending = Vec::from_iter(programs.map(|program| (&*program.real, program)));
         let mut by_name = HashMap::<_, Vec<_>>::new();
-        for file in install.files.iter().take_while(|_| !pending.is_empty()) {
+        if pending.is_empty() {
+            return Self::default();
+        }
+        for file in &install.files {
             let name = file.relative.file_name().unwrap_or_default().to_string_lossy();
             by_name.entry(name).or_default().push(install.end_of(file).unwrap_or(&file.real));
         }

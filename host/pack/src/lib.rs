@@ -5,6 +5,7 @@ pub mod any_hip;
 mod bundle_stamp;
 #[expect(missing_docs, missing_debug_implementations)]
 pub mod change;
+mod databases;
 mod debug_sample;
 mod filter;
 pub mod flags;

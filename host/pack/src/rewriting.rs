@@ -1,15 +1,16 @@
-//! Changing binaries where they lie.
+//! Changing files where they lie, or on their way into a copy.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use kpack_base::input::Input;
-use kpack_base::sys::FileVersion;
+use kpack_base::sys::{FileVersion, Readers};
 use kpack_base::{Progress, Refusal, Result};
 use kpack_binary::Rewrite;
 use kpack_install::names::is_shim;
 use kpack_install::{Found, Install, Kind};
 
-use crate::change::{Change, Guard, Records};
+use crate::change::{Change, Guard, Mirror, Records};
 
 /// Each file that is named, and the split binaries of each folder, which are to be changed.
 pub fn binaries_in(paths: &[PathBuf], guard: &mut Guard) -> Result<Vec<PathBuf>> {
@@ -71,5 +72,63 @@ impl PendingRewrite {
         let input = self.open()?;
         change.replace(&input, |file| self.rewrite.write_to(&input, file))?;
         change.checkpoint()
+    }
+}
+
+/// Where the new version of an install's file goes.
+#[derive(Clone)]
+pub enum Place {
+    /// Nowhere, as in a dry run.
+    Nowhere,
+    /// Where the old one is.
+    Own,
+    /// Into the copy of the install in this folder.
+    Copy(PathBuf),
+}
+
+/// Writes the files of one install.
+pub struct Writer<'a> {
+    pub change: &'a mut Change,
+    pub mirror: Mirror,
+    pub place: Place,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(change: &'a mut Change, place: Place) -> Self {
+        Self { change, mirror: Mirror::default(), place }
+    }
+
+    /// Gives new contents to the file that has these hard links, and that is open as `input`.
+    pub fn write(
+        &mut self,
+        names: &[Found],
+        input: &Input,
+        contents: &dyn Fn(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        match &self.place {
+            Place::Nowhere => Ok(()),
+            Place::Copy(output) => names.iter().try_for_each(|name| {
+                let (original, to) = ((input.path(), Readers::ALL), output.join(&name.relative));
+                self.mirror.write(self.change, original, &to, |file| contents(file))
+            }),
+            Place::Own => {
+                self.change.replace(input, contents)?;
+                let mut others = names[1..].iter();
+                others.try_for_each(|it| self.change.add_hard_link(&names[0].real, &it.path()))
+            }
+        }
+    }
+
+    /// Has these stay as they are.
+    pub fn keep(&mut self, files: &[Found]) -> Result<()> {
+        let Place::Copy(output) = &self.place else { return Ok(()) };
+        files
+            .iter()
+            .try_for_each(|it| self.mirror.copy(self.change, it, &output.join(&it.relative)))
+    }
+
+    /// In place, each file that is done frees space for the next. A copy appears all at once.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        if matches!(self.place, Place::Own) { self.change.checkpoint() } else { Ok(()) }
     }
 }

@@ -33,6 +33,13 @@ pub(super) fn run(Arguments { path, output, mut options, format }: Arguments) ->
                 binary.targets.join(","),
             ]
         });
-        terminal::print(terminal::table(["joined", ">size", ">objects", "targets"], rows))
+        if !report.binaries.is_empty() {
+            terminal::print(terminal::table(["joined", ">size", ">objects", "targets"], rows))?;
+        }
+        if report.database_files > 0 {
+            let files = terminal::count(report.database_files, "file", "files");
+            terminal::print(format_args!("Unpacked {files} of kernel databases"))?;
+        }
+        Ok(())
     })
 }

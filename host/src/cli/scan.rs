@@ -45,7 +45,7 @@ struct Totals {
 impl Totals {
     fn add(&mut self, file: ScannedFile) {
         let (name, column) = match file.kind {
-            _ if file.database.is_some() => ("database files", 2),
+            _ if file.database.is_some() || file.kind == Kind::PackedFile => ("database files", 2),
             Kind::Fat => ("fat binaries", 0),
             Kind::Bundle => ("bundles", 0),
             Kind::Object => ("object files", 0),

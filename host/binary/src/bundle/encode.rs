@@ -32,7 +32,7 @@ pub struct NewBundle {
 }
 
 /// Calls [`strip_debug`] and keeps count. It gives `None` for an object that stays as it is.
-type Strip<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<u8>>;
+pub type Strip<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<u8>>;
 
 struct NewEntry {
     id: String,

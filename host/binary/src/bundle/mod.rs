@@ -4,5 +4,5 @@ mod encode;
 mod read;
 mod stream;
 
-pub use encode::NewBundle;
+pub use encode::{NewBundle, Strip};
 pub use read::{Bundle, Payload, PayloadReader, read_all};

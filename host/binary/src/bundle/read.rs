@@ -201,6 +201,19 @@ impl Bundle {
         self.compressed.is_none().then(|| start + payload.range.start..start + payload.range.end)
     }
 
+    /// The plain bundle that it stands for.
+    pub fn decompress(&self, input: &Arc<Input>) -> Result<Vec<u8>> {
+        let Some(header) = &self.compressed else { return input.read(self.range.clone()) };
+        let decode = || {
+            check_object_size(header.plain_size)?;
+            let mut stream = Stream::open(input, header, self.range.clone())?;
+            let mut bytes = Vec::new();
+            stream.append(header.plain_size, &mut bytes)?;
+            stream.finish().map(|_| bytes)
+        };
+        decode().map_err(|error| locate(error, input, self.range.start))
+    }
+
     /// Starts to read its payloads from the file that it is in.
     pub fn reader<'a>(&'a self, input: &Arc<Input>) -> PayloadReader<'a> {
         PayloadReader { bundle: self, input: input.clone(), stream: None }

@@ -19,7 +19,7 @@ use super::validate::{Valid, mapping_of};
 use crate::ranges::encloses;
 use crate::rewrite::{Edits, Piece, Rewrite};
 use crate::sections::Sections;
-use crate::shim::{ORIGIN, REGISTER, Shim, name_in_shim, path_to_shim};
+use crate::shim::{FILE_PREFIX, ORIGIN, REGISTER, Shim, is_from_shim, name_in_shim, path_to_shim};
 
 /// Where `.dynamic` has no spare entry, the first of these that it has gives up its own. Dynamic
 /// linkers take the first for a hint, and never read the second.
@@ -27,16 +27,33 @@ const DISPENSABLE: [DynamicTag; 2] = [elf::DT_RELACOUNT, elf::DT_SYMENT];
 /// The version index of a symbol that has no version.
 const UNVERSIONED: u16 = 1;
 
+/// Which calls of a binary go to the shim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Calls {
+    /// Those that a split binary makes to HIP.
+    OfHip,
+    /// Those too that open files, also in a binary that is not split.
+    AndFiles,
+}
+
 /// `path` leads from the binary's folder to the shim. A binary that has one gets the new path.
-pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewrite> {
+pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str, calls: Calls) -> Result<Rewrite> {
     let no_marker = || Refusal::Unrewritable.because("it has no marker");
     let elf = Elf::read(input)?.ok_or_else(no_marker)?;
-    let marker_index = elf.stored(Elf::MARKER).next().ok_or_else(no_marker)?;
-    let file = Valid::new(&elf, marker_index, input)?;
-    let linkage = Linkage::of(&elf, input)?.filter(calls_hip).ok_or_else(|| {
+    let marker = elf.stored(Elf::MARKER).next();
+    // Without a marker, the section that this is about is the one that grows.
+    let symbols = elf.sections.iter().find(|section| section.kind == elf::SHT_DYNSYM);
+    let names = symbols.map(|it| it.link as usize).filter(|&index| index < elf.sections.len());
+    let section = marker.or(names.filter(|_| calls == Calls::AndFiles));
+    let file = Valid::new(&elf, section.ok_or_else(no_marker)?, input)?;
+    let linkage = Linkage::of(&elf, input)?.filter(|it| marker.is_none() || calls_hip(it));
+    let linkage = linkage.ok_or_else(|| {
         Refusal::Unrewritable
             .because("it does not take HIP from a shared library, so the shim cannot serve it")
     })?;
+    if let Some(name) = linkage.imports().find(|name| is_from_shim(name) && !shim.exports(name)) {
+        return Err(Refusal::Unrewritable.because(format!("the shim is too old to have {name}")));
+    }
     if linkage.machine != shim.machine {
         return Err(Refusal::Unrewritable.because(format!(
             "it is for ELF machine {}, and the shim for {}; name one for its architecture with --shim",
@@ -51,7 +68,12 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str) -> Result<Rewr
 
     let mut names = Names { old_len: linkage.names.len() as u64, added: Vec::new() };
     let mut edits = Edits::default();
-    rename_imports(&file, &linkage, shim, &mut names, &mut edits);
+    let new_name = |old: &str| {
+        let of_hip = name_in_shim(old).filter(|new| marker.is_some() && shim.exports(new));
+        let opens = calls == Calls::AndFiles && shim.catches(old);
+        of_hip.or_else(|| opens.then(|| format!("{FILE_PREFIX}{old}")))
+    };
+    rename_imports(&file, &linkage, new_name, &mut names, &mut edits);
     let name = format!("{ORIGIN}{path}");
     // Without this, `.dynstr` would grow each time that the same shim is attached.
     let known = linkage.dynamic.values(elf::DT_NEEDED).find(|&at| linkage.name_at(at) == name);
@@ -114,7 +136,7 @@ impl Names {
 fn rename_imports(
     file: &Valid,
     linkage: &Linkage,
-    shim: &Shim,
+    new_name: impl Fn(&str) -> Option<String>,
     names: &mut Names,
     edits: &mut Edits,
 ) {
@@ -124,15 +146,14 @@ fn rename_imports(
     let versions = file.elf.sections.iter().find(|section| section.kind == elf::SHT_GNU_VERSYM);
     for (index, mut symbol) in (0..).zip(linkage.symbols.iter().copied()) {
         let offset = u64::from(symbol.st_name.get(LE));
-        let renamed = name_in_shim(linkage.name_at(offset)).filter(|name| shim.exports(name));
-        let Some(name) = renamed.filter(|_| symbol.st_shndx.get(LE) == elf::SHN_UNDEF) else {
-            continue;
-        };
+        let old = linkage.name_at(offset);
+        let is_import = symbol.st_shndx.get(LE) == elf::SHN_UNDEF;
+        let Some(name) = is_import.then(|| new_name(old)).flatten() else { continue };
         // Linkers store a name as the tail of a longer one where they can.
         let is_tail = offset > 0 && linkage.names[offset as usize - 1] != 0;
         let first_not_before = |limit: u64| starts.partition_point(|&start| start < limit);
         let sharing = first_not_before(offset + name.len() as u64) - first_not_before(offset);
-        if is_tail || sharing > 1 {
+        if is_tail || sharing > 1 || name.len() != old.len() {
             symbol.st_name.set(LE, names.add(&name) as u32);
         } else {
             edits.overwrite(linkage.name_section.offset + offset, name.as_bytes());

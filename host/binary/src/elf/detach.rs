@@ -8,10 +8,10 @@ use object::{I64, LittleEndian as LE, U64, pod};
 use super::headers::Elf;
 use super::linkage::Linkage;
 use crate::rewrite::{Edits, Rewrite};
-use crate::shim::{is_from_shim, path_to_shim};
+use crate::shim::{FILE_PREFIX, is_from_shim, path_to_shim};
 
 /// For a binary with no shim, it changes nothing. The imports do not get their versions back, and
-/// need none: HIP has each of them in one version.
+/// need none: each of them exists in one version.
 pub(crate) fn plan_detach(input: &Input) -> Result<Rewrite> {
     let mut edits = Edits::default();
     if let Some(elf) = Elf::read(input)?
@@ -33,10 +33,12 @@ fn restore_imports(linkage: &Linkage, edits: &mut Edits) {
         let offset = u64::from(symbol.st_name.get(LE));
         let name = linkage.name_at(offset);
         if symbol.st_shndx.get(LE) == elf::SHN_UNDEF && is_from_shim(name) {
-            edits.overwrite(
-                linkage.name_section.offset + offset,
-                name.replacen("kpk", "hip", 1).as_bytes(),
-            );
+            if name.starts_with(FILE_PREFIX) {
+                symbol.st_name.set(LE, (offset + FILE_PREFIX.len() as u64) as u32);
+            } else {
+                let place = linkage.name_section.offset + offset;
+                edits.overwrite(place, name.replacen("kpk", "hip", 1).as_bytes());
+            }
             symbol.set_st_info(elf::STB_GLOBAL, symbol.st_type());
             edits.overwrite(
                 linkage.symbol_section.offset + index * size_of::<Sym64<LE>>() as u64,

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use object::elf;
 
-use super::headers::Segment;
+use super::headers::{Elf, Segment};
 use super::moves::{Block, Move, line_up};
 use super::validate::Valid;
+use crate::sections::Sections;
 
 /// Where evicted blocks go. Offsets are those of the input.
 #[derive(Debug)]
@@ -79,6 +80,7 @@ impl Finder<'_> {
 
     /// The far end of the zeros behind the marker, which so can still grow.
     fn behind_marker(&self) -> Option<FreeSpace> {
+        self.file.elf.stored(Elf::MARKER).next()?;
         let marker_end = self.file.section.file_range().end;
         let end = self.next_used(marker_end).min(self.file.load().file_range().end);
         let needed: u64 = self.evicted.iter().map(|block| block.new_len() + block.align).sum();

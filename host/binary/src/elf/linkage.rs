@@ -82,6 +82,11 @@ impl Linkage {
         self.symbol_names(false)
     }
 
+    /// Whether the shim sees the files that it opens, as a packed database needs.
+    pub fn opens_files_through_shim(&self) -> bool {
+        self.imports().any(|name| name.starts_with(crate::shim::FILE_PREFIX))
+    }
+
     /// The symbols that it defines.
     pub fn exports(&self) -> impl Iterator<Item = &str> {
         self.symbol_names(true)

@@ -24,6 +24,7 @@ mod tables;
 mod validate;
 mod verify;
 
+pub use self::attach::Calls;
 pub(crate) use self::attach::plan_attach;
 pub(crate) use self::detach::plan_detach;
 pub(crate) use self::headers::Elf;

@@ -181,6 +181,7 @@ fn lay_out(
                     )],
                     fallback: None,
                     shim_path: from_binary(relative, &shim_path),
+                    calls: kpack_binary::Calls::OfHip,
                     readers,
                     archive_prefix: String::new(),
                 };

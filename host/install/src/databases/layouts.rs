@@ -73,7 +73,8 @@ fn captured(regex: &Regex, text: &str) -> Option<String> {
 }
 
 /// `LIBRARY/library` or `LIBRARY/VERSION/library`, with perhaps a folder for each GPU.
-fn tensile(library: &str, folders: &[&str], name: &str) -> Option<Fit> {
+/// Gives the position of `library` among the folders, and the target of the one below it.
+fn tensile_folder(library: &str, folders: &[&str]) -> Option<(usize, Option<String>)> {
     let at = folders.iter().rposition(|folder| *folder == "library")?;
     match folders[..at] {
         [.., own] if own == library => {}
@@ -86,6 +87,11 @@ fn tensile(library: &str, folders: &[&str], name: &str) -> Option<Fit> {
         [folder] => Some(captured(regex!("^{ARCH}$"), folder)?),
         _ => return None,
     };
+    Some((at, of_folder))
+}
+
+fn tensile(library: &str, folders: &[&str], name: &str) -> Option<Fit> {
+    let (at, of_folder) = tensile_folder(library, folders)?;
     let is_kernel_file = regex!(r"\.(?:co|hsaco|dat|dat\.zlib)$").is_match(name);
     let of_name = captured(regex!("{ARCH}"), name).filter(|_| is_kernel_file);
     Some(Fit { label: of_name.or(of_folder)?, depth: Some(at + 1) })
@@ -159,6 +165,24 @@ impl Handler {
     /// Its name in flags and reports.
     pub fn name(self) -> &'static str {
         HANDLERS[self as usize].1
+    }
+
+    /// Whether Tensile wrote it.
+    pub fn is_tensile(self) -> bool {
+        matches!(self, Self::Rocblas | Self::Hipblaslt | Self::Hipsparselt)
+    }
+
+    /// For a file that all GPUs of a Tensile database share: its handler, and how many steps up the
+    /// database's folder is.
+    pub(crate) fn of_shared_file(real: &Path) -> Option<(Self, usize)> {
+        real.parent().filter(|folder| folder.ends_with("library"))?;
+        let folders = Vec::from_iter(real.parent()?.iter().map(|part| part.to_string_lossy()));
+        let folders = Vec::from_iter(folders.iter().map(|part| &**part));
+        Self::all().filter(|handler| handler.is_tensile()).find_map(|handler| {
+            let (at, _) =
+                tensile_folder(handler.name(), &folders).filter(|_| handler.owns(real))?;
+            Some((handler, folders.len() - at))
+        })
     }
 
     /// The name of the library that reads it, without `lib` and an ending.

@@ -172,7 +172,12 @@ impl Relinking {
                 file = real.with_file_name(&way);
             }
             let names = links.iter().map(PathBuf::as_path).chain(path.is_symlink().then_some(path));
-            let attach = kpack_binary::plan_attach(&rewrite.preview(&input), shim, &way)?;
+            let attach = kpack_binary::plan_attach(
+                &rewrite.preview(&input),
+                shim,
+                &way,
+                kpack_binary::Calls::OfHip,
+            )?;
             rewrite = rewrite.then(attach);
             for copy in BTreeSet::from_iter(
                 names.map(|name| real_path(&name.with_file_name(&way))).chain([file.clone()]),

@@ -64,6 +64,7 @@ impl Serialize for ScannedFile {
             (_, Kind::Fat) => ("bundled", None),
             (_, Kind::Split) => ("opaque", Some("split")),
             (_, Kind::Archive) => ("opaque", Some("archive")),
+            (_, Kind::PackedFile) => ("opaque", Some("packed_file")),
             (_, Kind::Bundle) => ("opaque", Some("bundle")),
             (_, Kind::CodeObject) => ("opaque", Some("code_object")),
             (_, Kind::Object) => ("opaque", Some("object")),

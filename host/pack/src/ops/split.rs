@@ -16,6 +16,7 @@ use kpack_install::{Install, Kind};
 use crate::change::{Guard, Plan, Records, check_apart};
 use crate::flags::Without;
 use crate::outlook::Outlook;
+use crate::splitting::databases::{self, Databases};
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::stale::Others;
 use crate::splitting::tree::{HostTree, Mount, TreeLayout};
@@ -128,6 +129,7 @@ fn plan_tree(
         ),
         readers: TreeLayout::most_readers(input, &install.files),
     };
+    let survey = databases::survey(&install, options, &settings, &mut hosts)?;
     let binaries = hosts.add(
         &install,
         &found,
@@ -148,7 +150,9 @@ fn plan_tree(
         }
     })?;
     hosts.settle_archives(&packing, Others::None)?;
-    if packing.binaries.is_empty() {
+    let place = (output, &*layout.shim_path);
+    let databases = Databases::plan(&install, &survey, &packing, options, place, &mut hosts)?;
+    if packing.binaries.is_empty() && hosts.database_readers.is_empty() {
         hosts.notes.about(input, NoteKind::Unchanged, "no GPU code to move; copied unchanged");
     }
 
@@ -158,6 +162,7 @@ fn plan_tree(
     guard.updates(Records::of(&install, Some(output))?);
     packing.declare(&mut guard);
     hosts.declare(&mut guard)?;
+    databases.declare(output, &mut guard);
     if install.is_tree {
         guard.note_other_files(output, &mut hosts.notes);
     }
@@ -167,7 +172,13 @@ fn plan_tree(
         change.make_root(&input, &output)?;
         let mut report = packing.write(change, |_, _| Vec::new())?;
         hosts.write(change, &packing)?;
-        report.count_copies(hosts.copies(), hosts.shims.len());
+        let rewritten = databases.write(change, &output, &packing.settings, &mut report.notes)?;
+        report.shim_bytes = packing.settings.shim.as_ref().map_or(0, |it| it.bytes.len() as u64);
+        let sizes = rewritten.iter().map(|file| (file.bytes, file.target.clone()));
+        report.count_copies(hosts.copies().chain(sizes), hosts.shims.len());
+        for file in &rewritten {
+            report.tree_bytes_before = report.tree_bytes_before - file.bytes + file.bytes_before;
+        }
         let growth = change.finish_in(&output)?;
         report.tree_bytes_after = report.tree_bytes_after.saturating_add_signed(growth);
         report.outlook = outlook;

@@ -9,7 +9,7 @@ use kpack_base::input::{Input, check_object_size};
 use kpack_base::sys::{FileVersion, Readers};
 use kpack_base::{Error, ErrorKind, InFile, Refusal, Result};
 use kpack_binary::bundle::{self, Bundle, Payload};
-use kpack_binary::{FatBinary, FileType, Rewrite};
+use kpack_binary::{Calls, FatBinary, FileType, Rewrite};
 use kpack_core::marker::encode_stamped;
 use kpack_core::stamp::Stamp;
 use kpack_install::key::Key;
@@ -28,6 +28,8 @@ pub struct Placement {
     pub fallback: Option<String>,
     /// The way from its folder to the shim, should it be attached.
     pub shim_path: String,
+    /// Which of its calls then go there.
+    pub calls: Calls,
     /// Who besides its owner may read its code.
     pub readers: Readers,
     /// What the names of its archives start with, if other binaries of its group have more readers.
@@ -236,7 +238,8 @@ fn plan_rewrite(
     let mut split = fat.plan_split(input, &starts, &marker, settings.drop_signature)?;
     split.notes.extend(notes);
     let Some(shim) = &settings.shim else { return Ok(split) };
-    let attached = kpack_binary::plan_attach(&split.preview(input), shim, shim_path)?;
+    let attached =
+        kpack_binary::plan_attach(&split.preview(input), shim, shim_path, placement.calls)?;
     Ok(split.then(attached))
 }
 

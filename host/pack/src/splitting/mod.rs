@@ -1,6 +1,7 @@
 //! The steps that every kind of split shares. The operations only lay out their results.
 
 pub mod binary;
+pub(crate) mod databases;
 mod options;
 mod originals;
 pub mod packing;

@@ -39,12 +39,16 @@ pub struct SplitOptions {
     /// Change a signed Windows binary, and drop its signature.
     #[arg(long)]
     pub drop_signature: bool,
-    /// Attach the shim, so that the result also runs on a HIP without kpack support.
+    /// Attach the shim, so that the result also runs on a HIP without kpack support, and pack
+    /// the kernel databases.
     #[arg(long)]
     pub any_hip: bool,
     /// Attach this libkpack_hip.so, such as one for another architecture. It implies --any-hip.
     #[arg(long, value_name = "FILE")]
     pub shim: Option<PathBuf>,
+    /// Do not pack or strip the files of kernel databases.
+    #[arg(long)]
+    pub keep_databases: bool,
     /// Copy a binary that cannot be split as it is, with a note.
     #[arg(long)]
     pub keep_going: bool,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::sys::Readers;
 use kpack_base::{Error, Refusal, Result};
+use kpack_binary::Calls;
 use kpack_install::names::{ARCHIVE_FOLDER, from_binary, kernel_name};
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::TargetId;
@@ -61,6 +62,8 @@ pub struct HostTree {
     pub shims: BTreeMap<PathBuf, Readers>,
     /// The folders that the new markers lead to.
     archive_folders: BTreeSet<PathBuf>,
+    /// By real path, the libraries that read a packed database.
+    pub database_readers: HashSet<PathBuf>,
     pub notes: Notes,
 }
 
@@ -119,11 +122,13 @@ impl HostTree {
             let all_names =
                 Vec::from_iter(names.iter().copied().chain(linked).map(|found| &*found.relative));
             let (shim_path, shim_copies) = place_shim(&all_names, &layout.shim_path);
+            let reads_database = names.iter().any(|it| self.database_readers.contains(&it.real));
             let placement = Placement {
                 kernel_name: kernel_name(&mount.prefix.join(&names[0].relative)),
                 search_paths,
                 fallback: layout.also_beside.then_some(search_path),
                 shim_path,
+                calls: if reads_database { Calls::AndFiles } else { Calls::OfHip },
                 readers,
                 archive_prefix,
             };
@@ -186,6 +191,11 @@ impl HostTree {
         Ok(())
     }
 
+    /// Leaves out the copies of these files, which the caller writes in another form.
+    pub(crate) fn leave_out(&mut self, is_rewritten: impl Fn(&Found) -> bool) {
+        self.items.retain(|item| !is_rewritten(&item.from) && !self.shims.contains_key(&item.to));
+    }
+
     /// The size of each file that is copied as it is, and the target of one that is a database's.
     pub fn copies(&self) -> impl Iterator<Item = (u64, Option<TargetId>)> {
         let mut seen = HashSet::new();
@@ -240,7 +250,7 @@ fn check_may_be_left_out(file: &Found, entries: &Entries) -> Result<()> {
 ///
 /// `$ORIGIN` is the folder of the name that a library is opened by. If its names lie at several
 /// depths, no one path leads to the root from all, so each of their folders gets a shim.
-fn place_shim(names: &[&Path], from_root: &str) -> (String, Vec<PathBuf>) {
+pub(crate) fn place_shim(names: &[&Path], from_root: &str) -> (String, Vec<PathBuf>) {
     let from_first = from_binary(names[0], from_root);
     if names.iter().all(|name| from_binary(name, from_root) == from_first) {
         return (from_first, vec![from_root.into()]);

@@ -12,6 +12,10 @@ use super::options::WriteOptions;
 /// What a thread may keep of its output buffer between objects.
 const IDLE_ROOM_BYTES: usize = 4 << 20;
 
+/// The usual level for a dense object with no base. On hipBLASLt's large objects it saves 15% over
+/// level 9, in about the same time.
+const LEVEL_ALONE: i32 = 12;
+
 /// An object in its stored form.
 pub(crate) struct Encoded {
     pub(super) bytes: Vec<u8>,
@@ -23,6 +27,11 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
+    /// The length of its stored form.
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// An entry's stored bytes as they are, once they have been verified.
     pub fn copied(
         archive: &Archive,
@@ -47,6 +56,22 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
+    /// An object in its final form. A dense one has no base.
+    pub fn encode_alone(&mut self, object: &[u8], options: &WriteOptions) -> Result<Encoded> {
+        if options.scheme != Scheme::Dense {
+            return self.encode(object, options);
+        }
+        check_object_size(object.len() as u64)?;
+        let level = options.level.unwrap_or(LEVEL_ALONE);
+        let bytes = dense::record_alone(&mut self.zstd, object, level)?;
+        Ok(Encoded {
+            bytes,
+            size: object.len() as u64,
+            checksum: Some(checksum(object)),
+            prepared: None,
+        })
+    }
+
     pub fn encode(&mut self, object: &[u8], options: &WriteOptions) -> Result<Encoded> {
         let size = object.len() as u64;
         check_object_size(size)?;

@@ -7,6 +7,7 @@ mod encoder;
 mod manifest;
 mod msgpack;
 mod options;
+pub(crate) mod packed_file;
 pub(crate) mod revision;
 mod toc;
 

@@ -3,6 +3,7 @@
 mod archives;
 mod diagnosis;
 mod kernel_names;
+mod packed_files;
 mod report;
 mod run;
 mod runtime;

@@ -29,6 +29,8 @@ pub enum Cause {
     WrongCode,
     /// A binary needs the shim, and would not find one that serves.
     MissingShim,
+    /// A kernel database is packed, and its library has lost the shim that reads it.
+    PackedDatabase,
     /// An archive holds another build's code under a binary's keys.
     OtherBuild,
     /// A binary has GPU code, but was not built for the GPU.

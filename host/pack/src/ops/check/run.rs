@@ -9,7 +9,7 @@ use kpack_install::targets::{Selection, TargetId, TargetKind};
 use kpack_install::{Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
-use super::{archives, runtime, structure, verdicts, wheels};
+use super::{archives, packed_files, runtime, structure, verdicts, wheels};
 use crate::flags::SharedFlag;
 
 /// How to [`check`].
@@ -105,6 +105,7 @@ fn check_install(
             archives::verify(install, &archives, options.threads, &options.progress, report)?;
         verdicts::check(install, gpus, &flaws, &options.progress, report)?;
         runtime::check(install, &archives, report);
+        packed_files::check(install, report);
         Ok(())
     };
     steps(&mut report).map_err(|error| install.rename_in_error(error))?;

@@ -1,22 +1,19 @@
 //! Whether binaries suit the HIP that they will meet, and have the shim if they need it.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use kpack_base::input::Input;
-use kpack_base::paths::real_path;
-use kpack_base::{Error, Result};
 use kpack_binary::Linkage;
 use kpack_binary::bundle::Bundle;
-use kpack_binary::shim::{Shim, is_from_shim, path_to_shim};
+use kpack_binary::shim::is_from_shim;
 use kpack_core::archive::Scheme;
 use kpack_install::note::NoteKind;
 use kpack_install::{HipRuntime, Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
-use crate::any_hip::{self, Obstacles};
+use crate::any_hip::{Obstacles, Shims};
 
 /// A file that cannot be read is in the report already.
 pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mut CheckReport) {
@@ -35,7 +32,10 @@ pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
             with_shim += 1;
             // The dynamic linker starts from the folder of the name that it was given, even a link's.
             let mut names = [*file].into_iter().chain(install.links_to(file));
-            let problem = names.find_map(|name| shims.problem_of(&name.path(), &linkage));
+            let problem = names.find_map(|name| shims.fault(&name.path(), &linkage)).map(|fault| {
+                let hint = "a copy skipped the hidden .kpack folder, the binary was moved, or the shim is damaged; `kpack relink --any-hip` writes the shim again";
+                Problem::new(&binary, Cause::MissingShim, format!("it does not start: {fault}"), hint)
+            });
             let refused = || {
                 let cause = format!("it does not start: {}", obstacles.reason(file)?);
                 let hint =
@@ -99,31 +99,4 @@ fn note_own_schemes(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
         scheme.name()
     );
     report.notes.about(first, NoteKind::Compatibility, note);
-}
-
-/// Each shim that has been read, by its real path.
-#[derive(Default)]
-struct Shims(HashMap<PathBuf, Result<Arc<Shim>>>);
-
-impl Shims {
-    fn problem_of(&mut self, binary: &Path, linkage: &Linkage) -> Option<Problem> {
-        let fault = match linkage.needed().find_map(path_to_shim) {
-            Some(path) => self.check(&binary.with_file_name(path), linkage).err()?.to_string(),
-            None => "it calls the shim, but no longer names it as a library that it needs".into(),
-        };
-        let hint = "a copy skipped the hidden .kpack folder, the binary was moved, or the shim is damaged; `kpack relink --any-hip` writes the shim again";
-        Some(Problem::new(binary, Cause::MissingShim, format!("it does not start: {fault}"), hint))
-    }
-
-    fn check(&mut self, path: &Path, linkage: &Linkage) -> Result<()> {
-        let read = || any_hip::read_shim(path).map(Arc::new);
-        let shim = self.0.entry(real_path(path)).or_insert_with(read).clone()?;
-        let lacking = linkage.imports().find(|name| is_from_shim(name) && !shim.exports(name));
-        let cause = match lacking {
-            _ if shim.machine != linkage.machine => "it is for another architecture".into(),
-            Some(name) => format!("it is too old to have {name}"),
-            None => return Ok(()),
-        };
-        Err(Error::malformed(cause).in_file(path))
-    }
 }

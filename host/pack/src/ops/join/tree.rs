@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, ErrorKind, Progress, Refusal, Result};
+use kpack_binary::Linkage;
+use kpack_install::databases::{Handler, Reader};
 use kpack_install::json;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::Selection;
@@ -16,7 +18,9 @@ use super::sources::{Joining, Sources};
 use crate::change::{
     Change, Content, Guard, Mirror, Plan, Records, access, check_apart, is_ledger,
 };
+use crate::databases::{DatabaseFiles, Form};
 use crate::flags::SharedFlag;
+use crate::rewriting::{Place, Writer};
 use crate::stripping::{Stripped, Stripper};
 
 /// How to [`join`].
@@ -65,6 +69,8 @@ pub struct JoinedBinary {
 pub struct JoinReport {
     /// Each binary.
     pub binaries: Vec<JoinedBinary>,
+    /// How many files of kernel databases were unpacked or stripped.
+    pub database_files: usize,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
     /// What else the user should hear.
@@ -72,7 +78,8 @@ pub struct JoinReport {
     pub notes: Notes,
 }
 
-/// Mirrors a split binary or a tree into `output`, with each binary fat again and with no shim.
+/// Mirrors a split binary or a tree into `output`, with each binary fat again, each kernel
+/// database unpacked, and no shim.
 ///
 /// ```
 /// use kpack_host::ops::{join, split};
@@ -118,10 +125,13 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
         }
         joinings.insert(found.relative.clone(), joining);
     }
-    if joinings.is_empty() {
+    let database_files = DatabaseFiles::plan(&install, options.strip_debug, |_| Some(Form::Plain));
+    let readers = readers_of_databases(&install, &mut notes)?;
+    if joinings.is_empty() && !install.files.iter().any(Found::is_packed_file) && readers.is_empty()
+    {
         return Err(Refusal::NothingToDo.because("there is no split binary").in_file(input));
     }
-    let tree = Vec::from_iter(
+    let mut tree = Vec::from_iter(
         install
             .without(|found| sources.is_used_up(&install, found) || is_ledger(&found.relative))
             .into_iter()
@@ -134,7 +144,9 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     guard.reads_through_links(&tree);
     sources.served.keys().for_each(|archive| guard.reads(archive));
     for found in &tree {
-        let is_joined = joinings.contains_key(&found.relative);
+        let is_joined = joinings.contains_key(&found.relative)
+            || database_files.has(found)
+            || readers.iter().any(|reader| reader.real == found.real);
         let content =
             if is_joined { Content::MadeFrom(found.path()) } else { Content::copy_of(found)? };
         guard.writes(output.join(&found.relative), content);
@@ -144,9 +156,45 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
     let options = options.clone();
     guard.approve(move |change| {
         change.make_root(&input, &output)?;
+        let is_reader = |file: &Found| readers.iter().any(|reader| reader.real == file.real);
+        tree.retain(|file| !database_files.has(file) && !is_reader(file));
         let binaries = write(change, &install, &tree, &joinings, &output, &options, &mut notes)?;
-        Ok(JoinReport { binaries, stripped: stripper.report(&input, &mut notes), notes })
+        let writer = &mut Writer::new(change, Place::Copy(output));
+        for reader in &readers {
+            let input = Input::open(&reader.path())?;
+            let detached = kpack_binary::plan_detach(&input)?;
+            writer
+                .write(std::slice::from_ref(reader), &input, &|it| detached.write_to(&input, it))?;
+        }
+        let files =
+            database_files.write(writer, 0, &stripper, &mut notes, |_| options.progress.check())?;
+        let database_files = files.iter().filter(|file| file.is_changed).count();
+        Ok(JoinReport {
+            binaries,
+            database_files,
+            stripped: stripper.report(&input, &mut notes),
+            notes,
+        })
     })
+}
+
+/// The libraries that have the shim only for their databases.
+fn readers_of_databases(install: &Install, notes: &mut Notes) -> Result<Vec<Found>> {
+    let mut readers = Vec::<Found>::new();
+    let is_unpacked_too = install.files.iter().any(Found::is_packed_file);
+    for Reader { file, .. } in Handler::all().flat_map(|handler| install.readers(handler)) {
+        let linkage = Linkage::read(&Input::open(&file.path())?).ok().flatten();
+        let is_new = !readers.iter().any(|known| known.real == file.real);
+        if !is_new || !linkage.is_some_and(|linkage| linkage.opens_files_through_shim()) {
+            continue;
+        }
+        if !is_unpacked_too {
+            let note = "once joined, it cannot read a packed database; join that folder too";
+            notes.about(&file.path(), NoteKind::Compatibility, note);
+        }
+        readers.extend((file.kind != Kind::Split).then(|| file.clone()));
+    }
+    Ok(readers)
 }
 
 fn write(

@@ -173,7 +173,7 @@ impl Tally {
                 && !self.counted.contains(&file)
                 && targets.includes(&database.target)
             {
-                let size = Sum::one(found.len);
+                let size = Sum::one(found.decoded_len());
                 let part = self.part(install, &file, Some(found), database.target.as_str())?;
                 part.whole.add(size);
                 part.sections.entry(DATABASE_FILES.to_owned()).or_default().add(size);

@@ -80,7 +80,9 @@ pub(super) fn note_debian_packages(work: &mut Work) {
     if work.options.output.is_some() {
         return;
     }
-    let binaries = work.tasks.iter().flat_map(|task| &task.names).map(|name| name.real.clone());
+    let readers = work.readers.iter().flat_map(|reader| &reader.attachment.names);
+    let binaries = work.tasks.iter().flat_map(|task| &task.names).chain(readers);
+    let binaries = binaries.chain(work.database_files.names()).map(|name| name.real.clone());
     let removals = work.removals.iter().map(|removal| real_path(&removal.path));
     let packages = work.install.debian_packages(&binaries.chain(removals).collect());
     if !packages.is_empty() {

@@ -9,6 +9,8 @@ mod plan;
 mod prune;
 mod rebundle;
 mod removals;
+mod smallest;
+mod tasks;
 mod work;
 
 pub use options::{SlimOptions, SlimReport, SlimmedFile};

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kpack_base::{Progress, Result};
-use kpack_install::json;
+use kpack_core::archive::Scheme;
 use kpack_install::note::Notes;
 use kpack_install::targets::Selection;
+use kpack_install::{Install, json};
 use serde::Serialize;
 
 use super::removals::Removal;
@@ -20,6 +21,7 @@ use crate::writer::{ArchiveReport, WriteOptions};
 /// How to [`slim`](super::slim).
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(without(["plain"]))]
+#[command(group(clap::ArgGroup::new("packing").args(["pack", "smallest"]).multiple(true)))]
 #[non_exhaustive]
 pub struct SlimOptions {
     /// Write a copy to this folder, and leave the input as it is. For a wheel it may be a .whl
@@ -34,12 +36,18 @@ pub struct SlimOptions {
     /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7.
     #[arg(compress())]
     pub compress: Option<u16>,
-    /// Split each ELF binary and attach the shim, which runs on any HIP and is smallest for large
-    /// libraries.
+    /// Split each ELF binary, pack the kernel databases, and attach the shim, which runs on any HIP.
     #[arg(long, conflicts_with = "compress")]
     pub pack: bool,
+    /// Leave the least: --pack, --compression dense and --strip-debug, but only slim a library that
+    /// is too small to pay for the shim.
+    #[arg(long, conflicts_with_all = ["compress", "compression"])]
+    pub smallest: bool,
+    /// Do not pack or strip the files of kernel databases. Those for other GPUs still go.
+    #[arg(long)]
+    pub keep_databases: bool,
     /// With --pack: attach this libkpack_hip.so in place of the built-in one.
-    #[arg(long, value_name = "FILE", requires = "pack")]
+    #[arg(long, value_name = "FILE", requires = "packing")]
     pub shim: Option<PathBuf>,
     /// With `pack`: how the archives store their objects.
     #[command(flatten)]
@@ -65,6 +73,21 @@ pub struct SlimOptions {
 }
 
 impl SlimOptions {
+    /// The same, with all that `smallest` stands for.
+    pub(super) fn spelled_out(&self) -> Self {
+        let mut options = self.clone();
+        if self.smallest {
+            (options.pack, options.strip_debug) = (true, true);
+            options.write.scheme = Scheme::Dense;
+        }
+        options
+    }
+
+    pub(super) fn strips_databases(&self, install: &Install, notes: &mut Notes) -> bool {
+        let is_asked = self.strip_debug && !self.keep_databases;
+        is_asked && crate::databases::may_strip(install, self.debug_dir.as_deref(), notes)
+    }
+
     /// How to split each binary, with `pack`.
     pub(super) fn pack_settings(&self, keep: &Selection) -> Result<Option<Settings>> {
         if !self.pack {
@@ -90,10 +113,10 @@ impl SlimOptions {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SlimmedFile {
-    /// Where it is in the input.
+    /// Where it is in the input. A kernel database is one entry, for its folder.
     #[serde(serialize_with = "json::path")]
     pub path: PathBuf,
-    /// Whether it is split.
+    /// Whether it is split, or is a packed database or the library of one.
     pub packed: bool,
     /// The targets whose code goes.
     pub dropped_targets: Vec<String>,
@@ -112,7 +135,7 @@ pub struct SlimReport {
     /// The new wheel, if one was written.
     #[serde(serialize_with = "json::optional_path")]
     pub wheel: Option<PathBuf>,
-    /// Each file with bundles that changes, and each archive that shrinks.
+    /// Each binary, bundle and database that changes, and each archive that shrinks.
     pub files: Vec<SlimmedFile>,
     /// Each archive and database file that loses some or all of its code.
     pub removals: Vec<Removal>,

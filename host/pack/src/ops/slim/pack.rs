@@ -8,8 +8,9 @@ use kpack_base::Result;
 use kpack_base::output::WorkFolder;
 use kpack_base::paths::real_path;
 use kpack_base::sys::Readers;
+use kpack_binary::Calls;
 use kpack_core::search::TARGET_PLACEHOLDER;
-use kpack_install::names::{ARCHIVE_FOLDER, archive_path, kernel_name, relative_to, shim_name};
+use kpack_install::names::{ARCHIVE_FOLDER, archive_path, kernel_name, relative_to};
 use kpack_install::note::Notes;
 
 use crate::change::{Action, Change, Content, Guard};
@@ -24,13 +25,17 @@ pub(super) struct Home<'a> {
     pub readers: Readers,
     /// Whether it has a hard link in another folder.
     pub is_shared: bool,
+    /// The way from its folder to the shim, and each copy of the shim that it needs.
+    pub shim_path: String,
+    pub shims: BTreeSet<PathBuf>,
+    /// Whether it reads a database that is packed.
+    pub reads_database: bool,
 }
 
 pub(super) struct PackedBinary {
     pub packing: Packing,
     /// The folder of its archives.
     pub folder: PathBuf,
-    /// One in the folder of each of its names, since `$ORIGIN` is that of the name it is opened by.
     shims: BTreeSet<PathBuf>,
 }
 
@@ -39,10 +44,8 @@ impl PackedBinary {
     pub fn plan(
         binary: &Path,
         names: &[PathBuf],
-        Home { group, readers, is_shared }: Home<'_>,
-        package: Option<&str>,
+        Home { group, readers, is_shared, shim_path, shims, reads_database }: Home<'_>,
         settings: &Settings,
-        notes: &mut Notes,
     ) -> Result<Option<Self>> {
         let home = &names[0];
         let pattern = home.with_file_name(archive_path(group, TARGET_PLACEHOLDER));
@@ -53,8 +56,6 @@ impl PackedBinary {
                 search_paths.push(path);
             }
         }
-        let shim_path = format!("{ARCHIVE_FOLDER}/{}", shim_name(package));
-        let shims = names.iter().map(|name| name.with_file_name(&shim_path)).collect();
         // Archives whose keys name the file beside them may go once that is replaced. Those that
         // a hard link in another folder needs must not, so their keys name the folder too.
         let steps = if is_shared { 2 } else { 1 };
@@ -66,10 +67,13 @@ impl PackedBinary {
             search_paths,
             fallback: None,
             shim_path,
+            calls: if reads_database { Calls::AndFiles } else { Calls::OfHip },
             readers,
             archive_prefix: String::new(),
         };
-        let Some(planned) = PlannedBinary::plan(binary, placement, settings, notes)? else {
+        let Some(planned) =
+            PlannedBinary::plan(binary, placement, settings, &mut Notes::default())?
+        else {
             return Ok(None);
         };
         let packing = Packing::plan(vec![planned], group, settings.clone(), |target, _| {

@@ -1,17 +1,12 @@
 //! Deciding what becomes of each file.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kpack_base::input::Input;
-use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
-use kpack_core::archive::checksum;
 use kpack_install::component::{Collection, Component, Part};
 use kpack_install::machine::Machine;
-use kpack_install::names::kernel_name;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::outcome::Outcome;
 use kpack_install::targets::Selection;
@@ -24,14 +19,12 @@ use super::caveats::{
 use super::groups::Groups;
 use super::keeping::Keeping;
 use super::options::{SlimOptions, SlimReport};
-use super::pack::{Home, PackedBinary};
 use super::removals::removals;
-use super::work::{ArchiveTask, Task, Work, can_pass_over};
-use crate::any_hip::Obstacles;
-use crate::change::access::readers_within;
+use super::tasks::add_tasks;
+use super::work::{ArchiveTask, Work};
 use crate::change::{Action, Content, Guard, Plan, Records, check_apart, is_ledger};
+use crate::databases::DatabaseFiles;
 use crate::outlook::Outlook;
-use crate::splitting::Settings;
 use crate::stripping::Stripper;
 use crate::writer::WriteOptions;
 
@@ -64,6 +57,7 @@ pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result
             "name the GPUs to keep, and 2 or 3 as the version to compress to",
         ));
     }
+    let options = &options.spelled_out();
     if !options.pack && options.write != WriteOptions::default() {
         return Err(Error::new(
             ErrorKind::InvalidArgument,
@@ -133,6 +127,8 @@ fn plan_install(
         losses,
         notes,
         tasks: Vec::new(),
+        readers: Vec::new(),
+        database_files: DatabaseFiles::default(),
         archives: Vec::new(),
         copies: Vec::new(),
         outlook: Outlook::default(),
@@ -251,97 +247,6 @@ fn note_what_is_left(
     }
 }
 
-/// Adds each file with bundles that keeps some code, and that changes.
-fn add_tasks(
-    work: &mut Work,
-    keeping: &Keeping,
-    records: &Records,
-    groups: &mut Groups,
-) -> Result<()> {
-    let install = &work.install.clone();
-    let settings = work.options.pack_settings(&keeping.code)?;
-    let shim = settings.as_ref().and_then(|settings| settings.shim.as_deref());
-    let obstacles = Obstacles::of(install, shim, install.is_wheel().then_some(&work.input));
-    let has_kept_code = |file: &Found| {
-        let mut labels = file.targets().into_iter().flat_map(|targets| targets.keys());
-        labels.any(|label| keeping.keeps(label))
-    };
-    for mut names in install.with_hard_links(|file| {
-        file.has_bundles() && file.database.is_none() && has_kept_code(file)
-    }) {
-        work.options.progress.check()?;
-        // The archives lie beside the name that the most may reach.
-        if names.len() > 1 {
-            names.sort_by_cached_key(|name| Reverse(readers_within(&install.path, &name.path())));
-        }
-        let file = names[0];
-        let mut packed = None;
-        if let Some(settings) = settings.as_ref().filter(|_| file.kind == Kind::Fat) {
-            let package = records.package_of(&real_path(&work.destination(&file.path())));
-            let group = groups.free_for(&file.real);
-            match obstacles.reason(file) {
-                Some(reason) => {
-                    let note = format_args!("not packed, because {reason}");
-                    work.notes.about(&file.path(), NoteKind::Compatibility, note);
-                }
-                None => packed = plan_packing(work, &names, &group, package.as_deref(), settings)?,
-            }
-        }
-        if packed.is_some() {
-            work.losses.packed.extend(names.iter().map(|name| name.real.clone()));
-        }
-        let dropped_targets =
-            Vec::from_iter(work.losses.code.get(&file.real).cloned().unwrap_or_default());
-        let rebundler = work.rebundler(&dropped_targets);
-        let is_stripped_unpacked = packed.is_none()
-            && rebundler.strips(&Arc::new(Input::open(&file.path())?), file.bundles()?)?;
-        if packed.is_some() || rebundler.changes(file.bundles()?) || is_stripped_unpacked {
-            let names = names.into_iter().cloned().collect();
-            work.tasks.push(Task { names, dropped_targets, packed, is_stripped_unpacked });
-        }
-    }
-    Ok(())
-}
-
-/// `None` if the binary is to be slimmed instead.
-fn plan_packing(
-    work: &mut Work,
-    names: &[&Found],
-    group: &str,
-    package: Option<&str>,
-    settings: &Settings,
-) -> Result<Option<PackedBinary>> {
-    let path = names[0].path();
-    let links = names.iter().flat_map(|name| work.install.links_to(name));
-    let mut places = Vec::from_iter(
-        names.iter().copied().chain(links).map(|name| work.destination(&name.path())),
-    );
-    if work.options.output.is_none() && path.is_symlink() {
-        places.push(path.clone());
-    }
-    let is_shared = names.iter().any(|name| name.real.parent() != names[0].real.parent());
-    let home = Home { group, readers: readers_within(&work.input, &path), is_shared };
-    let mut packed =
-        match PackedBinary::plan(&path, &places, home, package, settings, &mut Notes::default()) {
-            Err(error) if can_pass_over(&error) => {
-                let note = format_args!("not packed, because {}", error.cause());
-                work.notes.about(&path, NoteKind::Compatibility, note);
-                None
-            }
-            planned => planned?,
-        };
-    if let Some(packed) = &mut packed {
-        packed.packing.debug_prefix = debug_prefix(&names[0].relative);
-    }
-    Ok(packed)
-}
-
-/// Binaries in several folders may have one name, but their debug archives share a folder.
-fn debug_prefix(binary: &Path) -> String {
-    let folder = kernel_name(binary.parent().unwrap_or(binary));
-    if folder.is_empty() { folder } else { format!("{:08x}-", checksum(folder.as_bytes())) }
-}
-
 /// Adds each archive that loses only some of its code, or is stripped.
 fn add_archives(work: &mut Work) -> Result<()> {
     let removals = HashMap::<_, _>::from_iter(
@@ -372,7 +277,15 @@ fn declare(work: &mut Work, superseded: &HashSet<PathBuf>, guard: &mut Guard) ->
     }
     let mut shims = BTreeSet::new();
     packed.iter().for_each(|packed| packed.declare(guard, &mut shims, superseded));
-    let binaries = work.tasks.iter().flat_map(|task| &task.names);
+    for shim in work.readers.iter().flat_map(|reader| &reader.shims) {
+        if shims.insert(shim.clone()) {
+            guard.writes(shim.with_file_name(""), Content::Folder);
+            guard.writes(shim.clone(), Content::Shim);
+        }
+    }
+    let readers = work.readers.iter().flat_map(|reader| &reader.attachment.names);
+    let binaries = work.tasks.iter().flat_map(|task| &task.names).chain(readers);
+    let binaries = binaries.chain(work.database_files.names());
     let archives = work.archives.iter().map(|archive| &archive.file);
     let rewritten = HashSet::<_>::from_iter(binaries.chain(archives).map(Found::path));
     if work.options.output.is_none() {

@@ -1,15 +1,15 @@
 //! Carrying the plan out, file by file.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Write;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kpack_base::input::Input;
 use kpack_base::output::{WorkFolder, clear_leftover};
 use kpack_base::paths::real_path;
-use kpack_base::sys::Readers;
 use kpack_base::{Error, ErrorKind, Refusal, Result, sys};
+use kpack_binary::shim::Shim;
+use kpack_install::databases::Home;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::verdict::Losses;
 use kpack_install::{Found, Install};
@@ -18,8 +18,11 @@ use super::options::{SlimOptions, SlimReport, SlimmedFile};
 use super::pack::PackedBinary;
 use super::rebundle::Rebundler;
 use super::removals::{Removal, Shrinker};
-use crate::change::{Action, Change, Mirror, access, is_ledger};
+use crate::change::access::{self, Access};
+use crate::change::{Action, Change, is_ledger};
+use crate::databases::{Attachment, DatabaseFiles, RewrittenFile};
 use crate::outlook::Outlook;
+use crate::rewriting::{Place, Writer};
 use crate::stripping::{Stripped, Stripper};
 use crate::wheel_file::sink::repack;
 
@@ -30,6 +33,14 @@ pub(super) struct Task {
     pub dropped_targets: Vec<String>,
     pub packed: Option<PackedBinary>,
     pub is_stripped_unpacked: bool,
+}
+
+/// One library that only gets the shim.
+pub(super) struct ReaderTask {
+    pub attachment: Attachment,
+    pub shim: Arc<Shim>,
+    /// Each copy of the shim that it needs.
+    pub shims: BTreeSet<PathBuf>,
 }
 
 /// One archive to rewrite.
@@ -48,6 +59,8 @@ pub(super) struct Work {
     pub losses: Losses,
     pub removals: Vec<Removal>,
     pub tasks: Vec<Task>,
+    pub readers: Vec<ReaderTask>,
+    pub database_files: DatabaseFiles,
     pub archives: Vec<ArchiveTask>,
     /// For a copy of the tree: what goes there as it is.
     pub copies: Vec<Found>,
@@ -59,8 +72,7 @@ pub(super) struct Work {
 
 /// Where the results go.
 struct Out<'a> {
-    change: &'a mut Change,
-    mirror: Mirror,
+    writer: Writer<'a>,
     /// The size of each file that is written, by its path in the result.
     sizes: HashMap<PathBuf, u64>,
     /// Where a dry run writes archives.
@@ -132,11 +144,20 @@ impl Work {
         // A dry run has to compress the code, too, to know its size.
         let is_measured = self.options.dry_run && (self.options.pack || !self.archives.is_empty());
         let scratch = is_measured.then(WorkFolder::scratch).transpose()?;
-        let out = &mut Out { change, mirror: Mirror::default(), sizes: HashMap::new(), scratch };
-        self.delete_or_copy(out)?;
-        report.files = self.rewrite_binaries(out)?;
+        let place = match &self.options.output {
+            _ if self.options.dry_run => Place::Nowhere,
+            Some(output) => Place::Copy(output.clone()),
+            None => Place::Own,
+        };
+        let out = &mut Out { writer: Writer::new(change, place), sizes: HashMap::new(), scratch };
+        self.delete_or_copy(&mut out.writer)?;
+        let binary_bytes = self.tasks.iter().map(|task| task.names[0].len).sum();
+        report.files = self.rewrite_binaries(out, binary_bytes + self.database_files.bytes())?;
+        report.files.extend(self.attach_readers(out)?);
+        report.files.extend(self.rewrite_databases(out, binary_bytes)?);
+        self.note_growth(&report.files);
         self.rewrite_archives(out, &mut report)?;
-        let Out { change, sizes, .. } = out;
+        let Out { writer: Writer { change, .. }, sizes, .. } = out;
         let deleted = self.deleted();
         let is_unchanged = |file: &Found| {
             let is_left_out = self.options.output.is_some() && is_ledger(&file.relative);
@@ -173,14 +194,13 @@ impl Work {
     }
 
     /// Deleting comes first, since it frees space for the rest.
-    fn delete_or_copy(&self, Out { change, mirror, .. }: &mut Out<'_>) -> Result<()> {
+    fn delete_or_copy(&self, writer: &mut Writer<'_>) -> Result<()> {
+        let change = &mut *writer.change;
         match &self.options.output {
             _ if self.options.dry_run => Ok(()),
             Some(output) => {
                 change.make_root(&self.install.path, output)?;
-                let mut copies = self.copies.iter();
-                copies
-                    .try_for_each(|file| mirror.copy(change, file, &self.destination(&file.path())))
+                writer.keep(&self.copies)
             }
             None => {
                 for leftover in &self.install.leftovers {
@@ -195,9 +215,20 @@ impl Work {
         }
     }
 
-    fn rewrite_binaries(&mut self, out: &mut Out<'_>) -> Result<Vec<SlimmedFile>> {
+    fn note_growth(&mut self, files: &[SlimmedFile]) {
+        let packed = files.iter().filter(|file| file.packed);
+        if packed.clone().map(|file| file.bytes_after).sum::<u64>()
+            > packed.map(|file| file.bytes_before).sum()
+            && !self.options.smallest
+        {
+            let note = "packing makes these binaries larger, since each folder gets a copy of the shim; leave out --pack";
+            self.notes.add(&self.install.path, NoteKind::Layout, note);
+        }
+    }
+
+    /// `total` is all the work that is reported.
+    fn rewrite_binaries(&mut self, out: &mut Out<'_>, total: u64) -> Result<Vec<SlimmedFile>> {
         let tasks = std::mem::take(&mut self.tasks);
-        let total = tasks.iter().map(|task| task.names[0].len).sum();
         let mut done = 0;
         let mut files = Vec::new();
         let mut has_outside_links = false;
@@ -217,8 +248,7 @@ impl Work {
                 None => self.rebundle(&task, out)?.map(|own| (own, 0)),
             };
             if let Some((own, beside)) = bytes_after {
-                out.sizes.extend(task.names.iter().map(|name| (self.destination(&name.path()), 0)));
-                out.sizes.insert(self.destination(&path), own);
+                self.count(&task.names, own, out);
                 let dropped_targets = task.dropped_targets;
                 files.push(SlimmedFile {
                     path,
@@ -228,7 +258,7 @@ impl Work {
                     bytes_after: own + beside,
                 });
             }
-            self.checkpoint(out)?;
+            out.writer.checkpoint()?;
             done += bytes_before;
             self.options.progress.report(done, total)?;
         }
@@ -237,19 +267,85 @@ impl Work {
                 "hard links from outside, as in a cache, keep some originals and their space";
             self.notes.about(&self.install.path, NoteKind::Unchanged, note);
         }
-        let packed = files.iter().filter(|file| file.packed);
-        if packed.clone().map(|file| file.bytes_after).sum::<u64>()
-            > packed.map(|file| file.bytes_before).sum()
-        {
-            let note = "packing makes these binaries larger, since each folder gets a copy of the shim; leave out --pack";
-            self.notes.add(&self.install.path, NoteKind::Layout, note);
+        Ok(files)
+    }
+
+    /// Attaches the shim to the libraries that read packed databases, and are not split.
+    fn attach_readers(&self, out: &mut Out<'_>) -> Result<Vec<SlimmedFile>> {
+        let mut files = Vec::new();
+        for ReaderTask { attachment: Attachment { names, rewrite }, shim, shims } in &self.readers {
+            let (path, own) = (names[0].path(), rewrite.rewrite.size());
+            let mut bytes_after = own;
+            let readers = access::readers_within(&self.input, &path);
+            let access =
+                Access { readers, in_place: self.options.output.is_none().then(|| path.clone()) };
+            for copy in shims {
+                let bytes = shim.bytes.len() as u64;
+                if out.sizes.insert(copy.clone(), bytes).is_none() {
+                    bytes_after += bytes;
+                    if !self.options.dry_run {
+                        out.writer.change.write_shim(copy, &shim.bytes, &access)?;
+                    }
+                }
+            }
+            let input = rewrite.open()?;
+            out.writer.write(names, &input, &|file| rewrite.rewrite.write_to(&input, file))?;
+            self.count(names, own, out);
+            let (dropped_targets, bytes_before) = (Vec::new(), names[0].len);
+            files.push(SlimmedFile {
+                path,
+                packed: true,
+                dropped_targets,
+                bytes_before,
+                bytes_after,
+            });
         }
         Ok(files)
     }
 
-    /// In place, each file that is done frees space for the next. A copy appears all at once.
-    fn checkpoint(&self, out: &mut Out<'_>) -> Result<()> {
-        if self.options.output.is_none() { out.change.checkpoint() } else { Ok(()) }
+    /// Gives one entry for each database. `done` is the work that has been reported before.
+    fn rewrite_databases(&mut self, out: &mut Out<'_>, mut done: u64) -> Result<Vec<SlimmedFile>> {
+        // No packed file may appear before its library can read it.
+        if !self.database_files.is_empty() && matches!(out.writer.place, Place::Own) {
+            out.writer.change.flush()?;
+        }
+        let SlimOptions { threads, progress, .. } = &self.options;
+        let total = done + self.database_files.bytes();
+        let advance = |bytes| {
+            done += bytes;
+            progress.report(done, total)
+        };
+        let rewritten = self.database_files.write(
+            &mut out.writer,
+            *threads,
+            &self.stripper,
+            &mut self.notes,
+            advance,
+        )?;
+        let mut databases = BTreeMap::new();
+        for RewrittenFile { names, bytes, is_packed, .. } in
+            rewritten.into_iter().filter(|it| it.is_changed)
+        {
+            self.count(names, bytes, out);
+            let path = Home::of(&names[0]).map_or_else(|| names[0].path(), |home| home.folder);
+            let database = databases.entry(path.clone()).or_insert(SlimmedFile {
+                path,
+                packed: false,
+                dropped_targets: Vec::new(),
+                bytes_before: 0,
+                bytes_after: 0,
+            });
+            database.packed |= is_packed;
+            database.bytes_before += names[0].len;
+            database.bytes_after += bytes;
+        }
+        Ok(databases.into_values().collect())
+    }
+
+    /// Records the new size of a file with these hard links.
+    fn count(&self, names: &[Found], bytes: u64, out: &mut Out<'_>) {
+        out.sizes.extend(names.iter().map(|name| (self.destination(&name.path()), 0)));
+        out.sizes.insert(self.destination(&names[0].path()), bytes);
     }
 
     fn rewrite_archives(&mut self, out: &mut Out<'_>, report: &mut SlimReport) -> Result<()> {
@@ -262,14 +358,14 @@ impl Work {
                 Some(scratch) => Some(scratch.path().join("copy.kpack")),
                 None => self.options.output.as_ref().map(|_| self.destination(&path)),
             };
-            let rewritten = self.shrinker().shrink(out.change, file, copy.as_deref())?;
+            let rewritten = self.shrinker().shrink(out.writer.change, file, copy.as_deref())?;
             let bytes_after = rewritten.bytes;
             if self.options.dry_run {
-                out.change.abandon();
+                out.writer.change.abandon();
             } else {
                 report.rewritten.push(rewritten);
             }
-            self.checkpoint(out)?;
+            out.writer.checkpoint()?;
             out.sizes.insert(self.destination(&path), bytes_after);
             let mut dropped_targets = Vec::new();
             if let Some(&position) = positions.get(&path) {
@@ -306,7 +402,7 @@ impl Work {
                     .notes
                     .iter()
                     .for_each(|note| self.notes.about(&path, NoteKind::Layout, note));
-                self.write(task, &input, out, &|file| rewrite.write_to(&input, file))?;
+                out.writer.write(&task.names, &input, &|file| rewrite.write_to(&input, file))?;
                 self.stripper.add(stripped);
                 return Ok(Some(rewrite.size()));
             }
@@ -317,11 +413,7 @@ impl Work {
         let left_whole = stripped.objects + stripped.left_whole;
         self.stripper.add(Stripped { left_whole, ..Stripped::default() });
         self.notes.about(&path, NoteKind::Unchanged, format_args!("left whole, because {reason}"));
-        if self.options.output.is_some() && !self.options.dry_run {
-            task.names.iter().try_for_each(|name| {
-                out.mirror.copy(out.change, name, &self.destination(&name.path()))
-            })?;
-        }
+        out.writer.keep(&task.names)?;
         Ok(None)
     }
 
@@ -334,11 +426,11 @@ impl Work {
         out: &mut Out<'_>,
     ) -> Result<(u64, u64)> {
         let report = match &out.scratch {
-            Some(scratch) => packed.measure(out.change, scratch)?,
-            None => packed.write_code(out.change, |shim| !out.sizes.contains_key(shim))?,
+            Some(scratch) => packed.measure(out.writer.change, scratch)?,
+            None => packed.write_code(out.writer.change, |shim| !out.sizes.contains_key(shim))?,
         };
         let binary = &packed.packing.binaries[0];
-        self.write(task, &*binary.open()?, out, &|file| binary.write_host(file))?;
+        out.writer.write(&task.names, &*binary.open()?, &|file| binary.write_host(file))?;
         // Each binary would repeat what holds for the shim, or for the list of GPUs.
         for note in report.notes.iter().filter(|note| {
             note.message.starts_with(&*note.path.to_string_lossy())
@@ -354,25 +446,5 @@ impl Work {
         let bytes_beside = beside.iter().map(|(_, bytes)| bytes).sum();
         out.sizes.extend(beside);
         Ok((report.bytes_after, bytes_beside))
-    }
-
-    fn write(
-        &self,
-        task: &Task,
-        input: &Input,
-        Out { change, mirror, .. }: &mut Out<'_>,
-        contents: &dyn Fn(&mut dyn Write) -> Result<()>,
-    ) -> Result<()> {
-        if self.options.dry_run {
-            return Ok(());
-        }
-        let mut names = task.names.iter().map(|name| self.destination(&name.path()));
-        if self.options.output.is_some() {
-            let original = (input.path(), Readers::ALL);
-            return names
-                .try_for_each(|to| mirror.write(change, original, &to, |file| contents(file)));
-        }
-        change.replace(input, contents)?;
-        names.skip(1).try_for_each(|other| change.add_hard_link(&task.names[0].real, &other))
     }
 }

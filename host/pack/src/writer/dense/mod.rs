@@ -27,16 +27,48 @@ pub(crate) struct Prepared {
     stream_ends: Vec<usize>,
 }
 
-/// The first pass over an object, on any thread. It leaves what is to wait in `room`.
-pub(super) fn prepare(zstd: &mut Zstd, object: &[u8], room: &mut Vec<u8>) -> Result<Prepared> {
+/// Only the ends at which a new block pays.
+fn filter(object: &[u8]) -> dense::Filtered {
     let dense::Filtered { bytes, mut stream_ends } = dense::filter(object);
-    zstd.start_streams(QUICK_LEVEL, &[])?;
-    zstd.compress_streams(&bytes, &[], room)?;
     let mut start = 0;
     stream_ends.retain(|&end| {
         end - std::mem::replace(&mut start, end) > SHORTEST_STREAM && end < bytes.len()
     });
+    dense::Filtered { bytes, stream_ends }
+}
+
+/// The first pass over an object, on any thread. It leaves what is to wait in `room`.
+pub(super) fn prepare(zstd: &mut Zstd, object: &[u8], room: &mut Vec<u8>) -> Result<Prepared> {
+    let dense::Filtered { bytes, stream_ends } = filter(object);
+    zstd.start_streams(QUICK_LEVEL, &[])?;
+    zstd.compress_streams(&bytes, &[], room)?;
     Ok(Prepared { sketch: Sketch::of(&bytes, object.len() as u64), stream_ends })
+}
+
+/// The whole record of an object that has no base.
+pub(super) fn record_alone(zstd: &mut Zstd, object: &[u8], level: i32) -> Result<Vec<u8>> {
+    let dense::Filtered { bytes, stream_ends } = filter(object);
+    zstd.start_streams(level, &[])?;
+    let frame = checked_frame(zstd, &bytes, &stream_ends, &[])?;
+    Ok(dense::Record::encode_header(level.clamp(1, 22) as u8, None).chain(frame).collect())
+}
+
+/// `zstd` has been started with `prefix`.
+fn checked_frame(
+    zstd: &mut Zstd,
+    filtered: &[u8],
+    ends: &[usize],
+    prefix: &[u8],
+) -> Result<Vec<u8>> {
+    let mut frame = Vec::new();
+    zstd.compress_streams(filtered, ends, &mut frame)?;
+    frame.shrink_to_fit();
+    // Filtering has been undone already, so with this the whole object has been decoded.
+    if decompress(&frame, prefix, filtered.len() as u64)? != filtered {
+        let cause = "an object did not decode to itself";
+        return Err(Error::new(ErrorKind::DecompressionFailed, cause));
+    }
+    Ok(frame)
 }
 
 struct Waiting {
@@ -123,18 +155,9 @@ impl Spool {
                     started.insert((base, prefix))
                 }
             };
-            let filtered = self.filtered(object)?;
-            let mut bytes = Vec::new();
-            zstd.compress_streams(&filtered, &self.waiting[object].stream_ends, &mut bytes)?;
-            // Filtering has been undone already, so with this the whole object has been decoded.
-            if decompress(&bytes, prefix, filtered.len() as u64)? != filtered {
-                return Err(Error::new(
-                    ErrorKind::DecompressionFailed,
-                    "an object did not decode to itself",
-                ));
-            }
-            bytes.shrink_to_fit();
-            Ok(Frame { object, base, bytes })
+            let ends = &self.waiting[object].stream_ends;
+            let bytes = checked_frame(zstd, &self.filtered(object)?, ends, prefix)?;
+            Ok::<_, Error>(Frame { object, base, bytes })
         };
         parallel::map_in_order(threads, jobs, compress, |frame| write(frame?))
     }

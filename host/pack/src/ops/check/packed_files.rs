@@ -1,0 +1,64 @@
+//! Whether the libraries that read packed databases will open them through the shim.
+
+use std::collections::BTreeMap;
+
+use kpack_base::input::Input;
+use kpack_binary::Linkage;
+use kpack_install::Install;
+use kpack_install::databases::Home;
+use kpack_install::note::NoteKind;
+
+use super::report::{Cause, CheckReport, Problem};
+use crate::any_hip::Shims;
+
+pub(super) fn check(install: &Install, report: &mut CheckReport) {
+    let packed = install.files.iter().filter(|file| file.is_packed_file()).filter_map(Home::of);
+    let homes = BTreeMap::from_iter(packed.map(|home| (home.handler, home.folder)));
+    let mut shims = Shims::default();
+    for (handler, folder) in homes {
+        let readers = install.readers(handler);
+        if readers.is_empty() {
+            let note = "it is packed, so its library needs the shim; that library is not here, and was not examined";
+            report.notes.about(&folder, NoteKind::NotExamined, note);
+        }
+        for library in readers.into_iter().map(|reader| reader.file) {
+            let path = &library.path();
+            let linkage = Input::open(path).and_then(|input| Linkage::read(&input)).ok().flatten();
+            let again = "run `kpack slim --pack` on the tree again";
+            let problem = match linkage.filter(Linkage::opens_files_through_shim) {
+                None => Problem::new(
+                    path,
+                    Cause::PackedDatabase,
+                    format!("it cannot read {}, which is packed", folder.display()),
+                    format!(
+                        "the library was installed again after packing; {again}, or install the database's package again too"
+                    ),
+                ),
+                // A split binary's shim has been looked at already.
+                Some(_) if library.kind == kpack_install::Kind::Split => continue,
+                Some(linkage) => {
+                    let mut names = [library].into_iter().chain(install.links_to(library));
+                    let Some(fault) = names.find_map(|name| shims.fault(&name.path(), &linkage))
+                    else {
+                        continue;
+                    };
+                    let hint = format!(
+                        "a copy skipped the hidden .kpack folder, or the shim is damaged; {again}"
+                    );
+                    Problem::new(
+                        path,
+                        Cause::MissingShim,
+                        format!("it does not start: {fault}"),
+                        hint,
+                    )
+                }
+            };
+            report
+                .binaries
+                .iter_mut()
+                .filter(|it| it.path == *path)
+                .for_each(|it| it.loads_on.clear());
+            report.problems.push(problem);
+        }
+    }
+}
