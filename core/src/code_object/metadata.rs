@@ -56,6 +56,8 @@ pub struct Kernel<'a> {
     pub required_workgroup_size: Option<[u32; 3]>,
     /// Whether it needs more scratch than `private_size`.
     pub uses_dynamic_stack: bool,
+    /// Whether its GPU counts the groups along y and z in 16 bits, as gfx12 does.
+    pub(crate) has_short_grid: bool,
     arguments: List<'a, Argument<'a>>,
 }
 
@@ -163,7 +165,9 @@ impl<'a> Metadata<'a> {
 
     /// Every kernel, in the order of the notes.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel<'a>> + use<'a> {
-        self.joined(|part| part.kernels.clone(), self.kernel_count)
+        let has_short_grid = self.target().as_bytes().starts_with(b"amdgcn-amd-amdhsa--gfx12");
+        let kernels = self.joined(|part| part.kernels.clone(), self.kernel_count);
+        kernels.map(move |kernel| Kernel { has_short_grid, ..kernel })
     }
 
     /// The format strings of the kernels' `printf` calls.

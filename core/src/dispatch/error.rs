@@ -36,8 +36,10 @@ pub enum Error<'a> {
     /// A number of groups or a group's size is 0.
     #[error("the grid is empty")]
     EmptyGrid,
-    /// A dimension has 2^32 work-items or more.
-    #[error("the grid is too large: a dimension has 2^32 work-items or more")]
+    /// A dimension has 2^32 work-items or more, or on gfx12, y or z has over 65,536 groups.
+    #[error(
+        "the grid is too large: a dimension has 2^32 work-items or more, or more groups than the GPU takes"
+    )]
     GridTooLarge,
     /// A group has more work-items than the kernel allows.
     #[error("the group is too large: the kernel allows {limit} work-items")]

@@ -103,7 +103,10 @@ impl Launch {
     }
 
     /// The grid's size as a packet states it.
-    pub(super) fn work_items(&self) -> Result<[u32; 3], Error<'static>> {
+    pub(super) fn work_items(&self, kernel: &Kernel<'_>) -> Result<[u32; 3], Error<'static>> {
+        if kernel.has_short_grid && self.groups[1].max(self.groups[2]) > 1 << 16 {
+            return Err(Error::GridTooLarge);
+        }
         let mut grid = self.groups;
         for (items, size) in grid.iter_mut().zip(&self.group_size) {
             *items = items.checked_mul(*size).ok_or(Error::GridTooLarge)?;

@@ -76,7 +76,7 @@ fn prepare_from<'kernel, 'value>(
         return Err(Error::MisalignedKernel);
     }
     launch.check_group(kernel)?;
-    let grid = launch.work_items()?;
+    let grid = launch.work_items(kernel)?;
     let scratch = launch.scratch_size(kernel)?;
     let buffer = usable_part(kernel, buffer, buffer_address)?;
     let lds = arguments::write(kernel, launch, next_value, buffer)?;

@@ -20,11 +20,12 @@ mod sections;
 pub mod shim;
 mod split_binary;
 mod static_library;
+mod tensile_table;
 mod wrapper;
 
 pub use code_object::code_object_sections;
 pub use debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
-pub use elf::{Calls, Linkage};
+pub use elf::{Calls, Linkage, library_names_in};
 pub use file_type::{FileType, Kind, embeds_code_object, read_bundles, read_split_binary};
 pub use findings::Findings;
 pub use host_binary::{
@@ -34,3 +35,4 @@ pub use host_binary::{
 pub use rebundle::{plan_join, plan_rebundle};
 pub use rewrite::{Fetch, Rewrite};
 pub use split_binary::SplitBinary;
+pub use tensile_table::TensileTable;

@@ -7,12 +7,15 @@ use crate::databases::Handler;
 use crate::found::{Found, Kind};
 use crate::install::Install;
 use crate::names::ARCHIVE_FOLDER;
+use crate::targets::TargetId;
 
 /// A library with its bundles or archives and its kernel database, or GPU code that has no library.
 #[derive(Debug)]
 pub struct Component<'a> {
     /// The library, or else the file or folder of the code.
     pub path: PathBuf,
+    /// Its library or program, if it has one.
+    pub library: Option<&'a Found>,
     /// A GPU needs each of them.
     pub parts: Vec<Part<'a>>,
 }
@@ -50,6 +53,23 @@ pub enum Collection {
     Archives,
 }
 
+impl Component<'_> {
+    /// The family that it is a copy for, as in Fedora's `lib64/rocm/gfx11`.
+    pub fn family(&self) -> Option<TargetId> {
+        let folders = Vec::from_iter(self.library?.real.iter().filter_map(|name| name.to_str()));
+        let label = folders.windows(2).find(|pair| pair[0] == "rocm" && pair[1].starts_with("gfx"));
+        label.map(|pair| TargetId::of_label(pair[1]))
+    }
+
+    /// Whether it is hipSPARSELt, which is made for few GPUs, and which its users do without.
+    pub fn is_optional(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let own = Collection::Database(Handler::Hipsparselt);
+        Handler::Hipsparselt.version_in(&name).is_some()
+            || self.parts.iter().any(|part| matches!(part, Part::Files(it) if it.collection == own))
+    }
+}
+
 impl Part<'_> {
     /// Its file or folder.
     pub fn path(&self) -> PathBuf {
@@ -85,11 +105,14 @@ impl Install {
             }
         }
         for file in self.with_outside().filter(|file| file.database.is_none()) {
+            let library = matches!(file.kind, Kind::Fat | Kind::Split).then_some(file);
             let mut add =
-                |part| components.push(Component { path: file.path(), parts: vec![part] });
+                |part| components.push(Component { path: file.path(), library, parts: vec![part] });
             match file.kind {
                 Kind::Fat | Kind::Object | Kind::StaticLibrary => add(Part::Fat(file)),
                 Kind::Split => add(Part::Split(file)),
+                // Only some calls need such a file, and the verdict on its database tells which.
+                Kind::Bundle | Kind::CodeObject if file.shared_in().is_some() => {}
                 Kind::Bundle | Kind::CodeObject => {
                     collections
                         .entry((Collection::Loose, loose_folder(file)))
@@ -104,22 +127,31 @@ impl Install {
         if components.is_empty() && !archives.is_empty() {
             collections.insert((Collection::Archives, self.path.clone()), archives);
         }
+        let mut parts = Vec::new();
         for ((collection, folder), files) in collections {
-            let (path, owner) = match (collection, &files[..]) {
+            let (path, library) = match (collection, &files[..]) {
                 (Collection::Database(handler), _) => {
-                    (folder.clone(), self.nearest_reader(handler, &folder).map(Found::path))
+                    (folder.clone(), self.nearest_reader(handler, &folder))
                 }
                 (Collection::Loose, [only]) => (only.path(), None),
                 _ => (folder, None),
             };
-            let part = Part::Files(Files { collection, path: path.clone(), files });
-            let library = owner
-                .as_ref()
-                .and_then(|owner| components.iter_mut().find(|component| component.path == *owner));
-            match library {
-                Some(library) => library.parts.push(part),
+            parts.push((library, Files { collection, path, files }));
+        }
+        for handler in Handler::all().filter(|handler| handler.is_tensile()) {
+            let collection = Collection::Database(handler);
+            let own = parts.iter().filter(|(_, files)| files.collection == collection);
+            let own = Vec::from_iter(own.map(|(_, files)| files.path.clone()));
+            for (library, path) in self.libraries_without_database(handler, &own) {
+                parts.push((Some(library), Files { collection, path, files: Vec::new() }));
+            }
+        }
+        for (library, files) in parts {
+            let path = library.map_or_else(|| files.path.clone(), Found::path);
+            match components.iter_mut().find(|it| library.is_some() && it.path == path) {
+                Some(component) => component.parts.push(Part::Files(files)),
                 None => {
-                    components.push(Component { path: owner.unwrap_or(path), parts: vec![part] })
+                    components.push(Component { path, library, parts: vec![Part::Files(files)] })
                 }
             }
         }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use kpack_base::input::Input;
+use kpack_base::input::{Input, check_object_size};
 use kpack_base::sys::{self, FileId, FileVersion};
-use kpack_base::{Error, Refusal, Result};
+use kpack_base::{Error, InFile, Refusal, Result};
 use kpack_binary::FileType;
 pub use kpack_binary::Kind;
 use kpack_binary::bundle::Bundle;
@@ -19,6 +19,9 @@ use crate::databases::{DatabaseFile, Handler};
 /// The kind of a code object that names no GPU which this release can read.
 pub(crate) const UNKNOWN_CODE: Kind =
     Kind::Unexamined("a code object that is damaged, not linked, or of an unknown version or GPU");
+
+const RUNTIMES: [&str; 3] = ["libhsa-runtime64", "libamdhip64", "libamd_comgr"];
+const ROCFFT_CACHE: &str = "rocfft_kernel_cache.db";
 
 /// One thing in a tree.
 #[derive(Clone, Debug)]
@@ -67,6 +70,13 @@ impl Found {
         }
     }
 
+    /// One regular file, which need not be in any install.
+    pub(crate) fn at(real: &Path) -> Result<Self> {
+        let (folder, name) = (real.parent().unwrap_or(real), real.file_name().unwrap_or_default());
+        let mut file = Self::new(folder.into(), name.into(), Kind::Other);
+        file.classify(false).map(|()| file)
+    }
+
     /// Decides the kind of a regular file. Only if `is_thorough` does it read more than headers.
     pub(crate) fn classify(&mut self, is_thorough: bool) -> Result<()> {
         let input = Input::open(&self.path())?;
@@ -75,9 +85,15 @@ impl Found {
         self.version = Some(FileVersion::of(input.metadata()));
         self.shared_id = sys::shared_file_id(input.metadata());
         let is_thorough = is_thorough && self.database.is_none();
+        let name = self.real.file_name().unwrap_or_default().to_string_lossy();
         self.kind = match FileType::of(&input)? {
             FileType::Fat(_) => Kind::Fat,
             FileType::Split(_) => Kind::Split,
+            // The runtimes' own kernels are the same in every install, and no one's to change.
+            FileType::OtherBinary if RUNTIMES.iter().any(|it| name.starts_with(it)) => Kind::Other,
+            FileType::Plain(Kind::Other) if name == ROCFFT_CACHE => {
+                Kind::Unexamined("rocFFT's cache of kernels for all GPUs, which only saves it time")
+            }
             FileType::Plain(kind) => kind,
             FileType::OtherBinary if is_thorough && kpack_binary::embeds_code_object(&input)? => {
                 Kind::Unexamined("a binary that holds a code object as plain data")
@@ -130,6 +146,21 @@ impl Found {
     /// Opens it, if it is one.
     pub fn packed_file(&self) -> Result<Option<PackedFile>> {
         self.is_packed_file().then(|| PackedFile::open(Input::open(&self.path())?)).transpose()
+    }
+
+    /// Its bytes as its library reads them, with a compressed bundle in its plain form. That
+    /// bundle's version comes with them.
+    pub fn decode(&self) -> Result<(Vec<u8>, Option<u16>)> {
+        if let Some(packed) = self.packed_file()? {
+            return Ok((packed.read()?, packed.bundle_version()));
+        }
+        let input = Arc::new(Input::open(&self.path())?);
+        check_object_size(input.len()).in_file(input.path())?;
+        let bundles = if self.kind == Kind::Bundle { self.bundles()? } else { &[] };
+        match bundles.first().filter(|first| first.compression_version().is_some()) {
+            Some(first) => Ok((first.decompress(&input)?, first.compression_version())),
+            None => Ok((input.read(0..input.len())?, None)),
+        }
     }
 
     /// Its length once it is unpacked, and its bundles decompressed, as far as that can be read.

@@ -13,7 +13,10 @@ const STEM: &str = "libamdhip64";
 /// A HIP with kpack support calls this, or holds it.
 const LOADER_FUNCTION: &str = "kpack_load_code_object";
 /// Each version of compressed bundles, and the first HIP that reads it.
-const COMPRESSED_BUNDLES: [(u16, [u32; 2]); 3] = [(1, [6, 2]), (2, [6, 2]), (3, [7, 0])];
+const COMPRESSED_BUNDLES: [(u16, [u32; 2]); 3] = [(1, [7, 0]), (2, [6, 2]), (3, [7, 0])];
+
+/// The same for code objects.
+const CODE_OBJECTS: [(u8, [u32; 2]); 2] = [(5, [5, 2]), (6, [6, 3])];
 
 /// One `libamdhip64.so`.
 #[derive(Clone, Debug)]
@@ -74,12 +77,33 @@ impl HipRuntime {
 
     /// The versions of compressed bundles that it reads.
     pub fn compressed_bundles(&self) -> Vec<u16> {
-        let own = [0, 1].map(|index| self.version.get(index).copied().unwrap_or(0));
         COMPRESSED_BUNDLES
             .iter()
-            .filter(|(_, first)| *first <= own)
+            .filter(|(_, first)| !self.is_before(*first))
             .map(|&(version, _)| version)
             .collect()
+    }
+
+    /// Why it cannot read a compressed bundle, or a code object, of these versions.
+    pub fn cannot_read(&self, bundle: Option<u16>, code_object: Option<u8>) -> Option<String> {
+        let bundle = COMPRESSED_BUNDLES.iter().find(|row| Some(row.0) == bundle);
+        let bundle = bundle.map(|&(version, first)| ("compressed bundles", version, first));
+        let code = CODE_OBJECTS.iter().find(|row| Some(row.0) == code_object);
+        let code = code.map(|&(version, first)| ("code objects", version.into(), first));
+        let (what, version, [major, minor]) =
+            bundle.into_iter().chain(code).find(|it| self.is_before(it.2))?;
+        Some(format!(
+            "its {what} of version {version} need HIP {major}.{minor} or later, and {self} is older"
+        ))
+    }
+
+    /// Whether it reads code objects of every version that this release knows.
+    pub fn reads_every_code_object(&self) -> bool {
+        !CODE_OBJECTS.iter().any(|row| self.is_before(row.1))
+    }
+
+    fn is_before(&self, release: [u32; 2]) -> bool {
+        [0, 1].map(|index| self.version.get(index).copied().unwrap_or(0)) < release
     }
 
     /// Whether it is the 5.7 of Debian, Nix or Gentoo. AMD's own builds have another last number.

@@ -157,6 +157,30 @@ impl Install {
         self.positions.get(real).map(|&position| &self.files[position])
     }
 
+    /// The real path of what is at an absolute path, if anything is. The tree's own links lead where
+    /// [`Install::end_of`] says.
+    pub fn follow(&self, path: &Path) -> Option<PathBuf> {
+        let mut real = PathBuf::new();
+        for part in path.components() {
+            if part == std::path::Component::ParentDir {
+                real.pop();
+                continue;
+            }
+            real.push(part);
+            match self.find(&real) {
+                Some(link) if link.is_link() => real = self.end_of(link)?.to_owned(),
+                None if real.is_symlink() => real = real.canonicalize().ok()?,
+                _ => {}
+            }
+        }
+        real.exists().then_some(real)
+    }
+
+    /// A variable that its programs start with.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+
     /// What a folder holds, at any depth.
     pub fn inside<'a>(&'a self, folder: &'a Found) -> impl Iterator<Item = &'a Found> {
         let after = self.positions.get(&folder.real).map_or(self.files.len(), |own| own + 1);

@@ -36,6 +36,11 @@ impl Override {
             .map(|(version, loads, _)| Self { version, loads })
     }
 
+    /// The GPUs on which people load this processor's code.
+    pub fn users_of(processor: &str) -> impl Iterator<Item = &'static str> {
+        OVERRIDES.into_iter().filter(move |row| row.1 == processor).flat_map(|row| row.2.split(' '))
+    }
+
     /// Whether this process has it.
     pub fn is_set(self) -> bool {
         env::var(OVERRIDE_VARIABLE).is_ok_and(|version| version.trim() == self.version)
@@ -49,6 +54,8 @@ pub struct Gpu {
     pub own: String,
     /// The processor that HIP takes it for, under the override that is set.
     pub seen_as: String,
+    /// Its number in `ROCR_VISIBLE_DEVICES`.
+    pub position: usize,
 }
 
 /// Some GPUs, in HIP's order. The default stands for a GPU that is alone in its machine.
@@ -81,7 +88,12 @@ impl Machine {
         }
         let gpu = |node: &&Node| {
             let seen_as = node.reported_processor()?;
-            Some(Gpu { own: node.processor().unwrap_or_else(|| seen_as.clone()), seen_as })
+            let position = topology.gpus().position(|other| other.number == node.number)?;
+            Some(Gpu {
+                own: node.processor().unwrap_or_else(|| seen_as.clone()),
+                seen_as,
+                position,
+            })
         };
         let gpus = nodes.iter().map(gpu).collect::<Option<_>>();
         Ok(Self {

@@ -68,7 +68,7 @@ impl Install {
             let holds_code = file.has_bundles()
                 || matches!(file.kind, Kind::Archive | Kind::CodeObject | Kind::PackedFile);
             if file.kind == Kind::Split {
-                self.follow(self.packed(file)?, &mut wanted, &mut notes)?;
+                self.follow_marker(self.packed(file)?, &mut wanted, &mut notes)?;
             } else if holds_code || !self.is_tree {
                 match self.objects_in(file, visit) {
                     // Until now, only the name of a database's file has been looked at.
@@ -168,7 +168,7 @@ impl Install {
     }
 
     /// Each object counts once: from the tree if that has it, or else from the first archive.
-    fn follow<'a>(
+    fn follow_marker<'a>(
         &self,
         binary: &'a Packed,
         wanted: &mut Wanted<'a>,

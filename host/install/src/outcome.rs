@@ -22,8 +22,21 @@ pub struct EntryId {
     pub target: String,
 }
 
+/// A file of a database that its library could not use.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// Its path.
+    pub file: PathBuf,
+    /// What is wrong with it.
+    pub what: String,
+    /// Whether it is not there at all.
+    pub is_missing: bool,
+    /// If not, it is only that this release cannot read it.
+    pub is_certain: bool,
+}
+
 /// How one part fares on a GPU.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Outcome {
     /// It has all its code.
     Loads {
@@ -32,8 +45,14 @@ pub enum Outcome {
         /// The entries of archives that it gets, each with whether a build stamp vouches for it.
         entries: Vec<(EntryId, bool)>,
     },
-    /// MIOpen has no database for the GPU, and so compiles its kernels when it runs.
+    /// MIOpen or rocFFT has no database for the GPU, and so compiles its kernels when it runs.
     Compiles,
+    /// Its database works, but for the calls that need these files.
+    Degraded(Vec<Fault>),
+    /// It is hipSPARSELt, and this is not one of the few GPUs that that is made for.
+    Optional,
+    /// Its database has files for the GPU, but its library would fail on this one.
+    Broken(Fault),
     /// This many of its bundles have only SPIR-V for the GPU.
     NeedsSpirv(usize),
     /// It cannot be read.
@@ -81,7 +100,8 @@ impl Outcome {
     pub(crate) fn shortfall(&self) -> usize {
         match self {
             Self::Loads { only_on, .. } => usize::from(only_on.is_some()),
-            Self::Compiles => 1,
+            Self::Compiles | Self::Degraded(_) => 1,
+            Self::Broken(_) => usize::MAX - 1,
             Self::NeedsSpirv(lacking)
             | Self::PartlyBuilt { lacking, .. }
             | Self::StoppedBy { lacking, .. } => lacking + 1,
@@ -92,12 +112,18 @@ impl Outcome {
 
     /// Whether the part works.
     pub fn works(&self) -> bool {
-        matches!(self, Self::Loads { .. } | Self::Compiles)
+        matches!(self, Self::Loads { .. } | Self::Compiles | Self::Degraded(_) | Self::Optional)
     }
 
     /// Whether it is known not to work.
     pub fn fails(&self) -> bool {
-        !self.works() && !matches!(self, Self::NeedsSpirv(_) | Self::Unreadable(_))
+        let is_open = matches!(
+            self,
+            Self::NeedsSpirv(_)
+                | Self::Unreadable(_)
+                | Self::Broken(Fault { is_certain: false, .. })
+        );
+        !self.works() && !is_open
     }
 
     /// A sentence about the part, without its path.
@@ -111,9 +137,26 @@ impl Outcome {
             (Self::Loads { only_on: Some(only), .. }, _) => {
                 format!("loads on {only}, but not on every {gpu}")
             }
+            (Self::Compiles, Part::Files(files)) if files.collection.name() == "rocfft" => {
+                format!(
+                    "there is no cache for {gpu}, so rocFFT compiles its kernels when it runs; only time is lost"
+                )
+            }
             (Self::Compiles, _) => format!(
-                "there are no files for {gpu}, so MIOpen compiles and tunes its kernels when it runs"
+                "there are no files for {gpu}, so MIOpen compiles and tunes its kernels when it runs; only time is lost"
             ),
+            (Self::Degraded(faults), _) => {
+                Vec::from_iter(faults.iter().map(|it| &*it.what)).join("; ")
+            }
+            (Self::Optional, _) => format!(
+                "hipSPARSELt serves few GPUs by design, and {gpu} is not among them; only its products of sparse matrices are lost"
+            ),
+            (Self::Broken(Fault { what, is_certain: false, .. }), _) => {
+                format!("not examined, because {what}")
+            }
+            (Self::Broken(fault), _) => {
+                format!("its library needs it on {gpu}, and {}", fault.what)
+            }
             (Self::NeedsSpirv(_), _) => {
                 format!("on {gpu} it depends on HIP compiling its SPIR-V, which was not examined")
             }
@@ -129,18 +172,7 @@ impl Outcome {
                 )
             }
             (Self::NotBuilt(labels), _) => {
-                let shared = |label: &&String| {
-                    label.bytes().zip(gpu.as_str().bytes()).take_while(|(a, b)| a == b).count()
-                };
-                let nearest = labels
-                    .iter()
-                    .max_by_key(shared)
-                    .map(|label| format!("; the nearest is {label}"));
-                format!(
-                    "it was not built for {gpu}{}{}",
-                    only_for(labels),
-                    nearest.unwrap_or_default()
-                )
+                format!("it was not built for {gpu}{}", only_for(labels))
             }
             (Self::Slimmed(labels), _) => {
                 format!("it was slimmed, and no longer has code for {gpu}{}", only_for(labels))

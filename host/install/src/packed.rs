@@ -41,6 +41,7 @@ pub struct Packed {
     pub unreadable: Option<Error>,
     /// Whether `ROCM_KPACK_PATH` names its archives, which then count whichever build they are from.
     takes_any_build: bool,
+    has_shim: bool,
 }
 
 /// One archive's code of one binary for one target.
@@ -63,8 +64,8 @@ impl Packed {
         let input = Input::open(path)?;
         let binary = read_split_binary(&input)?;
         // HIP passes a library's real path, and the shim the one that it was opened by.
-        let has_shim = |linkage: Linkage| linkage.imports().any(is_from_shim);
-        let is_resolved = path.is_symlink() && !Linkage::read(&input)?.is_some_and(has_shim);
+        let has_shim = Linkage::read(&input)?.is_some_and(|it| it.imports().any(is_from_shim));
+        let is_resolved = path.is_symlink() && !has_shim;
         let loaded_as = if is_resolved { real_path(path) } else { path.to_owned() };
         let marker = binary.marker()?;
         let search_paths = SearchPaths::new(options, &marker, &loaded_as);
@@ -93,6 +94,7 @@ impl Packed {
             kernel_name: marker.kernel_name().to_owned(),
             stamps: marker.stamps().map(|(target, stamp)| (target.to_owned(), stamp)).collect(),
             takes_any_build: !options.path.is_empty(),
+            has_shim,
             binary,
             loaded_as,
             search_paths,
@@ -105,6 +107,14 @@ impl Packed {
     /// The path that it was found by.
     pub fn path(&self) -> &Path {
         &self.binary.path
+    }
+
+    /// Whether it has the shim and archives of its own beside it, as `slim --pack` leaves it.
+    pub fn is_packed_in_place(&self) -> bool {
+        let name = self.kernel_name.rsplit('/').next().unwrap_or_default();
+        let beside = format!("{}/{name}", crate::names::ARCHIVE_FOLDER);
+        let first = self.binary.marker().ok().and_then(|marker| marker.search_paths().next());
+        self.has_shim && first.is_some_and(|path| path.starts_with(&beside))
     }
 
     /// The key of one of its bundles.

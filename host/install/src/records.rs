@@ -60,6 +60,20 @@ impl Record {
         .unwrap_or_default()
     }
 
+    /// The words of the command that installs the package again.
+    pub fn reinstall_command(&self) -> Vec<String> {
+        let (package, base) = (self.package(), self.base().display().to_string());
+        let folder = self.path.with_file_name("");
+        let exact = folder.file_stem().unwrap_or_default().to_string_lossy().replacen('-', "==", 1);
+        let words: &[&str] = match self.manager {
+            Manager::Pip => &["pip", "install", "--force-reinstall", "--no-deps", &exact],
+            Manager::Conda => {
+                &["conda", "install", "--force-reinstall", "--prefix", &base, &package]
+            }
+        };
+        words.iter().map(|&word| word.to_owned()).collect()
+    }
+
     /// The paths that a record with these bytes lists. Its own manager could not read it if that is
     /// malformed, so it then lists none.
     pub fn names(&self, bytes: &[u8]) -> Vec<String> {

@@ -3,15 +3,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use kpack_base::Result;
 use kpack_base::input::Input;
 use kpack_base::paths::real_path;
+use kpack_base::{ErrorKind, Result};
 use kpack_binary::Linkage;
 use kpack_binary::bundle::Bundle;
 use kpack_core::target::Target;
 
 use crate::component::{Collection, Component, Files, Part};
 use crate::databases::Handler;
+use crate::examiner::Examiner;
 use crate::found::{Found, Kind};
 use crate::hip_runtime::HipRuntime;
 use crate::install::Install;
@@ -93,6 +94,8 @@ pub struct Judge<'a> {
     pub machine: &'a Machine,
     /// What the install is taken to have lost.
     pub losses: &'a Losses,
+    /// Reads the files of databases. Without it they go by their names.
+    pub examiner: Option<&'a Examiner<'a>>,
 }
 
 impl Judge<'_> {
@@ -123,7 +126,7 @@ impl Judge<'_> {
     }
 
     /// A patched HIP gives a GPU its sibling's code, and the libraries there its sibling's database.
-    fn outcomes(&self, component: &Component<'_>, gpu: &TargetId) -> Result<Vec<Outcome>> {
+    pub fn outcomes(&self, component: &Component<'_>, gpu: &TargetId) -> Result<Vec<Outcome>> {
         let own = self.own_outcomes(component, gpu)?;
         let Some(sibling) = gpu.sibling().filter(|_| self.machine.loads_siblings) else {
             return Ok(own);
@@ -141,7 +144,11 @@ impl Judge<'_> {
             Part::Files(files) => self.of_files(files, gpu),
         };
         let outcomes = component.parts.iter().map(|part| match outcome(part) {
-            Err(error) if !error.is_exhaustion() => Ok(Outcome::Unreadable(error)),
+            Err(error) if error.is_exhaustion() || error.kind() == ErrorKind::Cancelled => {
+                Err(error)
+            }
+            Err(error) => Ok(Outcome::Unreadable(error)),
+            Ok(Outcome::NotBuilt(_)) if component.is_optional() => Ok(Outcome::Optional),
             outcome => outcome,
         });
         outcomes.collect()
@@ -201,6 +208,16 @@ impl Judge<'_> {
     }
 
     fn of_files(&self, files: &Files<'_>, gpu: &TargetId) -> Result<Outcome> {
+        if let (Some(examiner), Collection::Database(handler)) = (self.examiner, files.collection)
+            && let Some(variable) = handler.path_variable()
+        {
+            let elsewhere = self.install.variable(variable).map(PathBuf::from);
+            match examiner.outcome(handler, elsewhere.as_ref().unwrap_or(&files.path), gpu)? {
+                Some(outcome) => return Ok(outcome),
+                None if elsewhere.is_some() => return Ok(Outcome::NotBuilt(BTreeSet::new())),
+                None => {}
+            }
+        }
         let mut labels = BTreeSet::new();
         let mut damage = None;
         let leads_to_a_loss = |link: &Found| {
@@ -225,7 +242,11 @@ impl Judge<'_> {
         match damage {
             _ if labels.iter().any(serves) => Ok(Outcome::LOADS),
             Some(error) => Err(error),
-            None if files.collection == Collection::Database(Handler::Miopen) => {
+            None if matches!(
+                files.collection,
+                Collection::Database(Handler::Miopen | Handler::Rocfft)
+            ) =>
+            {
                 Ok(Outcome::Compiles)
             }
             None => Ok(Outcome::NotBuilt(labels.into_iter().cloned().collect())),
@@ -234,6 +255,13 @@ impl Judge<'_> {
 
     /// A target that leaves a feature open loads if it does with some setting of that feature.
     fn of_archives(&self, binary: &Packed, target: &TargetId) -> Result<Outcome> {
+        let mut built_for = self.install.installed_targets(binary);
+        built_for.extend(binary.stamps.keys().cloned());
+        if !binary.stamps.is_empty()
+            && !built_for.iter().any(|it| hip_takes(&TargetId::of_label(it), target))
+        {
+            return Ok(Outcome::NotBuilt(binary.stamps.keys().cloned().collect()));
+        }
         let mut entries = Vec::new();
         let mut working = Vec::new();
         let mut failures = Vec::new();
@@ -257,14 +285,7 @@ impl Judge<'_> {
         // The first failure that got as far as an archive tells the most.
         let failure =
             failures.into_iter().min_by_key(|outcome| matches!(outcome, Outcome::NoArchive(_)));
-        let mut built_for = self.install.installed_targets(binary);
-        built_for.extend(binary.stamps.keys().cloned());
-        let was_built = binary.stamps.is_empty()
-            || built_for.iter().any(|label| hip_takes(&TargetId::of_label(label), target));
-        Ok(match failure {
-            Some(failure) if was_built || matches!(failure, Outcome::OtherBuild { .. }) => failure,
-            _ => Outcome::NotBuilt(binary.stamps.keys().cloned().collect()),
-        })
+        Ok(failure.unwrap_or(Outcome::NoArchive(Vec::new())))
     }
 
     /// Asks the loader for every wrapper, as HIP would.

@@ -1,15 +1,19 @@
 //! `kpack check`
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use kpack_base::{Error, Result};
 
 use super::arguments::{Format, Ignored};
 use super::terminal::{self, count};
-use crate::ops::{self, CheckOptions, CheckReport, Problem, Selection};
+use crate::ops::{self, CheckOptions, CheckReport, ComponentSupport, Problem, Selection, TargetId};
 
 /// How many problems of one cause get a line.
 const LISTED: usize = 10;
+/// The size of one block of the table.
+const ROWS: usize = 40;
+const COLUMNS: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -39,7 +43,64 @@ fn describe(group: &[&Problem]) -> String {
     lines.join("\n")
 }
 
-fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
+fn cell(row: &ComponentSupport, gpu: &String) -> &'static str {
+    let lists = [
+        (&row.runs, "yes"),
+        (&row.runs_with_override, "override"),
+        (&row.not_needed, "-"),
+        (&row.not_examined, "?"),
+    ];
+    lists.into_iter().find(|(list, _)| list.contains(gpu)).map_or("no", |(_, word)| word)
+}
+
+/// The table of components against GPUs, in blocks that fit a terminal.
+fn show_table(report: &CheckReport, root: &Path) -> Result<()> {
+    let name = |row: &ComponentSupport| {
+        let own = row.path.file_name().map(Path::new).unwrap_or(&row.path);
+        let is_unique =
+            report.components.iter().take(ROWS).filter(|it| it.path.ends_with(own)).count() == 1;
+        let is_folder = own.extension().is_none();
+        let relative = row.path.strip_prefix(root).ok().filter(|it| *it != "").unwrap_or(&row.path);
+        if is_unique && !is_folder { own } else { relative }.display().to_string()
+    };
+    for gpus in report.gpus.chunks(COLUMNS) {
+        let heading = ["component"].into_iter().chain(gpus.iter().map(String::as_str));
+        let rows = report.components.iter().take(ROWS).map(|row| {
+            Vec::from_iter(
+                [name(row)].into_iter().chain(gpus.iter().map(|gpu| cell(row, gpu).to_owned())),
+            )
+        });
+        terminal::print(format_args!("{}\n", terminal::table(Vec::from_iter(heading), rows)))?;
+    }
+    if report.components.len() > ROWS {
+        terminal::print(format_args!(
+            "--json has {} more components.",
+            report.components.len() - ROWS
+        ))?;
+    }
+    let list = |gpus: Vec<&String>| {
+        String::from_iter(
+            gpus.iter().map(|gpu| format!("\n  {}", TargetId::of_label(gpu).with_cards())),
+        )
+    };
+    match &report.runs_on[..] {
+        [] => terminal::print("There is no GPU on which everything runs.")?,
+        gpus => {
+            terminal::print(format_args!("Everything runs on:{}", list(gpus.iter().collect())))?
+        }
+    }
+    for variable in BTreeSet::from_iter(report.overrides.iter().map(|it| &it.variable)) {
+        let gpus =
+            report.overrides.iter().filter(|it| it.variable == *variable).map(|it| &it.target);
+        terminal::print(format_args!(
+            "With {variable}, which AMD does not support, also on:{}",
+            list(gpus.collect())
+        ))?;
+    }
+    Ok(())
+}
+
+fn show(root: &Path, report: &CheckReport, targets: &Selection) -> Result<()> {
     terminal::notes(&report.notes);
     for binary in report.binaries.iter().filter(|binary| !binary.loads_on.is_empty()) {
         let wrappers = count(binary.wrappers, "wrapper", "wrappers");
@@ -49,11 +110,20 @@ fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
             binary.loads_on.join(", ")
         ))?;
     }
+    if targets.targets().is_empty() && !report.gpus.is_empty() {
+        show_table(report, root)?;
+    }
+    if !report.system_libraries.is_empty() {
+        terminal::print(format_args!(
+            "The system must provide {}",
+            report.system_libraries.join(", ")
+        ))?;
+    }
     report.grouped_problems().iter().try_for_each(|group| terminal::print(describe(group)))?;
     if report.wheels > 1 {
         terminal::print(format_args!("Unpacked {} wheels", report.wheels))?;
     }
-    let has_unsplit = !targets.targets().is_empty() && report.fat_binaries + report.databases > 0;
+    let has_unsplit = report.fat_binaries + report.databases > 0;
     if !has_unsplit || !report.binaries.is_empty() || report.archives > 0 {
         terminal::print(format_args!(
             "Checked {}, {} and {}",
@@ -66,7 +136,9 @@ fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
         let binaries = count(report.fat_binaries, "fat binary", "fat binaries");
         let databases = count(report.databases, "kernel database", "kernel databases");
         let verdict = if report.ok { ", and found no problem" } else { "" };
-        terminal::print(format_args!("Checked {binaries} and {databases} for {targets}{verdict}"))?;
+        let gpus = Vec::from_iter(targets.targets().iter().map(TargetId::with_cards)).join(", ");
+        let gpus = if gpus.is_empty() { gpus } else { format!(" for {gpus}") };
+        terminal::print(format_args!("Checked {binaries} and {databases}{gpus}{verdict}"))?;
     }
     Ok(())
 }
@@ -74,7 +146,7 @@ fn show(report: &CheckReport, targets: &Selection) -> Result<()> {
 pub(super) fn run(Arguments { path, mut options, format, .. }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
     let report = ops::check(&path, &options)?;
-    format.print(&report, |report| show(report, &options.targets))?;
+    format.print(&report, |report| show(&path, report, &options.targets))?;
     if report.ok {
         return Ok(());
     }

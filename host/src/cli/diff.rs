@@ -90,5 +90,9 @@ fn show(report: &DiffReport, top: usize) -> Result<()> {
 pub(super) fn run(Arguments { first, second, mut options, top, format }: Arguments) -> Result<()> {
     options.progress = terminal::progress();
     let report = ops::diff(&first, &second, &options)?;
-    format.print(&report, |report| show(report, top))
+    format.print(&report, |report| show(report, top))?;
+    if report.failures.is_empty() {
+        return Ok(());
+    }
+    Err(kpack_base::Error::malformed(report.failures.join("; ")).in_file(second))
 }

@@ -8,7 +8,9 @@ use crate::ops::{self, DoctorOptions, DoctorReport};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Print one object with driver, hip, hsa, roctx and variables
+    /// An install to judge for this machine. The default is ROCm's libraries beside HIP
+    path: Option<std::path::PathBuf>,
+    /// Print one object with driver, hip, libraries, hsa, roctx and variables
     #[arg(long)]
     json: bool,
     /// Only start the HSA runtime, and print what it found. The command runs itself with this
@@ -22,12 +24,12 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     }
     let mut hsa_starter = relaunch::words()?;
     hsa_starter.extend(["doctor".into(), "--start-hsa".into()]);
-    let report = ops::doctor(&DoctorOptions { hsa_starter });
+    let report = ops::doctor(&DoctorOptions { hsa_starter, install: arguments.path });
     if arguments.json {
         return terminal::print_json(&report);
     }
-    let DoctorReport { driver, hip, hsa, roctx, variables } = report;
+    let DoctorReport { driver, hip, libraries, hsa, roctx, variables } = report;
     terminal::print(format_args!(
-        "Driver and GPUs{driver}\n\nHIP{hip}\n\nHSA{hsa}\n\nroctx{roctx}\n\nVariables{variables}"
+        "Driver and GPUs{driver}\n\nHIP{hip}\n\nLibraries{libraries}\n\nHSA{hsa}\n\nroctx{roctx}\n\nVariables{variables}"
     ))
 }

@@ -72,7 +72,7 @@ pub(super) fn outlook(outlook: &Outlook) -> Result<()> {
             .map(|component| format!("\n  {}: {}", component.path.display(), component.reason));
         print(format_args!(
             "\nWill not run on {}:{}",
-            unserved[0].target,
+            crate::ops::TargetId::of_label(&unserved[0].target).with_cards(),
             String::from_iter(lines)
         ))?;
     }
@@ -161,27 +161,33 @@ pub(super) fn count(number: usize, one: &str, many: &str) -> String {
 }
 
 /// Lines up rows under a heading. A title that starts with `>` aligns its column to the right.
-pub(super) fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(super) fn table<'a>(
+    heading: impl AsRef<[&'a str]>,
+    rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
 ) -> String {
-    let titles = heading.map(|title| title.trim_start_matches('>').to_owned());
+    let heading = heading.as_ref();
+    let titles =
+        Vec::from_iter(heading.iter().map(|title| title.trim_start_matches('>').to_owned()));
     // A line break in a name would pass for another row.
     let tame = |cell: String| cell.replace(char::is_control, "\u{fffd}");
-    let rows: Vec<_> = std::iter::once(titles).chain(rows).map(|row| row.map(tame)).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
+    let rows = rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(tame)));
+    let rows = Vec::from_iter([titles].into_iter().chain(rows));
+    let widths = Vec::from_iter((0..heading.len()).map(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).zip(heading).filter(|&((_, width), _)| width > 0).map(
-            |((cell, width), title)| {
+    }));
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(widths.iter().copied())
+            .zip(heading)
+            .filter(|&((_, width), _)| width > 0)
+            .map(|((cell, width), title)| {
                 if title.starts_with('>') {
                     format!("{cell:>width$}")
                 } else {
                     format!("{cell:width$}")
                 }
-            },
-        );
+            });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

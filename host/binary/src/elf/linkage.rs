@@ -1,5 +1,6 @@
 //! What a binary asks of the dynamic linker, and offers it.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 
 use kpack_base::input::Input;
@@ -64,6 +65,11 @@ impl Linkage {
         self.names_of(elf::DT_NEEDED)
     }
 
+    /// The folders of its `DT_RPATH`, and those of its `DT_RUNPATH`.
+    pub fn search_paths(&self) -> [impl Iterator<Item = &str>; 2] {
+        [elf::DT_RPATH, elf::DT_RUNPATH].map(|tag| self.names_of(tag).flat_map(|it| it.split(':')))
+    }
+
     /// The name that programs need it by.
     pub fn soname(&self) -> Option<&str> {
         self.names_of(elf::DT_SONAME).last()
@@ -97,4 +103,30 @@ impl Linkage {
     pub fn newest_version(&self, prefix: &str) -> Option<Vec<u32>> {
         crate::shim::newest_version(&self.names, prefix)
     }
+}
+
+/// The names of shared libraries among a binary's constants, which it may give to `dlopen`.
+pub fn library_names_in(input: &Input) -> Result<BTreeSet<String>> {
+    const STEP: u64 = 1 << 20;
+    /// The longest name of a file.
+    const MARGIN: u64 = 256;
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_+-.".contains(byte);
+    let mut names = BTreeSet::new();
+    let Some(elf) = Elf::read(input)? else { return Ok(names) };
+    let constants = elf.sections.iter().filter(|it| matches!(&*elf.name(it), ".rodata" | ".data"));
+    for section in constants.map(Section::file_range) {
+        for start in section.clone().step_by(STEP as usize) {
+            let from = start.saturating_sub(MARGIN).max(section.start);
+            let bytes = input.read(from..section.end.min(start + STEP + MARGIN))?;
+            let own = (start - from) as usize..(start - from + STEP) as usize;
+            for at in memchr::memmem::find_iter(&bytes, b".so").filter(|at| own.contains(at)) {
+                let stem =
+                    bytes[..at].iter().rev().take(MARGIN as usize).take_while(is_in_name).count();
+                let rest = bytes[at..].iter().take(MARGIN as usize).take_while(is_in_name).count();
+                let name = String::from_utf8_lossy(&bytes[at - stem..at + rest]);
+                names.extend((stem > 0).then(|| name.trim_end_matches('.').to_owned()));
+            }
+        }
+    }
+    Ok(names)
 }

@@ -30,7 +30,7 @@ pub(crate) use self::detach::plan_detach;
 pub(crate) use self::headers::Elf;
 pub(crate) use self::inspect::inspect;
 pub(crate) use self::join::plan_join;
-pub use self::linkage::Linkage;
+pub use self::linkage::{Linkage, library_names_in};
 pub(crate) use self::normalize::plan_normalize;
 pub(crate) use self::object_file::{ObjectFile, has_offloading_section};
 pub(crate) use self::relink::plan_relink;

@@ -47,10 +47,12 @@ pub enum Handler {
     HipKernelProvider,
     /// rocjitsu's translations for gfx1250.
     HotswapCache,
+    /// rocFFT's cache of kernels for one GPU.
+    Rocfft,
 }
 
 /// Each handler in the order in which they are tried, its name, and its library's.
-const HANDLERS: [(Handler, &str, Option<&str>); 8] = [
+const HANDLERS: [(Handler, &str, Option<&str>); 9] = [
     (Handler::Rocblas, "rocblas", Some("rocblas")),
     (Handler::Hipblaslt, "hipblaslt", Some("hipblaslt")),
     (Handler::Hipsparselt, "hipsparselt", Some("hipsparselt")),
@@ -59,6 +61,7 @@ const HANDLERS: [(Handler, &str, Option<&str>); 8] = [
     (Handler::ComposableKernel, "composablekernel", None),
     (Handler::HipKernelProvider, "hipkernelprovider", None),
     (Handler::HotswapCache, "hotswap_cache", None),
+    (Handler::Rocfft, "rocfft", Some("rocfft")),
 ];
 
 /// How a path fits a layout.
@@ -167,6 +170,16 @@ impl Handler {
         HANDLERS[self as usize].1
     }
 
+    /// The variable that has its library read the database from another folder.
+    pub fn path_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Rocblas => Some("ROCBLAS_TENSILE_LIBPATH"),
+            Self::Hipblaslt => Some("HIPBLASLT_TENSILE_LIBPATH"),
+            Self::Hipsparselt => Some("HIPSPARSELT_TENSILE_LIBPATH"),
+            _ => None,
+        }
+    }
+
     /// Whether Tensile wrote it.
     pub fn is_tensile(self) -> bool {
         matches!(self, Self::Rocblas | Self::Hipblaslt | Self::Hipsparselt)
@@ -217,6 +230,10 @@ impl Handler {
             Self::ComposableKernel => composable_kernel(name),
             Self::HipKernelProvider => hip_kernel_provider(&folders),
             Self::HotswapCache => hotswap_cache(&folders, name),
+            Self::Rocfft => {
+                let label = captured(regex!(r"^rocfft_kernel_cache_({ARCH})\.db$"), name)?;
+                Some(Fit { label, depth: None })
+            }
         }
     }
 

@@ -1,9 +1,7 @@
 //! Kernel databases: files that a library reads at run time, each of which serves one target.
 
 mod layouts;
-mod readers;
 mod recognizer;
 
 pub use layouts::{DatabaseFile, Handler, targets_in};
-pub use readers::{Home, Reader};
 pub use recognizer::{Artifact, Database, Recognizer};

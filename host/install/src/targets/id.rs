@@ -9,6 +9,7 @@ use kpack_core::processor::Processor;
 use kpack_core::target::Target;
 use serde::{Serialize, Serializer};
 
+use super::cards;
 use super::family::Family;
 use crate::machine::Machine;
 use crate::note::comma_separated;
@@ -51,6 +52,12 @@ pub struct TargetId {
 fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
+/// Whether a word is meant as a target, even if it is a wrong one.
+pub(super) fn is_spelled_as_target(word: &str) -> bool {
+    let lower = word.trim().to_ascii_lowercase();
+    lower.contains("gfx") || lower.contains("spirv") || lower == NATIVE
 }
 
 fn feature_name(feature: &str) -> &str {
@@ -116,10 +123,36 @@ impl TargetId {
         Ok(gpus.into_iter().map(|gpu| Self::of_label(gpu)).collect())
     }
 
-    /// Reads one target that a user typed. It may be `native`, if all GPUs here are alike.
+    /// A target, or else the name of a product.
+    pub(super) fn of_card_or_target(typed: &str) -> Result<Self> {
+        let target = typed.parse::<Self>();
+        if target.as_ref().is_ok_and(|it| it.kind != TargetKind::Other)
+            || is_spelled_as_target(typed)
+        {
+            return target;
+        }
+        match cards::processor_of(typed)? {
+            Some(processor) => processor.parse(),
+            // An archive may file its objects under any label.
+            None => target
+                .ok()
+                .filter(|_| !cards::looks_like_one(typed))
+                .ok_or_else(|| cards::unknown(typed)),
+        }
+    }
+
+    /// The target with a few of the products that have it, such as `gfx1103 (780M, 760M, 740M)`.
+    pub fn with_cards(&self) -> String {
+        match comma_separated(cards::of_processor(self.processor()).take(3)) {
+            cards if cards.is_empty() => self.to_string(),
+            cards => format!("{self} ({cards})"),
+        }
+    }
+
+    /// Reads one target or card that a user typed. It may be `native`, if all GPUs here are alike.
     pub fn parse_typed(typed: &str) -> Result<Self> {
         if !typed.trim().eq_ignore_ascii_case(NATIVE) {
-            return typed.parse();
+            return Self::of_card_or_target(typed);
         }
         match &Self::native()?[..] {
             [only] => Ok(only.clone()),

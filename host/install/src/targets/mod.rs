@@ -1,5 +1,6 @@
 //! Targets, and choosing code by them. They are parsed once, where they enter.
 
+mod cards;
 mod family;
 mod id;
 mod selection;

@@ -5,8 +5,11 @@ use std::fmt;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use kpack_base::{Error, ErrorKind, Result};
 
-use super::id::{NATIVE, TargetId, TargetKind};
+use super::id::{NATIVE, TargetId, TargetKind, is_spelled_as_target};
 use crate::note::comma_separated;
+
+/// What `rocm_agent_enumerator` calls the CPU.
+const CPU: &str = "gfx000";
 
 /// How much a [`Selection`] takes in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,12 +39,13 @@ pub enum Reach {
 pub struct Selection {
     targets: Vec<TargetId>,
     reach: Reach,
+    is_native: bool,
 }
 
 impl Selection {
     /// Each target is kept once, in order.
     pub fn new(targets: impl IntoIterator<Item = TargetId>, reach: Reach) -> Self {
-        let mut selection = Self { targets: Vec::new(), reach };
+        let mut selection = Self { targets: Vec::new(), reach, is_native: false };
         for target in targets {
             if !selection.targets.contains(&target) {
                 selection.targets.push(target);
@@ -50,23 +54,36 @@ impl Selection {
         selection
     }
 
-    /// Reads lists of targets that are separated by commas, semicolons or spaces. The word
-    /// `native` stands for the GPUs of this machine.
+    /// Reads lists of targets and cards that are separated by commas, semicolons or lines. Targets
+    /// may also be separated by spaces. The word `native` stands for the GPUs of this machine.
     pub fn parse(lists: &[impl AsRef<str>], reach: Reach) -> Result<Self> {
-        let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();
-        let words = lists.iter().flat_map(|list| list.as_ref().split(is_separator));
+        let items = lists.iter().flat_map(|list| list.as_ref().split([',', ';', '\n', '\r']));
         let mut targets = Vec::new();
-        for word in words.filter(|word| !word.is_empty()) {
-            if word.eq_ignore_ascii_case(NATIVE) {
-                targets.extend(TargetId::native()?);
-            } else {
-                targets.push(word.parse()?);
+        let mut is_native = false;
+        for item in items {
+            let words = Vec::from_iter(item.split_whitespace());
+            // The words of a card's name stay together.
+            for name in words.chunk_by(|a, b| !is_spelled_as_target(a) && !is_spelled_as_target(b))
+            {
+                match &*name.join(" ") {
+                    word if word.eq_ignore_ascii_case(NATIVE) => {
+                        is_native = true;
+                        targets.extend(TargetId::native()?);
+                    }
+                    CPU => {}
+                    name => targets.push(TargetId::of_card_or_target(name)?),
+                }
             }
         }
         if targets.is_empty() && !lists.is_empty() {
             return Err(Error::new(ErrorKind::InvalidArgument, "the list of targets is empty"));
         }
-        Ok(Self::new(targets, reach))
+        Ok(Self { is_native, ..Self::new(targets, reach) })
+    }
+
+    /// Whether it stands for the GPUs of this machine.
+    pub fn is_native(&self) -> bool {
+        self.is_native
     }
 
     /// The targets that were named.
@@ -122,7 +139,7 @@ impl Selection {
 impl clap::Args for Selection {
     fn augment_args(command: Command) -> Command {
         let flag = Arg::new("targets").long("target").visible_alias("targets").value_name("T,...");
-        let help = "Keep only what these GPUs could load; `native` means this machine's";
+        let help = "Keep only what these GPUs could load: targets, cards such as \"RX 7900 XTX\", or `native` for this machine's";
         command.arg(
             flag.action(ArgAction::Append).value_parser(Self::parser(Reach::Loadable)).help(help),
         )
@@ -137,7 +154,8 @@ impl clap::FromArgMatches for Selection {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let lists = matches.get_many::<Self>("targets").unwrap_or_default();
         let reach = lists.clone().next().map(|list| list.reach).unwrap_or_default();
-        Ok(Self::new(lists.flat_map(|list| list.targets.clone()), reach))
+        let is_native = lists.clone().any(|list| list.is_native);
+        Ok(Self { is_native, ..Self::new(lists.flat_map(|list| list.targets.clone()), reach) })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

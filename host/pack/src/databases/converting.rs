@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kpack_base::input::{Input, check_object_size};
-use kpack_base::{InFile, Result};
+use kpack_base::Result;
+use kpack_base::input::Input;
 use kpack_binary::bundle::{self, NewBundle};
 use kpack_core::archive::Scheme;
 use kpack_install::{Found, Kind, target_of_code_object};
@@ -65,7 +65,7 @@ impl Conversion {
     /// `None` if the file stays as it is.
     pub fn apply(&self, file: &Found, encoder: &mut Encoder) -> Result<Option<Converted>> {
         let packed = file.packed_file()?;
-        let Some(mut contents) = Contents::read(file, packed.as_ref())? else { return Ok(None) };
+        let Some(mut contents) = Contents::read(file)? else { return Ok(None) };
         let stripper = Stripper::new(self.strips);
         if self.strips {
             contents = contents.strip(&stripper)?;
@@ -104,21 +104,12 @@ fn is_denser(options: &WriteOptions, packed: &PackedFile) -> bool {
 
 impl Contents {
     /// `None` for several bundles in one file, which no library reads as a whole.
-    fn read(file: &Found, packed: Option<&PackedFile>) -> Result<Option<Self>> {
-        let input = Arc::new(Input::open(&file.path())?);
-        check_object_size(input.len()).in_file(input.path())?;
-        let (bytes, version) = match (packed, &file.kind) {
-            (Some(packed), _) => (packed.read()?, packed.bundle_version()),
-            (None, Kind::Bundle) => match file.bundles()? {
-                [only] if only.compression_version().is_some() => {
-                    (only.decompress(&input)?, only.compression_version())
-                }
-                [_] => (input.read(0..input.len())?, None),
-                _ => return Ok(None),
-            },
-            (None, _) => (input.read(0..input.len())?, None),
-        };
-        Ok(Some(Self::new(&input, bytes, version)))
+    fn read(file: &Found) -> Result<Option<Self>> {
+        if file.kind == Kind::Bundle && file.bundles()?.len() != 1 {
+            return Ok(None);
+        }
+        let (bytes, version) = file.decode()?;
+        Ok(Some(Self::new(&Input::open(&file.path())?, bytes, version)))
     }
 
     fn new(file: &Input, bytes: Vec<u8>, bundle_version: Option<u16>) -> Self {

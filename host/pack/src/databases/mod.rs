@@ -11,8 +11,8 @@ use std::path::Path;
 
 pub(crate) use converting::Form;
 use kpack_install::Install;
-use kpack_install::databases::Home;
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::readers::Home;
 pub(crate) use readers::{Attachment, Survey};
 pub(crate) use rewriting::{DatabaseFiles, RewrittenFile};
 

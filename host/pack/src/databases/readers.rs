@@ -8,8 +8,9 @@ use kpack_base::input::Input;
 use kpack_base::{ErrorKind, Result};
 use kpack_binary::shim::{FILE_PREFIX, Shim};
 use kpack_binary::{Calls, Linkage};
-use kpack_install::databases::{Handler, Home, Reader};
+use kpack_install::databases::Handler;
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::readers::{Home, Reader};
 use kpack_install::{Found, Install};
 
 use super::converting::{Conversion, Form};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use kpack_base::input::Input;
 use kpack_base::{Error, ErrorKind, Result, parallel};
-use kpack_install::databases::Home;
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::readers::Home;
 use kpack_install::{Found, Install};
 
 use super::converting::{Conversion, Form};

@@ -148,12 +148,19 @@ fn is_bitcode(bytes: &[u8]) -> bool {
 pub fn kernels(
     path: &Path,
     options: &KernelsOptions,
+    visit: impl FnMut(ObjectKernels<'_>) -> Result<()>,
+) -> Result<Notes> {
+    kernels_in(&Install::open(path, 0, &options.progress)?, options, visit)
+}
+
+pub(super) fn kernels_in(
+    install: &Install,
+    options: &KernelsOptions,
     mut visit: impl FnMut(ObjectKernels<'_>) -> Result<()>,
 ) -> Result<Notes> {
     let mut notes = Notes::default();
     let mut done = 0;
     let mut total = 0_u64;
-    let install = &Install::open(path, 0, &options.progress)?;
     if options.progress.is_heard() {
         options.filter.visit(install, |object| {
             total = total.saturating_add(object.size);

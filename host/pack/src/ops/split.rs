@@ -196,7 +196,7 @@ fn outlook(install: &Install, packing: &Packing) -> Result<Outlook> {
         losses.code.insert(real_path(&binary.path), lost);
     }
     let gpus = packing.settings.selection.expanded(&[TargetKind::Family, TargetKind::Generic]);
-    let judge = Judge { install, machine: &Machine::default(), losses: &losses };
+    let judge = Judge { install, machine: &Machine::default(), losses: &losses, examiner: None };
     Outlook::of(judge, &install.components(), gpus.targets())
 }
 

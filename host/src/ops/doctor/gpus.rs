@@ -3,6 +3,7 @@
 use kpack_base::topology::{self, Node, Topology};
 use kpack_core::processor::Processor;
 use kpack_hsa::device::{self, KFD};
+use kpack_install::targets::TargetId;
 use serde_json::{Value, json};
 
 use super::section::Section;
@@ -45,7 +46,8 @@ fn describe(node: &Node, section: &mut Section) -> Value {
     let known = target.as_deref().and_then(Processor::by_name);
     let generic = known.and_then(Processor::generic).map(Processor::name);
     let title = format!("GPU {} (node {}, {})", node.index, node.number, node.name());
-    match (&target, generic) {
+    let with_cards = target.as_deref().map(|target| TargetId::of_label(target).with_cards());
+    match (&with_cards, generic) {
         (Some(target), Some(generic)) => {
             section.ok(format_args!("{title}: {target}, which also runs {generic}"));
         }

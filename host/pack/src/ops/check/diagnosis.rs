@@ -12,6 +12,7 @@ use kpack_install::packed::Packed;
 use kpack_install::targets::TargetId;
 use kpack_install::{Install, Kind};
 
+use super::cures::shell_word;
 use super::report::{Cause, Problem};
 
 pub(super) const OTHER_BUILD: &str =
@@ -134,10 +135,4 @@ impl<'a> Diagnosis<'a> {
             spellings.into_iter().find_map(|target| path.strip_suffix(&format!("_{target}.kpack")));
         Some(stem.map_or(path.clone(), |stem| format!("{stem}_{TARGET_PLACEHOLDER}.kpack")))
     }
-}
-
-/// Quotes a word, if a shell would not take it as it is.
-fn shell_word(word: String) -> String {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c));
-    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -1,15 +1,18 @@
 //! Finding out, with no GPU, whether an install will run, and why not.
 
 mod archives;
+mod cures;
 mod diagnosis;
 mod kernel_names;
+mod libraries;
 mod packed_files;
 mod report;
 mod run;
 mod runtime;
 mod structure;
+mod table;
 mod verdicts;
 mod wheels;
 
-pub use report::{Cause, CheckReport, CheckedBinary, Problem};
+pub use report::{Allowance, Cause, CheckReport, CheckedBinary, ComponentSupport, Problem};
 pub use run::{CheckOptions, check};

@@ -1,19 +1,36 @@
-//! Whether the libraries that read packed databases will open them through the shim.
+//! Whether packed database files are whole, and their libraries will open them through the shim.
 
 use std::collections::BTreeMap;
 
 use kpack_base::input::Input;
+use kpack_base::{Result, parallel};
 use kpack_binary::Linkage;
 use kpack_install::Install;
-use kpack_install::databases::Home;
+use kpack_install::examiner::Examiner;
 use kpack_install::note::NoteKind;
+use kpack_install::reach::Scope;
+use kpack_install::readers::Home;
 
 use super::report::{Cause, CheckReport, Problem};
 use crate::any_hip::Shims;
 
-pub(super) fn check(install: &Install, report: &mut CheckReport) {
-    let packed = install.files.iter().filter(|file| file.is_packed_file()).filter_map(Home::of);
-    let homes = BTreeMap::from_iter(packed.map(|home| (home.handler, home.folder)));
+pub(super) fn check(
+    install: &Install,
+    scope: &Scope,
+    examiner: &Examiner<'_>,
+    threads: usize,
+    report: &mut CheckReport,
+) -> Result<()> {
+    let packed = install.files.iter().filter(|file| file.is_packed_file() && scope.has(file));
+    let unread = packed.clone().filter(|file| !examiner.has_read(file));
+    parallel::map_in_order(
+        threads,
+        unread.map(|file| Ok((file, file.decoded_len()))),
+        |(), file| (file, file.decode().err()),
+        |(file, error)| error.map_or(Ok(()), |error| report.damaged(&file.path(), error)),
+    )?;
+    let homes =
+        BTreeMap::from_iter(packed.filter_map(Home::of).map(|home| (home.handler, home.folder)));
     let mut shims = Shims::default();
     for (handler, folder) in homes {
         let readers = install.readers(handler);
@@ -21,7 +38,7 @@ pub(super) fn check(install: &Install, report: &mut CheckReport) {
             let note = "it is packed, so its library needs the shim; that library is not here, and was not examined";
             report.notes.about(&folder, NoteKind::NotExamined, note);
         }
-        for library in readers.into_iter().map(|reader| reader.file) {
+        for library in readers.into_iter().map(|reader| reader.file).filter(|it| scope.has(it)) {
             let path = &library.path();
             let linkage = Input::open(path).and_then(|input| Linkage::read(&input)).ok().flatten();
             let again = "run `kpack slim --pack` on the tree again";
@@ -61,4 +78,5 @@ pub(super) fn check(install: &Install, report: &mut CheckReport) {
             report.problems.push(problem);
         }
     }
+    Ok(())
 }

@@ -10,6 +10,8 @@ use kpack_install::note::Notes;
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
+use crate::outlook::NeededOverride;
+
 /// The likely cause of a [`Problem`]. It parses from its name in JSON, such as `missing_key`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +39,14 @@ pub enum Cause {
     NotBuiltForGpu,
     /// A kernel database has files, but none for the GPU.
     NoDatabaseForGpu,
+    /// A library would not find its kernel database, or a file that the index of that names.
+    MissingDatabaseFile,
+    /// A library that a binary needs is not in a system's root, or is damaged.
+    MissingLibrary,
+    /// The tree's own HIP is not the one that a binary needs, or cannot read its code.
+    WrongHip,
+    /// HIP sees another GPU that a binary has no code for, and then fails on this one too.
+    StoppedByOtherGpu,
     /// A binary is a symbolic link, and its archives are beside the link and not beside the file.
     LinkedInstall,
     /// A GPU was named, and there is no GPU code at all; or a device wheel has no host wheel.
@@ -60,6 +70,59 @@ impl fmt::Display for Cause {
     }
 }
 
+/// A cause that is not to fail the check. It parses from `CAUSE` or `CAUSE:PATH`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// The cause.
+    pub cause: Cause,
+    /// The one component, file or folder that it is allowed for. `None` means all.
+    pub path: Option<PathBuf>,
+}
+
+impl From<Cause> for Allowance {
+    fn from(cause: Cause) -> Self {
+        Self { cause, path: None }
+    }
+}
+
+impl FromStr for Allowance {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let (cause, path) = typed.split_once(':').map_or((typed, None), |(a, b)| (a, Some(b)));
+        if path == Some("") {
+            return Err(Error::new(ErrorKind::InvalidArgument, "a path must follow the colon"));
+        }
+        Ok(Self { cause: cause.parse()?, path: path.map(PathBuf::from) })
+    }
+}
+
+/// One row of the table of components against GPUs. Each GPU is in one of its lists.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ComponentSupport {
+    /// Its library, or else its file or folder.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// The GPUs that it runs on.
+    pub runs: Vec<String>,
+    /// Those on which it runs only if HIP takes them for another.
+    pub runs_with_override: Vec<String>,
+    /// Those on which it does not run.
+    pub does_not_run: Vec<String>,
+    /// Those that it is not for, and on which the rest of the install does without it.
+    pub not_needed: Vec<String>,
+    /// Those on which it depends on something that was not examined.
+    pub not_examined: Vec<String>,
+}
+
+impl ComponentSupport {
+    pub(super) fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), ..Self::default() }
+    }
+}
+
 /// One reason why the install would fail.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -67,6 +130,9 @@ pub struct Problem {
     /// The file or folder concerned.
     #[serde(serialize_with = "json::path")]
     pub path: PathBuf,
+    /// The library that it stops, or else the same path.
+    #[serde(serialize_with = "json::path")]
+    pub component: PathBuf,
     /// The GPU, if it concerns only one.
     pub target: Option<String>,
     /// Why, for programs.
@@ -88,6 +154,7 @@ impl Problem {
     ) -> Self {
         Self {
             path: path.to_owned(),
+            component: path.to_owned(),
             target: None,
             cause,
             message: message.into(),
@@ -147,6 +214,16 @@ pub struct CheckReport {
     pub databases: usize,
     /// How many wheels were unpacked and checked.
     pub wheels: usize,
+    /// The GPUs that were named, or else each that some component has code for.
+    pub gpus: Vec<String>,
+    /// How each component fares on those.
+    pub components: Vec<ComponentSupport>,
+    /// Those on which everything runs, with no override.
+    pub runs_on: Vec<String>,
+    /// Those on which everything runs with an override.
+    pub overrides: Vec<NeededOverride>,
+    /// The libraries that are needed, and that the system must provide.
+    pub system_libraries: Vec<String>,
 }
 
 impl CheckReport {
@@ -168,7 +245,28 @@ impl CheckReport {
         self.binaries.len() + self.archives + self.fat_binaries + self.databases > 0
     }
 
-    pub(super) fn append(&mut self, more: Self) {
+    /// Takes in the report on another install. Everything runs only where it does in both.
+    pub(super) fn append(&mut self, mut more: Self) {
+        if self.components.is_empty() {
+            (self.runs_on, self.overrides) = (more.runs_on, more.overrides);
+        } else if !more.components.is_empty() {
+            self.runs_on.retain(|gpu| more.runs_on.contains(gpu));
+            let is_shared = |own: &NeededOverride| {
+                more.overrides
+                    .iter()
+                    .any(|it| (&it.target, &it.variable) == (&own.target, &own.variable))
+            };
+            self.overrides.retain(is_shared);
+        }
+        let new = Vec::from_iter(more.gpus.iter().filter(|it| !self.gpus.contains(it)).cloned());
+        let old = Vec::from_iter(self.gpus.iter().filter(|it| !more.gpus.contains(it)).cloned());
+        self.components.iter_mut().for_each(|row| row.does_not_run.extend(new.clone()));
+        more.components.iter_mut().for_each(|row| row.does_not_run.extend(old.clone()));
+        self.gpus.extend(new);
+        self.components.extend(more.components);
+        self.system_libraries.extend(more.system_libraries);
+        self.system_libraries.sort();
+        self.system_libraries.dedup();
         self.binaries.extend(more.binaries);
         self.archives += more.archives;
         self.objects += more.objects;

@@ -3,26 +3,38 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use kpack_base::paths::real_path;
 use kpack_base::{Progress, Result};
+use kpack_install::databases::Handler;
+use kpack_install::examiner::Examiner;
+use kpack_install::linking::Libraries;
+use kpack_install::machine::Machine;
 use kpack_install::note::NoteKind;
+use kpack_install::reach::Scope;
 use kpack_install::targets::{Selection, TargetId, TargetKind};
+use kpack_install::verdict::{Judge, Losses};
 use kpack_install::{Install, Kind};
 
-use super::report::{Cause, CheckReport, Problem};
-use super::{archives, packed_files, runtime, structure, verdicts, wheels};
+use super::cures::Packages;
+use super::report::{Allowance, Cause, CheckReport, Problem};
+use super::{archives, libraries, packed_files, runtime, structure, verdicts, wheels};
 use crate::flags::SharedFlag;
 
 /// How to [`check`].
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(mut_arg("targets", |flag| flag.help("A GPU that must work, or `native` for this machine's. The default is each installed target that a binary was built for")))]
+#[command(mut_arg("targets", |flag| flag.help("A GPU that must work: a target, a card such as \"RX 7900 XTX\", or `native` for this machine's. Without it, print a table of all GPUs")))]
 #[non_exhaustive]
 pub struct CheckOptions {
-    /// The GPUs that must work. With none, each binary is held to what it was built for.
+    /// The GPUs that must work. With none, only what is damaged or missing is a problem.
     #[command(flatten)]
     pub targets: Selection,
-    /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail.
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
-    pub allow: Vec<Cause>,
+    /// Look only at what this program or library can reach. Its path may start at the tree's top.
+    #[arg(id = "programs", long = "for", value_name = "PROGRAM")]
+    pub programs: Vec<PathBuf>,
+    /// Give a note for problems with this cause, such as not_built_for_gpu, and do not fail. With a
+    /// path, only for that library or folder.
+    #[arg(long, value_name = "CAUSE[:PATH]", value_delimiter = ',')]
+    pub allow: Vec<Allowance>,
     /// How many threads to use. The default, 0, is every core.
     #[arg(id = "jobs", jobs())]
     pub threads: usize,
@@ -43,7 +55,7 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
     let mut report = check_install(&install, gpus, options)?;
     if install.is_wheel() {
         report.wheels = 1;
-    } else if install.is_tree {
+    } else if install.is_tree && options.programs.is_empty() {
         let wheels = install
             .files
             .iter()
@@ -62,9 +74,9 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
             hint,
         ));
     } else if report.binaries.is_empty() && report.archives == 0 {
-        report_nothing_split(path, gpus, &mut report);
+        report_nothing_split(path, gpus, options, &mut report);
     }
-    allow(&options.allow, &mut report);
+    allow(&options.allow, &|named| Some(real_path(named)), &mut report);
     report.ok = report.problems.is_empty();
     Ok(report)
 }
@@ -96,22 +108,42 @@ fn check_install(
     gpus: &[TargetId],
     options: &CheckOptions,
 ) -> Result<CheckReport> {
+    let libraries = &Libraries::of(install);
+    let scope = &Scope::of(install, libraries, &options.programs)?;
     let mut report = CheckReport { notes: install.unexamined(), ..CheckReport::default() };
     note_variables(install, &mut report);
     note_remains(install, &mut report);
+    for file in install.with_outside().filter(|file| !scope.has(file)) {
+        report.notes.forget(&file.path());
+    }
+    let mut components = install.components();
+    components.retain(|component| scope.has_component(component));
+    let CheckOptions { threads, progress, .. } = options;
+    let examiner = &Examiner::new(install, *threads, progress);
+    let machine = options.targets.is_native().then(Machine::here).transpose()?.unwrap_or_default();
+    let machine = &machine.with_hip(install.hip());
+    let judge = Judge { install, machine, losses: &Losses::default(), examiner: Some(examiner) };
+    let packages = &Packages::of(install);
     let steps = |report: &mut CheckReport| {
-        let archives = structure::check(install, report)?;
-        let flaws =
-            archives::verify(install, &archives, options.threads, &options.progress, report)?;
-        verdicts::check(install, gpus, &flaws, &options.progress, report)?;
-        runtime::check(install, &archives, report);
-        packed_files::check(install, report);
-        Ok(())
+        let archives = structure::check(install, scope, report)?;
+        let flaws = &archives::verify(install, &archives, *threads, progress, report)?;
+        let mut table =
+            verdicts::check(judge, &components, gpus, flaws, packages, progress, report)?;
+        runtime::check(install, scope, &archives, report);
+        packed_files::check(install, scope, examiner, *threads, report)?;
+        libraries::check(install, libraries, scope, &components, packages, report);
+        table.report(&verdicts::columns(judge, &components, gpus), report)
     };
     steps(&mut report).map_err(|error| install.rename_in_error(error))?;
+    allow(&options.allow, &|named| libraries.named_by_user(named), &mut report);
+    let helped = report.overrides.iter_mut().flat_map(|it| &mut it.components);
+    for path in report.components.iter_mut().map(|row| &mut row.path).chain(helped) {
+        *path = install.name_of(path);
+    }
     report.binaries.iter_mut().for_each(|binary| binary.path = install.name_of(&binary.path));
     for problem in &mut report.problems {
         problem.path = install.name_of(&problem.path);
+        problem.component = install.name_of(&problem.component);
         let texts = problem.tried.iter_mut().chain([&mut problem.message, &mut problem.hint]);
         texts.for_each(|text| install.rename_in_text(text));
     }
@@ -146,15 +178,30 @@ fn note_variables(install: &Install, report: &mut CheckReport) {
             "ROCM_KPACK_PATH or its _PREFIX is set, and is followed",
         );
     }
+    for variable in Handler::all().filter_map(Handler::path_variable) {
+        if let Some(folder) = install.variable(variable) {
+            let note = format_args!("{variable} is set, and is followed");
+            report.notes.add(folder.as_ref(), NoteKind::Environment, note);
+        }
+    }
     if options.disabled {
         let note = "ROCM_KPACK_DISABLE is on, so HIP would load nothing";
         report.notes.add(&first.unwrap_or_default(), NoteKind::Environment, note);
     }
 }
 
-fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport) {
-    if !gpus.is_empty() && report.fat_binaries + report.databases == 0 && report.problems.is_empty()
-    {
+fn report_nothing_split(
+    path: &Path,
+    gpus: &[TargetId],
+    options: &CheckOptions,
+    report: &mut CheckReport,
+) {
+    let is_empty = report.fat_binaries + report.databases == 0 && report.problems.is_empty();
+    if let Some(program) = options.programs.first().filter(|_| is_empty) {
+        let hint = "it may load a plugin whose name it puts together; name that too with --for";
+        let message = "it reaches no GPU code in this tree";
+        report.problems.push(Problem::new(program, Cause::NothingToCheck, message, hint));
+    } else if !gpus.is_empty() && is_empty {
         let hint = "the libraries are elsewhere, or still packaged; name the folder that they are installed in";
         report.problems.push(Problem::new(
             path,
@@ -162,13 +209,27 @@ fn report_nothing_split(path: &Path, gpus: &[TargetId], report: &mut CheckReport
             "there is no GPU code to check",
             hint,
         ));
-    } else if gpus.is_empty() && path.is_dir() {
-        report.notes.about(path, NoteKind::NoCode, "there is no archive and no split binary");
+    } else if gpus.is_empty() && path.is_dir() && is_empty {
+        report.notes.about(path, NoteKind::NoCode, "no GPU code was found");
     }
 }
 
-fn allow(causes: &[Cause], report: &mut CheckReport) {
-    for problem in report.problems.extract_if(.., |problem| causes.contains(&problem.cause)) {
+/// `locate` gives the real path of what a user has named.
+fn allow(
+    allowances: &[Allowance],
+    locate: &dyn Fn(&Path) -> Option<PathBuf>,
+    report: &mut CheckReport,
+) {
+    let is_allowed = |problem: &mut Problem| {
+        let is_about = |named: &PathBuf| {
+            let mut paths = [&problem.path, &problem.component].into_iter();
+            locate(named).is_some_and(|named| paths.any(|path| real_path(path).starts_with(&named)))
+        };
+        allowances
+            .iter()
+            .any(|it| it.cause == problem.cause && it.path.as_ref().is_none_or(is_about))
+    };
+    for problem in report.problems.extract_if(.., is_allowed) {
         report.notes.about(
             &problem.path,
             NoteKind::Allowed,

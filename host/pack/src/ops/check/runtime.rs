@@ -10,14 +10,21 @@ use kpack_binary::bundle::Bundle;
 use kpack_binary::shim::is_from_shim;
 use kpack_core::archive::Scheme;
 use kpack_install::note::NoteKind;
+use kpack_install::reach::Scope;
 use kpack_install::{HipRuntime, Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
 use crate::any_hip::{Obstacles, Shims};
 
 /// A file that cannot be read is in the report already.
-pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mut CheckReport) {
-    let split = Vec::from_iter(install.with_outside().filter(|file| file.kind == Kind::Split));
+pub(super) fn check(
+    install: &Install,
+    scope: &Scope,
+    archives: &BTreeSet<PathBuf>,
+    report: &mut CheckReport,
+) {
+    let files = || install.with_outside().filter(|file| scope.has(file));
+    let split = Vec::from_iter(files().filter(|file| file.kind == Kind::Split));
     let mut shims = Shims::default();
     let obstacles = LazyCell::new(|| Obstacles::of_privileges(install));
     let mut never_start = HashSet::new();
@@ -56,7 +63,8 @@ pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
     if with_shim == 0 || with_shim < split.len() {
         note_own_schemes(install, archives, report);
     }
-    let Some(runtime) = install.hip() else { return };
+    // What the tree's own HIP cannot read is a problem. The installed one may not be the one that is meant.
+    let Some(runtime) = install.hip().filter(|_| install.own_hip().is_none()) else { return };
     if let Some(first) = without_shim.first().filter(|_| !runtime.reads_archives) {
         let others = match without_shim.len() {
             1 => String::new(),
@@ -68,8 +76,7 @@ pub(super) fn check(install: &Install, archives: &BTreeSet<PathBuf>, report: &mu
         );
         report.notes.about(first, NoteKind::Compatibility, note);
     }
-    for binary in install
-        .with_outside()
+    for binary in files()
         .filter(|file| file.has_bundles() && file.kind != Kind::Bundle && file.database.is_none())
     {
         let newest =

@@ -6,14 +6,19 @@ use std::path::{Path, PathBuf};
 use kpack_base::input::Input;
 use kpack_base::{Error, Result};
 use kpack_install::note::NoteKind;
+use kpack_install::reach::Scope;
 use kpack_install::{Install, Kind};
 
 use super::report::{Cause, CheckReport, Problem};
 
 /// Reports the damaged files, and returns the real path of every archive that is to be decoded.
-pub(super) fn check(install: &Install, report: &mut CheckReport) -> Result<BTreeSet<PathBuf>> {
+pub(super) fn check(
+    install: &Install,
+    scope: &Scope,
+    report: &mut CheckReport,
+) -> Result<BTreeSet<PathBuf>> {
     let mut archives = BTreeSet::new();
-    for file in install.with_outside() {
+    for file in install.with_outside().filter(|file| scope.has(file)) {
         let path = &file.path();
         match (&file.damage, &file.kind) {
             (Some(error), _) => report.damaged(path, error.clone())?,
@@ -37,7 +42,7 @@ pub(super) fn check(install: &Install, report: &mut CheckReport) -> Result<BTree
             _ => {}
         }
     }
-    for link in install.outside.iter().filter(|behind| behind.kind == Kind::Directory) {
+    for link in install.outside.iter().filter(|it| it.kind == Kind::Directory && scope.is_whole()) {
         let note = "it leads to a folder outside the tree, which was not examined";
         report.notes.about(&link.path(), NoteKind::NotExamined, note);
     }

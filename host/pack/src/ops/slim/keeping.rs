@@ -44,7 +44,12 @@ impl Keeping {
         let seen = seen.chain(set.map(|setting| TargetId::of_label(setting.loads)));
         let gpus = Selection::new(gpus.targets().iter().cloned().chain(seen), Reach::Loadable);
         let mut code = [named.targets(), gpus.targets()].concat();
-        let judge = Judge { install, machine: &Machine::default(), losses: &Losses::default() };
+        let judge = Judge {
+            install,
+            machine: &Machine::default(),
+            losses: &Losses::default(),
+            examiner: None,
+        };
         for gpu in
             gpus.targets().iter().filter(|gpu| Override::all_for(gpu.processor()).count() > 0)
         {

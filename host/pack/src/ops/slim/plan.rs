@@ -137,7 +137,7 @@ fn plan_install(
         add_tasks(&mut work, &keeping, &records, &mut groups)?;
     }
     add_archives(&mut work)?;
-    let judge = Judge { install, machine: &keeping.machine, losses: &work.losses };
+    let judge = Judge { install, machine: &keeping.machine, losses: &work.losses, examiner: None };
     check_no_verdict_is_worse(judge, &components, &keeping.code)?;
     work.outlook = Outlook::of(judge, &components, &keeping.gpus)?;
     check_originals_are_kept(&mut work)?;
@@ -233,6 +233,7 @@ fn note_what_is_left(
     for part in components.iter().flat_map(|component| &component.parts) {
         if let Part::Files(database) = part
             && let Collection::Database(handler) = database.collection
+            && !database.files.is_empty()
             && database
                 .files
                 .iter()

@@ -9,8 +9,8 @@ use kpack_base::output::{WorkFolder, clear_leftover};
 use kpack_base::paths::real_path;
 use kpack_base::{Error, ErrorKind, Refusal, Result, sys};
 use kpack_binary::shim::Shim;
-use kpack_install::databases::Home;
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::readers::Home;
 use kpack_install::verdict::Losses;
 use kpack_install::{Found, Install};
 

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
+use kpack_base::paths::real_path;
 use kpack_binary::Linkage;
 
-use super::layouts::Handler;
+use crate::databases::Handler;
 use crate::found::{Found, Kind};
 use crate::install::Install;
 
@@ -96,6 +97,38 @@ impl Install {
             (is_main || is_tensile || holds_it()).then_some(Reader { file, is_main })
         };
         self.with_outside().filter(|file| file.is_file()).filter_map(reader).collect()
+    }
+
+    /// Each library that loads Tensile's code, and would find none of these databases, with the
+    /// folder that it looks in.
+    pub(crate) fn libraries_without_database(
+        &self,
+        handler: Handler,
+        databases: &[PathBuf],
+    ) -> Vec<(&Found, PathBuf)> {
+        let is_named = |file: &&Found| {
+            let name = file.relative.file_name().and_then(|name| name.to_str());
+            self.is_tree
+                && file.is_file()
+                && name.is_some_and(|it| handler.version_in(it).is_some())
+        };
+        let lacks_one = |library: &&Found| {
+            let folders = self
+                .links_to(library)
+                .chain([*library])
+                .flat_map(|name| name.real.ancestors().skip(1).take(2));
+            let homes =
+                folders.flat_map(|folder| [folder.join(handler.name()), folder.join("library")]);
+            let homes = Vec::from_iter(homes.filter_map(|home| self.follow(&home)));
+            let is_found =
+                |folder: &PathBuf| homes.iter().any(|home| real_path(folder).starts_with(home));
+            let linkage = || Linkage::read(&Input::open(&library.path()).ok()?).ok()?;
+            !databases.iter().any(is_found)
+                && linkage()
+                    .is_some_and(|it| it.imports().any(|name| name.contains("hipModuleLoad")))
+        };
+        let libraries = self.files.iter().filter(is_named).filter(lacks_one);
+        libraries.map(|it| (it, it.path().with_file_name(handler.name()).join("library"))).collect()
     }
 
     /// The library of a database's name that is nearest to its folder. Of several versions that lie

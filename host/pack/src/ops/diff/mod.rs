@@ -1,15 +1,19 @@
 //! How the kernels of two builds differ.
 
+mod gate;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kpack_base::{Progress, Result};
+pub use gate::Percent;
+use kpack_base::{ErrorKind, Progress, Result};
+use kpack_install::Install;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::Selection;
 use serde::Serialize;
 
-use super::kernels::{KernelInfo, KernelsOptions, kernels};
+use super::kernels::{KernelInfo, KernelsOptions, kernels_in};
 use crate::kernel_names::demangled;
 
 /// How to [`diff`].
@@ -20,6 +24,12 @@ pub struct DiffOptions {
     /// Only these targets. The default is all.
     #[command(flatten)]
     pub targets: Selection,
+    /// Fail if the second build no longer serves a GPU that the first one does.
+    #[arg(long, value_name = "WHAT", value_parser = ["lost-target"])]
+    pub fail_on: Option<String>,
+    /// Fail if the second build is larger than the first by more than this, such as 2%.
+    #[arg(long, value_name = "PERCENT")]
+    pub max_growth: Option<Percent>,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -71,6 +81,14 @@ pub struct DiffReport {
     pub added_targets: Vec<String>,
     /// The targets that only the first has.
     pub removed_targets: Vec<String>,
+    /// With `fail_on`: the GPUs on which some component ran, and no longer does.
+    pub lost_targets: Vec<String>,
+    /// The size of the whole first build.
+    pub bytes_before: u64,
+    /// The size of the second.
+    pub bytes_after: u64,
+    /// Why it fails `fail_on` or `max_growth`.
+    pub failures: Vec<String>,
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
@@ -98,12 +116,12 @@ impl KernelChange {
 /// By target, and then by name.
 type Costs = BTreeMap<String, BTreeMap<String, KernelCost>>;
 
-fn costs_of(path: &Path, options: &DiffOptions, notes: &mut Notes) -> Result<Costs> {
+fn costs_of(install: &Install, options: &DiffOptions, notes: &mut Notes) -> Result<Costs> {
     let mut reading =
         KernelsOptions { progress: options.progress.clone(), ..KernelsOptions::default() };
     reading.filter.targets = options.targets.clone();
     let mut costs = Costs::new();
-    notes.append(kernels(path, &reading, |object| {
+    notes.append(kernels_in(install, &reading, |object| {
         let own = costs.entry(object.target.to_owned()).or_default();
         object
             .kernels
@@ -125,8 +143,29 @@ fn costs_of(path: &Path, options: &DiffOptions, notes: &mut Notes) -> Result<Cos
 /// ```
 pub fn diff(first: &Path, second: &Path, options: &DiffOptions) -> Result<DiffReport> {
     let mut report = DiffReport::default();
-    let old = costs_of(first, options, &mut report.notes)?;
-    let mut new = costs_of(second, options, &mut report.notes)?;
+    let open = |path| Install::open(path, 0, &options.progress);
+    let (first_install, second_install) = (open(first)?, open(second)?);
+    if options.fail_on.is_some() {
+        report.lost_targets = gate::lost_targets(
+            &first_install,
+            &second_install,
+            &options.targets,
+            &options.progress,
+        )?;
+    }
+    let sizes = (gate::bytes_of(&first_install), gate::bytes_of(&second_install));
+    (report.bytes_before, report.bytes_after) = sizes;
+    report.failures = gate::failures(&report.lost_targets, sizes, options.max_growth);
+    let old = costs_of(&first_install, options, &mut report.notes)?;
+    let mut new = match costs_of(&second_install, options, &mut report.notes) {
+        // To have lost all its code is the worst way to fail the gate.
+        Err(error)
+            if error.kind() == ErrorKind::KernelNotFound && !report.lost_targets.is_empty() =>
+        {
+            Costs::new()
+        }
+        new => new?,
+    };
     let mut shares_a_target = false;
     for (target, old) in old {
         let Some(mut new) = new.remove(&target) else {
