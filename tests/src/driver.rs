@@ -39,12 +39,13 @@ pub struct Gpu {
     version: u32,
     is_apu: bool,
     sramecc: bool,
+    compute_units: u32,
 }
 
 impl Gpu {
     /// A card with its own memory. `version` is the driver's: 90000 for gfx900, 90010 for gfx90a.
     pub fn discrete(version: u32) -> Self {
-        Self { version, is_apu: false, sramecc: false }
+        Self { version, is_apu: false, sramecc: false, compute_units: COMPUTE_UNITS }
     }
 
     /// A GPU in the processor's package: its node states a `local_mem_size` of 0.
@@ -58,12 +59,18 @@ impl Gpu {
         Self { sramecc: true, ..self }
     }
 
+    /// Gives it this many compute units, by which MIOpen chooses its database.
+    #[must_use]
+    pub fn with_compute_units(self, compute_units: u32) -> Self {
+        Self { compute_units, ..self }
+    }
+
     fn properties(self, node: usize) -> String {
         let capability = 0x2000 | u32::from(self.sramecc) << 26;
         let memory = if self.is_apu { 0 } else { 4_u64 << 30 };
         let is_rdna = self.version >= FIRST_RDNA;
         let (simds_per_unit, lanes, waves) = if is_rdna { (2, 32, 16) } else { (4, 64, 8) };
-        let simds = COMPUTE_UNITS * simds_per_unit;
+        let simds = self.compute_units * simds_per_unit;
         format!(
             "cpu_cores_count 0\nsimd_count {simds}\nsimd_per_cu {simds_per_unit}\n\
              cu_per_simd_array {COMPUTE_UNITS}\nwave_front_size {lanes}\n\
@@ -171,10 +178,10 @@ pub fn workload() -> &'static Path {
     BUILT.get_or_init(|| build("tests/driver/workload", "workload", &["-ldl"]))
 }
 
-/// The program of `tests/driver/rocblas/rocblas.c`, which calls whichever rocBLAS it is given.
-pub fn rocblas_client() -> &'static Path {
+/// The program of `tests/driver/clients`, which calls whichever of ROCm's libraries it is given.
+pub fn clients() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| build("tests/driver/rocblas", "rocblas", &["-ldl"]))
+    BUILT.get_or_init(|| build("tests/driver/clients", "clients", &["-ldl", "-pthread"]))
 }
 
 fn library() -> &'static Path {

@@ -22,5 +22,7 @@ pub mod python_package;
 pub mod real_hip;
 pub mod roctx;
 pub mod run;
+pub mod stack;
+pub mod tensile;
 pub mod tools;
 pub mod wheel;

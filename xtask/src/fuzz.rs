@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use kpack_tests::catalog::{CARGO_FUZZ, CXX, LLVM};
 use kpack_tests::code_objects::{Embedded, pointers};
+use kpack_tests::files::files;
 use kpack_tests::fixtures::{self, marker};
 use kpack_tests::hip::{Clang, FIXTURE_TARGETS};
 use kpack_tests::product::{asset, root};
@@ -42,6 +43,10 @@ enum Target {
     Elf,
     Pe,
     StaticLibrary,
+    PackedFile,
+    TensileTable,
+    Strip,
+    Stamp,
     KfdLine,
     #[value(name = "target")]
     Id,
@@ -82,6 +87,29 @@ impl Target {
             ]
             .concat()),
             Self::StaticLibrary => compiled(&["both.a"]),
+            Self::PackedFile => {
+                Ok(files(&asset("released/database/packed")).into_values().collect())
+            }
+            Self::TensileTable => {
+                let files = files(&asset("released/database/plain")).into_iter();
+                Ok(files
+                    .filter(|(name, _)| name.extension().is_some_and(|it| it == "dat"))
+                    .map(|it| it.1)
+                    .collect())
+            }
+            Self::Strip => {
+                let dir = tempfile::tempdir()?;
+                let unit = Clang::kernel("saxpy", &["gfx900"])
+                    .flags(["-g"])
+                    .build(dir.path().join("g.o"))?;
+                let library =
+                    Clang::link([unit]).flags(["-shared"]).build(dir.path().join("g.so"))?;
+                Embedded::list(&library)?.iter().map(Embedded::read).collect()
+            }
+            Self::Stamp => {
+                let stamps = [("gfx900", kpack_core::stamp::Stamp::default())];
+                Ok(vec![kpack_core::marker::encode_stamped("libk.so", &["k.kpack"], &stamps)])
+            }
             Self::KfdLine => Ok(KFD_LINES.split(';').map(Into::into).collect()),
             Self::Id => Ok(FIXTURE_TARGETS
                 .iter()
@@ -100,7 +128,7 @@ impl Target {
     /// A code object or a binary is useless unless whole, and the smallest have several pages.
     fn max_input(self) -> usize {
         match self {
-            Self::CodeObject | Self::Dense | Self::DenseRoundTrip => 4 * MAX_INPUT,
+            Self::CodeObject | Self::Dense | Self::DenseRoundTrip | Self::Strip => 4 * MAX_INPUT,
             Self::Elf | Self::Pe | Self::StaticLibrary => 64 * MAX_INPUT,
             _ => MAX_INPUT,
         }

@@ -29,6 +29,7 @@ pub fn rewrite_binary(path: &Path) -> Result<Option<Vec<u8>>> {
         write(rewrite)?;
     }
     super::embeds_code_object(&input)?;
+    super::library_names_in(&input)?;
     if let Ok(bundles) = super::read_bundles(&input) {
         let has_even_size = |payload: &bundle::Payload| payload.size() % 2 == 0;
         let is_small = bundles

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kpack_base::paths::real_path;
-use kpack_base::{Error, ErrorKind, Progress, Result, parallel, rocm};
+use kpack_base::{ErrorKind, Progress, Result, parallel, rocm};
 
 use crate::databases::Handler;
 use crate::found::Found;
@@ -181,21 +181,21 @@ impl<'a> View<'a> {
         };
         let position = stems.iter().position(has).unwrap_or(0);
         let index = sound!(self.table(&stems[position]));
-        let Loadable::Table(index) = &*index else { unreachable!("it was read as a table") };
         let variants = |stem: &str, ending: &str| {
             let suffixes = [String::new()].into_iter().chain(setting.map(|it| format!("-{it}")));
             Vec::from_iter(suffixes.map(|suffix| format!("{stem}{suffix}.{ending}")))
         };
         let parts = Vec::from_iter(index.parts.iter().map(|part| {
-            let code = match part.ends_with("fallback") {
-                true => variants(&format!("{part}_{processor}"), "hsaco"),
-                false => [variants(part, "co"), variants(part, "hsaco")].concat(),
+            // Kernels in assembly and those from source have a file each.
+            let code = match part.contains("fallback") {
+                true => vec![variants(&format!("{part}_{processor}"), "hsaco")],
+                false => vec![variants(part, "co"), variants(part, "hsaco")],
             };
             (part, code)
         }));
         let helper_names = variants(&format!("Kernels.so-000-{processor}"), "hsaco");
         let tables = parts.iter().map(|(part, _)| (format!("{part}.dat"), true));
-        let code = parts.iter().flat_map(|(_, code)| code).chain(&helper_names);
+        let code = parts.iter().flat_map(|(_, code)| code).flatten().chain(&helper_names);
         let files = tables.chain(code.map(|name| (name.clone(), false)));
         self.examiner
             .read_all(files.filter_map(|(name, is_table)| Some((self.real(&name)?, is_table))))?;
@@ -207,29 +207,44 @@ impl<'a> View<'a> {
             );
         }
         for (part, code_names) in &parts {
-            let table = sound!(self.table(part));
-            let Loadable::Table(table) = &*table else { unreachable!("it was read as a table") };
-            let (code_file, code) = sound!(self.code(code_names));
-            if !table.parts.is_empty() {
-                return Ok(Err(
-                    self.fault(&format!("{part}.dat"), "it is an index, and no part of one")
-                ));
-            }
-            if !table.kernels.is_subset(&code.kernels) {
-                let what = format!(
-                    "it lacks kernels that {part}.dat names, so one of them is the wrong file"
-                );
-                return Ok(Err(self.fault(&code_file, &what)));
-            }
+            sound!(self.part(part, code_names));
         }
         let is_shared = position == 2;
         self.own_solutions(
             &stems[position],
-            index,
+            &index,
             is_shared,
             &helpers.kernels,
             &variants(&stems[1], "co"),
         )
+    }
+
+    /// `code_names` has the names that each file of its code may have.
+    fn part(&self, part: &str, code_names: &[Vec<String>]) -> Judged<()> {
+        let (name, table) = (format!("{part}.dat"), sound!(self.table(part)));
+        if !table.parts.is_empty() {
+            return Ok(Err(self.fault(&name, "it is an index, and no part of one")));
+        }
+        let is_there = |names: &&Vec<String>| names.iter().any(|it| self.names.contains(it));
+        let (present, absent): (Vec<_>, Vec<_>) = code_names.iter().partition(is_there);
+        let mut lacking = table.kernels.clone();
+        let mut stranger = None;
+        for names in &present {
+            let (file, code) = sound!(self.code(names));
+            if stranger.is_none() && code.kernels.is_disjoint(&table.kernels) {
+                stranger = Some(file);
+            }
+            lacking.retain(|kernel| !code.kernels.contains(kernel));
+        }
+        match (stranger, absent.first()) {
+            _ if lacking.is_empty() => Ok(Ok(())),
+            (None, Some(names)) => self.code(names).map(|missing| missing.map(drop)),
+            (stranger, _) => {
+                let what =
+                    format!("it lacks kernels that {name} names, so one of them is the wrong file");
+                Ok(Err(self.fault(stranger.as_ref().unwrap_or(&present[0][0]), &what)))
+            }
+        }
     }
 
     /// The solutions that an index has itself, as one with no parts does.
@@ -306,18 +321,13 @@ impl<'a> View<'a> {
         };
         self.examiner.read_all([(real.clone(), is_table)].into_iter())?;
         let read = lock(&self.examiner.files)[&real].clone();
-        // A link may lead to a file that has been read as the other kind.
-        let read = read.and_then(|read| match matches!(*read, Loadable::Table(_)) == is_table {
-            true => Ok(read),
-            false => Err(Error::malformed("it is a link to a file of another kind")),
-        });
         Ok(read.map_err(|error| Fault {
             is_certain: error.kind() != ErrorKind::NotImplemented,
             ..self.fault(name, error.cause())
         }))
     }
 
-    fn table(&self, stem: &str) -> Judged<Arc<Loadable>> {
+    fn table(&self, stem: &str) -> Judged<Table> {
         let name = format!("{stem}.dat");
         let other = [".dat.zlib", ".yaml"].map(|ending| format!("{stem}{ending}"));
         if let Some(other) =
@@ -326,12 +336,9 @@ impl<'a> View<'a> {
             let fault = self.fault(other, "this release does not read a table in this form");
             return Ok(Err(Fault { is_certain: false, ..fault }));
         }
-        let table = sound!(self.read(&name, true));
-        let has_library = matches!(&*table, Loadable::Table(table) if table.has_library);
-        Ok(if has_library {
-            Ok(table)
-        } else {
-            Err(self.fault(&name, "it is not a Tensile library"))
+        Ok(match &*sound!(self.read(&name, true)) {
+            Loadable::Table(table) if table.has_library => Ok(table.clone()),
+            _ => Err(self.fault(&name, "it is not a Tensile library")),
         })
     }
 
@@ -358,7 +365,7 @@ impl<'a> View<'a> {
     fn code_in(&self, name: &str) -> Judged<Code> {
         let read = sound!(self.read(name, false));
         let Loadable::Code { objects, compression } = &*read else {
-            unreachable!("it was read as code")
+            return Ok(Err(self.fault(name, "it is a link to a table")));
         };
         let setting =
             crate::databases::targets_in(name).pop().map(|label| TargetId::of_label(&label));

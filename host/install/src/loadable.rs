@@ -14,7 +14,7 @@ use crate::targets::TargetId;
 /// A kernel's name. A database has hundreds of thousands, of a kilobyte each.
 pub(crate) type NameHash = u32;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub has_library: bool,
     pub parts: Vec<String>,

@@ -8,15 +8,16 @@ from ._types import AnyPath, Listener, Names, Required
 ArtifactOptions = TypedDict("ArtifactOptions", {"databases": "Names", "host_target": "str",
     "targets": "Names", "compression": "str", "level": "int | None", "plain": "bool",
     "strip_debug": "bool", "debug_dir": "AnyPath | None", "jobs": "int", "drop_signature": "bool",
-    "any_hip": "bool", "shim": "AnyPath | None", "keep_going": "bool", "force": "bool",
-    "progress": "Listener"}, total=False)
-CheckOptions = TypedDict("CheckOptions", {"targets": "Names", "allow": "Names", "jobs": "int",
-    "progress": "Listener"}, total=False)
+    "any_hip": "bool", "shim": "AnyPath | None", "keep_databases": "bool", "keep_going": "bool",
+    "force": "bool", "progress": "Listener"}, total=False)
+CheckOptions = TypedDict("CheckOptions", {"targets": "Names", "programs": "Names", "allow": "Names",
+    "jobs": "int", "progress": "Listener"}, total=False)
 CreateOptions = TypedDict("CreateOptions", {"group": "str | None", "family": "str | None",
     "manifest": "AnyPath | None", "prefix": "str", "compression": "str", "level": "int | None",
     "plain": "bool", "strip_debug": "bool", "jobs": "int", "force": "bool",
     "progress": "Listener"}, total=False)
-DiffOptions = TypedDict("DiffOptions", {"targets": "Names", "progress": "Listener"}, total=False)
+DiffOptions = TypedDict("DiffOptions", {"targets": "Names", "fail_on": "str | None",
+    "max_growth": "str | None", "progress": "Listener"}, total=False)
 ExtractOptions = TypedDict("ExtractOptions", {"key": "str | None", "targets": "Names",
     "strip_debug": "bool", "force": "bool", "progress": "Listener"}, total=False)
 JoinOptions = TypedDict("JoinOptions", {"targets": "Names", "compress": "bool | int",
@@ -30,8 +31,8 @@ NormalizeOptions = TypedDict("NormalizeOptions", {"check": "bool",
 PackTreeOptions = TypedDict("PackTreeOptions", {"group": "Required[str]", "family": "Required[str]",
     "targets": "Names", "compression": "str", "level": "int | None", "plain": "bool",
     "strip_debug": "bool", "debug_dir": "AnyPath | None", "jobs": "int", "drop_signature": "bool",
-    "any_hip": "bool", "shim": "AnyPath | None", "keep_going": "bool", "force": "bool",
-    "progress": "Listener"}, total=False)
+    "any_hip": "bool", "shim": "AnyPath | None", "keep_databases": "bool", "keep_going": "bool",
+    "force": "bool", "progress": "Listener"}, total=False)
 PlaceOptions = TypedDict("PlaceOptions", {"key": "str | None", "target": "str | None",
     "base": "Required[int]", "define": "Mapping[str, int] | None", "force": "bool",
     "progress": "Listener"}, total=False)
@@ -46,14 +47,15 @@ ScanOptions = TypedDict("ScanOptions", {"jobs": "int", "progress": "Listener"}, 
 SizeOptions = TypedDict("SizeOptions", {"targets": "Names", "force": "bool",
     "progress": "Listener"}, total=False)
 SlimOptions = TypedDict("SlimOptions", {"output": "AnyPath | None", "yes": "bool",
-    "compress": "bool | int", "pack": "bool", "shim": "AnyPath | None", "compression": "str",
-    "level": "int | None", "strip_debug": "bool", "debug_dir": "AnyPath | None",
-    "drop_signature": "bool", "jobs": "int", "force": "bool", "progress": "Listener"}, total=False)
+    "compress": "bool | int", "pack": "bool", "smallest": "bool", "keep_databases": "bool",
+    "shim": "AnyPath | None", "compression": "str", "level": "int | None", "strip_debug": "bool",
+    "debug_dir": "AnyPath | None", "drop_signature": "bool", "jobs": "int", "force": "bool",
+    "progress": "Listener"}, total=False)
 SplitOptions = TypedDict("SplitOptions", {"name": "str | None", "archive_dir": "AnyPath | None",
     "targets": "Names", "compression": "str", "level": "int | None", "plain": "bool",
     "strip_debug": "bool", "debug_dir": "AnyPath | None", "jobs": "int", "drop_signature": "bool",
-    "any_hip": "bool", "shim": "AnyPath | None", "keep_going": "bool", "force": "bool",
-    "progress": "Listener"}, total=False)
+    "any_hip": "bool", "shim": "AnyPath | None", "keep_databases": "bool", "keep_going": "bool",
+    "force": "bool", "progress": "Listener"}, total=False)
 UnbundleOptions = TypedDict("UnbundleOptions", {"target": "str | None", "skip_host": "bool",
     "force": "bool", "progress": "Listener"}, total=False)
 UpdateOptions = TypedDict("UpdateOptions", {"remove": "Names", "targets": "Names",
@@ -67,4 +69,5 @@ WheelOptions = TypedDict("WheelOptions", {"device_package_prefix": "str | None",
     "variant_label": "str", "tmp_dir": "AnyPath | None", "targets": "Names", "compression": "str",
     "level": "int | None", "plain": "bool", "strip_debug": "bool", "debug_dir": "AnyPath | None",
     "jobs": "int", "drop_signature": "bool", "any_hip": "bool", "shim": "AnyPath | None",
-    "keep_going": "bool", "force": "bool", "progress": "Listener"}, total=False)
+    "keep_databases": "bool", "keep_going": "bool", "force": "bool",
+    "progress": "Listener"}, total=False)

@@ -99,11 +99,22 @@ class CheckedBinary:
 class Problem:
     """One reason why the install would fail."""
     path: Path  # The file or folder concerned.
+    component: Path  # The library that it stops, or else the same path.
     target: Optional[str]  # The GPU, if it concerns only one.
-    cause: str  # Why, for programs. One of lost_archive_folder, device_package_missing, moved_library, missing_key, damaged_file, wrong_code, missing_shim, other_build, not_built_for_gpu, no_database_for_gpu, linked_install, nothing_to_check.
+    cause: str  # Why, for programs. One of lost_archive_folder, device_package_missing, moved_library, missing_key, damaged_file, wrong_code, missing_shim, packed_database, other_build, not_built_for_gpu, no_database_for_gpu, missing_database_file, missing_library, wrong_hip, stopped_by_other_gpu, linked_install, nothing_to_check.
     message: str  # What goes wrong.
     hint: str  # Why, and what to do.
     tried: List[str]  # Each path that the loader would try, and what is there.
+
+@dataclass(frozen=True)
+class ComponentSupport:
+    """One row of the table of components against GPUs. Each GPU is in one of its lists."""
+    path: Path  # Its library, or else its file or folder.
+    runs: List[str]  # The GPUs that it runs on.
+    runs_with_override: List[str]  # Those on which it runs only if HIP takes them for another.
+    does_not_run: List[str]  # Those on which it does not run.
+    not_needed: List[str]  # Those that it is not for, and on which the rest of the install does without it.
+    not_examined: List[str]  # Those on which it depends on something that was not examined.
 
 @dataclass(frozen=True)
 class CheckReport:
@@ -117,6 +128,11 @@ class CheckReport:
     fat_binaries: int  # How many fat binaries, static libraries and object files were checked.
     databases: int  # How many kernel databases and folders of loose code were checked.
     wheels: int  # How many wheels were unpacked and checked.
+    gpus: List[str]  # The GPUs that were named, or else each that some component has code for.
+    components: List[ComponentSupport]  # How each component fares on those.
+    runs_on: List[str]  # Those on which everything runs, with no override.
+    overrides: List[NeededOverride]  # Those on which everything runs with an override.
+    system_libraries: List[str]  # The libraries that are needed, and that the system must provide.
     def __bool__(self) -> bool: return self.ok
 
 @dataclass(frozen=True)
@@ -145,6 +161,10 @@ class DiffReport:
     unchanged: int  # How many kernels cost the same in both. Their instructions are not compared.
     added_targets: List[str]  # The targets that only the second build has.
     removed_targets: List[str]  # The targets that only the first has.
+    lost_targets: List[str]  # With `fail_on`: the GPUs on which some component ran, and no longer does.
+    bytes_before: int  # The size of the whole first build.
+    bytes_after: int  # The size of the second.
+    failures: List[str]  # Why it fails `fail_on` or `max_growth`.
     notes: List[Note]  # What else the user should hear.
 
 @dataclass(frozen=True)
@@ -152,6 +172,7 @@ class DoctorReport:
     """Facts about this machine. Each part also has a `trail` of findings and hints."""
     driver: Dict[str, Any]  # The driver and its GPUs.
     hip: Dict[str, Any]  # The HIP that a program would get.
+    libraries: Dict[str, Any]  # Whether ROCm's libraries run on those GPUs, as `check --target native` tells.
     hsa: Dict[str, Any]  # The HSA runtime.
     roctx: Dict[str, Any]  # The search for roctx.
     variables: Dict[str, Any]  # The variables that change what kpack does.
@@ -175,6 +196,7 @@ class JoinedBinary:
 class JoinReport:
     """What `join` wrote."""
     binaries: List[JoinedBinary]  # Each binary.
+    database_files: int  # How many files of kernel databases were unpacked or stripped.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
     notes: List[Note]  # What else the user should hear.
 
@@ -388,8 +410,8 @@ class SizeReport:
 @dataclass(frozen=True)
 class SlimmedFile:
     """One file that was rewritten, or would be."""
-    path: Path  # Where it is in the input.
-    packed: bool  # Whether it is split.
+    path: Path  # Where it is in the input. A kernel database is one entry, for its folder.
+    packed: bool  # Whether it is split, or is a packed database or the library of one.
     dropped_targets: List[str]  # The targets whose code goes.
     bytes_before: int  # Its size as it was.
     bytes_after: int  # Its new size, with its archives and any new shim.
@@ -399,7 +421,7 @@ class SlimReport(Outlook):
     """What was slimmed, or would be."""
     dry_run: bool  # Whether nothing was changed, as asked.
     wheel: Optional[Path]  # The new wheel, if one was written.
-    files: List[SlimmedFile]  # Each file with bundles that changes, and each archive that shrinks.
+    files: List[SlimmedFile]  # Each binary, bundle and database that changes, and each archive that shrinks.
     removals: List[Removal]  # Each archive and database file that loses some or all of its code.
     bytes_before: int  # The size of all those as they were.
     bytes_after: int  # Their new size.

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use kpack_tests::driver::{Gpu, Machine};
+use kpack_tests::files::{Files, files, put};
 use kpack_tests::hip::Clang;
 use kpack_tests::product::{build_dir, kpack, scratch};
 use kpack_tests::real_hip::{DISPATCH_LOG, Dispatch, Hip};
@@ -129,7 +131,10 @@ impl Case {
             }
         };
         let mut command = match self.hip.root() {
-            Some(root) => root.command(start, &program, self.folder.path()),
+            Some(root) => {
+                self.warm_cache();
+                root.command(start, &program, self.folder.path())
+            }
             None => start(&program),
         };
         let log = NamedTempFile::new_in(&self.folder).unwrap();
@@ -144,6 +149,25 @@ impl Case {
             dispatches: Dispatch::read_log(log.path()),
             messages: String::from_utf8(output.stderr).unwrap(),
         }
+    }
+
+    /// HIP takes two seconds to compile its own kernels. So each case starts with a copy of the cache
+    /// of a run that did only that.
+    fn warm_cache(&self) {
+        static WARM: [OnceLock<Files>; 5] = [const { OnceLock::new() }; 5];
+        let cache = self.path("comgr");
+        let Some(root) = self.hip.root().filter(|_| !cache.exists()) else { return };
+        let warm = WARM[self.hip as usize].get_or_init(|| {
+            let (folder, machine) = (scratch(), Machine::new(&[Gpu::discrete(GFX900)]));
+            let start = |linker: &Path| machine.command_preloading(linker, []);
+            let mut run = root.command(start, &self.path("run"), folder.path());
+            run.arg(format!("open={}", self.hip.library().display()))
+                .arg("hipStreamSynchronize")
+                .succeeds();
+            fs::create_dir_all(folder.path().join("comgr")).unwrap();
+            files(&folder.path().join("comgr"))
+        });
+        warm.iter().for_each(|(name, bytes)| put(cache.join(name), bytes));
     }
 
     /// Runs the same in both twins, checks that they agree, and returns the split one's outcome.

@@ -45,6 +45,7 @@ macro_rules! runtime {
 
 mod attaching;
 mod case;
+mod databases;
 mod diagnosis;
 mod exports;
 mod failures;

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use kpack_tests::hip::Clang;
-use kpack_tests::product::scratch;
+use kpack_tests::product::{asset, scratch};
 use kpack_tests::real_hip::{compile_host, compile_module};
 use kpack_tests::run::Run;
 use kpack_tests::tools::tool;
@@ -24,6 +24,17 @@ fn template(step: &str) -> Clang {
     compile_module("template", GFX900).flags(flags)
 }
 
+/// g++ has the headers of the C++ library.
+fn reader(flags: &[&str]) -> Vec<u8> {
+    let (folder, source) = (scratch(), asset("src/real_hip/reader.cpp"));
+    let object = folder.path().join("object.o");
+    tool("g++").args(["-c", "-fPIC"]).args(flags).arg(source).arg("-o").arg(&object).succeeds();
+    fs::read(object).unwrap()
+}
+
+pub static READER: Object = Object::new(|| reader(&[]));
+pub static READER_OLD_ABI: Object = Object::new(|| reader(&["-D_GLIBCXX_USE_CXX11_ABI=0"]));
+pub static READER_UNCAUGHT: Object = Object::new(|| reader(&["-DUNCAUGHT"]));
 pub static RUN: Object = Object::new(|| build(compile_host("run.c")));
 pub static THREADS: Object = Object::new(|| build(compile_host("threads.c")));
 pub static OUTSIDER: Object = Object::new(|| build(compile_host("outsider.cpp")));

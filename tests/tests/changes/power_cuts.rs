@@ -29,7 +29,7 @@ fn put_inputs(dir: &Path) {
     put(dir.join("t/lib/libk.so"), build_of_libfat(0));
     symlink("libk.so", dir.join("t/lib/libk.so.1")).unwrap();
     for gpu in ["gfx900", "gfx1100"] {
-        put(dir.join(format!("t/lib/rocblas/library/TensileLibrary_{gpu}.dat")), gpu);
+        put(dir.join(format!("t/share/miopen/db/{gpu}_64.db.txt")), gpu.repeat(200));
     }
     put_package(&dir.join("t"), "k", &["lib/libk.so"]);
     put(dir.join("k.co"), object_of_build(0, 0, "gfx900"));

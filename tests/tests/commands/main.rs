@@ -3,6 +3,7 @@
 mod artifacts;
 mod basics;
 mod check_gpus;
+mod check_installs;
 mod dense;
 mod guard;
 mod installs;

@@ -1,50 +1,63 @@
 //! Whole installs: a real ROCm stack, and thousands of packed binaries in one folder.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use kpack_tests::catalog::{STACK_6_4, ZSTD};
+use kpack_tests::catalog::{STACK_6_4, STACK_7_2, ZSTD};
 use kpack_tests::libfat::libfat;
-use kpack_tests::tools::{tool, tools_dir};
+use kpack_tests::stack::linked_copy;
+use kpack_tests::tools::tool;
 
-use super::harness::{interleave, measure};
-use super::report::{Goal, Report};
+use super::harness::{Sample, interleave, measure};
+use super::report::{Figure, Goal, Report};
 use super::{Bench, kpack};
 use crate::{install, shell};
 
-pub fn stack(bench: &Bench, report: &mut Report) -> Result<()> {
-    install::ensure_present(&[STACK_6_4, ZSTD])?;
-    if !STACK_6_4.is_present() {
-        eprintln!("Skipped, for want of {}: slimming a whole stack", STACK_6_4.name);
-        return Ok(());
-    }
-    let original = STACK_6_4.dir();
-    let ours = || {
-        // Hard links cannot leave the file system. `slim` replaces files, so the originals stay.
-        let folder = tempfile::tempdir_in(tools_dir())?;
-        let copy = folder.path().join("stack");
-        shell::read(Command::new("cp").args(["--archive", "--link"]).args([&original, &copy]))?;
-        let mut slim = kpack();
-        slim.args(["slim", "-j", "2", "--target", "gfx1100", "--yes"]).arg(&copy);
-        measure(&mut slim, &bench.path("no output"))
-    };
+pub const TAR_ZSTD: &str = "`tar \\| zstd -3 -T2`";
+
+/// The yardstick for work on a whole tree.
+pub fn tar_zstd(bench: &Bench, tree: &Path) -> Result<Sample> {
     let tarball = bench.path("stack.tar.zst");
-    let zstd = || {
-        let pipeline = r#"tar -C "$1" -c . | zstd -q -3 -T2 -o "$2""#;
-        let mut bash = tool("bash");
-        bash.args(["-o", "pipefail", "-c", pipeline, "bash"]).args([&original, &tarball]);
-        measure(&mut bash, &tarball)
-    };
-    let [ours, zstd] = interleave(bench.rounds.div_ceil(5), [&ours, &zstd])?;
-    report.row(
-        "Slim the 6.4 stack to one GPU, in place",
-        ours.time(),
-        ("`tar \\| zstd -3 -T2`", Some(zstd.time())),
-        Goal::AtMostTimes(0.1),
-    );
-    Ok(fs::remove_file(tarball)?)
+    let pipeline = r#"tar -C "$1" -c . | zstd -q -3 -T2 -o "$2""#;
+    let mut bash = tool("bash");
+    bash.args(["-o", "pipefail", "-c", pipeline, "bash"]).args([tree, &tarball]);
+    let sample = measure(&mut bash, &tarball)?;
+    Ok(fs::remove_file(tarball).map(|()| sample)?)
+}
+
+pub fn stack(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[STACK_6_4, STACK_7_2, ZSTD])?;
+    for (stack, name, goal) in [(STACK_6_4, "6.4", 0.1), (STACK_7_2, "7.2", 0.35)] {
+        if !stack.is_present() {
+            eprintln!("Skipped, for want of {}: slimming a whole stack", stack.name);
+            continue;
+        }
+        let original = stack.dir();
+        let run = |words: &[&str], tree: &Path| {
+            let mut command = kpack();
+            command.args(words).args(["-j", "2", "--target", "gfx1100"]).arg(tree);
+            measure(command.stderr(Stdio::null()), &bench.path("no output"))
+        };
+        let slim = || {
+            let (_folder, copy) = linked_copy(&original);
+            run(&["slim", "--yes"], &copy.0)
+        };
+        let [slim, check, zstd] = interleave(
+            bench.rounds.div_ceil(5),
+            [&slim, &|| run(&["check"], &original), &|| tar_zstd(bench, &original)],
+        )?;
+        let zstd = (TAR_ZSTD, Some(zstd.time()));
+        let small = Goal::AtMost(Figure::Bytes(256e6));
+        let work = format!("Slim the {name} stack to one GPU, in place");
+        report.row(&work, slim.time(), zstd, Goal::AtMostTimes(goal));
+        report.row("Its memory", slim.memory(), ("", None), small);
+        let goal = if name == "6.4" { Goal::AtMostTimes(0.05) } else { Goal::None };
+        report.row(&format!("Check the {name} stack for one GPU"), check.time(), zstd, goal);
+        report.row("Its memory", check.memory(), ("", None), small);
+    }
+    Ok(())
 }
 
 fn fat_tree(tree: PathBuf, binaries: usize) -> Result<PathBuf> {

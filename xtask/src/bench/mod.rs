@@ -2,6 +2,7 @@
 
 mod binaries;
 mod choices;
+mod databases;
 mod decoder;
 mod dense;
 mod device;
@@ -93,8 +94,10 @@ enum Group {
     Binaries,
     /// Slimming rocSPARSE, `size` on ONNX Runtime, and how small each real input gets
     Slim,
-    /// Slimming the whole ROCm 6.4 stack, which takes 6.6 GB to install
+    /// Slimming and checking the whole 6.4 and 7.2 stacks, which take 12 GB to install
     Stack,
+    /// `--smallest` on those, and running what it leaves
+    Databases,
     /// Packing 3,000 small binaries, beside `--earlier`
     Packing,
     /// Slimming, checking and joining ten times the packed binaries
@@ -195,6 +198,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Binaries => binaries::run(&bench, &mut report),
         Group::Slim => slim::run(&bench, &mut report),
         Group::Stack => installs::stack(&bench, &mut report),
+        Group::Databases => databases::run(&bench, &mut report),
         Group::Packing => installs::packing(&bench, &mut report),
         Group::Packed => installs::packed(&bench, &mut report),
         Group::Tracing => tracing::run(&bench, &mut report),

@@ -234,25 +234,10 @@ impl<'a> Checker<'a, '_> {
                 && !is_for_some_gpu
                 && !component.is_optional()
             {
-                self.report
-                    .problems
-                    .extend(self.no_database(files, component.library.map(|it| it.real.clone())));
+                self.report.problems.extend(no_database(files));
             }
         }
         Ok(loads_on)
-    }
-
-    /// A library needs a database, and has none at all.
-    fn no_database(&self, files: &Files<'_>, library: Option<PathBuf>) -> Option<Problem> {
-        let Collection::Database(handler) = files.collection else { return None };
-        let hint = format!(
-            "install the package that has the database, {}, or name its folder in {}",
-            self.packages.reinstall(&Vec::from_iter(library)),
-            handler.path_variable()?
-        );
-        let message =
-            format!("the {} library needs a database here, and there is none", handler.name());
-        Some(Problem::new(&files.path, Cause::MissingDatabaseFile, message, hint))
     }
 
     fn note_once(&mut self, file: &std::path::Path, kind: NoteKind, what: &str) {
@@ -370,7 +355,7 @@ impl<'a> Checker<'a, '_> {
                 format!("hide the {neighbour} with ROCR_VISIBLE_DEVICES"),
             ),
             (Outcome::NotBuilt(_), Part::Files(files)) if files.files.is_empty() => {
-                let Some(problem) = self.no_database(files, None) else { return Ok(false) };
+                let Some(problem) = no_database(files) else { return Ok(false) };
                 problem
             }
             (Outcome::NotBuilt(labels), Part::Files(files)) => match files.collection {
@@ -454,4 +439,15 @@ fn files_of(component: &Component<'_>) -> Vec<PathBuf> {
         Part::Files(files) => files.files.first().map(|file| file.real.clone()),
     };
     component.parts.iter().filter_map(first).collect()
+}
+
+/// A library needs a database, and has none at all.
+fn no_database(files: &Files<'_>) -> Option<Problem> {
+    let Collection::Database(handler) = files.collection else { return None };
+    let variable = handler.path_variable()?;
+    let hint =
+        format!("install the package that has the database, or name its folder in {variable}");
+    let message =
+        format!("the {} library needs a database here, and there is none", handler.name());
+    Some(Problem::new(&files.path, Cause::MissingDatabaseFile, message, hint))
 }
