@@ -15,8 +15,8 @@ const LOADER_FUNCTION: &str = "kpack_load_code_object";
 /// Each version of compressed bundles, and the first HIP that reads it.
 const COMPRESSED_BUNDLES: [(u16, [u32; 2]); 3] = [(1, [7, 0]), (2, [6, 2]), (3, [7, 0])];
 
-/// The same for code objects.
-const CODE_OBJECTS: [(u8, [u32; 2]); 2] = [(5, [5, 2]), (6, [6, 3])];
+/// The same for code objects. HIP 6.3 reads version 6, and may call itself 6.2.
+const CODE_OBJECTS: [(u8, [u32; 2]); 2] = [(5, [5, 3]), (6, [6, 2])];
 
 /// One `libamdhip64.so`.
 #[derive(Clone, Debug)]

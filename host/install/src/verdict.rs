@@ -125,6 +125,24 @@ impl Judge<'_> {
         Ok(Judgement { verdict, outcomes, is_helped_by_override })
     }
 
+    /// As [`Judge::outcomes`], but a library that its users do without may lack the GPU. A plan must not go by
+    /// this, since that library may still run under an override.
+    pub fn outcomes_in_use(
+        &self,
+        component: &Component<'_>,
+        gpu: &TargetId,
+    ) -> Result<Vec<Outcome>> {
+        let mut outcomes = self.outcomes(component, gpu)?;
+        for outcome in outcomes.iter_mut().filter(|it| matches!(it, Outcome::NotBuilt(_))) {
+            if component.is_optional() {
+                *outcome = Outcome::Optional;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// How each part fares with no override.
+    ///
     /// A patched HIP gives a GPU its sibling's code, and the libraries there its sibling's database.
     pub fn outcomes(&self, component: &Component<'_>, gpu: &TargetId) -> Result<Vec<Outcome>> {
         let own = self.own_outcomes(component, gpu)?;
@@ -148,7 +166,6 @@ impl Judge<'_> {
                 Err(error)
             }
             Err(error) => Ok(Outcome::Unreadable(error)),
-            Ok(Outcome::NotBuilt(_)) if component.is_optional() => Ok(Outcome::Optional),
             outcome => outcome,
         });
         outcomes.collect()

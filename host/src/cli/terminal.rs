@@ -72,7 +72,7 @@ pub(super) fn outlook(outlook: &Outlook) -> Result<()> {
             .map(|component| format!("\n  {}: {}", component.path.display(), component.reason));
         print(format_args!(
             "\nWill not run on {}:{}",
-            crate::ops::TargetId::of_label(&unserved[0].target).with_cards(),
+            unserved[0].target,
             String::from_iter(lines)
         ))?;
     }

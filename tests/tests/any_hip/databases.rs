@@ -222,7 +222,8 @@ fn stripping_covers_plain_and_packed_files() {
     put(case.path("fat").join(FOLDER).join(CODE), code_of(&case, &FIRST_DEBUG));
     let has_debug = |tree: &str| {
         let code = extracted(&case.path(tree).join(FOLDER).join(CODE), &[]);
-        memchr::memmem::find(code.values().next().unwrap(), b".debug_info").is_some()
+        put(case.path("code"), code.values().next().unwrap());
+        case.tool("llvm-readelf -S code").contains(".debug_info")
     };
     for (tree, flags, expected) in
         [("a", "--pack", true), ("b", "--strip-debug", false), ("c", "--pack --strip-debug", false)]

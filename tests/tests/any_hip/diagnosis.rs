@@ -6,15 +6,20 @@ use std::path::Path;
 use std::process::Command;
 
 use kpack_tests::catalog::{HIP_5, HIP_6, LLVM};
+use kpack_tests::cli::causes;
 use kpack_tests::product::{kpack, scratch};
 use kpack_tests::real_hip::Hip;
 use kpack_tests::require;
 use kpack_tests::run::{Run, assert_mentions};
 use serde_json::{Value, json};
 
-use crate::case::Case;
+use crate::case::{Case, printed};
+use crate::objects::FIRST_VERSION_6;
 
-on_each_runtime!(check_advises_the_flag_for_the_hip_in_the_tree);
+on_each_runtime!(
+    check_knows_which_code_objects_the_hip_in_the_tree_reads,
+    check_advises_the_flag_for_the_hip_in_the_tree
+);
 
 fn report(command: &mut Command, status: i32) -> Value {
     serde_json::from_slice(&command.arg("--json").exits_with(status).stdout).unwrap()
@@ -49,7 +54,19 @@ fn check_advises_the_flag_for_the_hip_in_the_tree(hip: Hip) {
     case.kpack("split fat -o plain").succeeds();
     let bundled = format!("plain/lib/libamdhip64.so.{}", hip.major());
     fs::copy(hip.library(), case.path(&bundled)).unwrap();
-    assert_mentions(&notes(&case, "plain"), &["--any-hip", &bundled]);
+    assert_mentions(
+        &printed(&mut case.kpack("check plain"), 1),
+        &["--any-hip", &bundled, "[wrong_hip]"],
+    );
+}
+
+/// HIP 5.2 reads code objects up to version 4, and 5.7 up to version 5.
+fn check_knows_which_code_objects_the_hip_in_the_tree_reads(hip: Hip) {
+    let case = Case::new(hip);
+    case.link("fat/lib/libk.so", &[&FIRST_VERSION_6], &["-shared"]);
+    let runs = case.run("fat", "../run open=lib/libk.so launch_first").results == [0];
+    fs::copy(hip.library(), case.path(&format!("fat/lib/libamdhip64.so.{}", hip.major()))).unwrap();
+    assert_eq!(causes(&case.path(""), "fat"), ["wrong_hip"][..usize::from(!runs)]);
 }
 
 #[track_caller]

@@ -68,6 +68,8 @@ pub static FIRST_GENERIC: Object = Object::new(|| {
     build(module.flags(["-mcode-object-version=6"]))
 });
 
+pub static FIRST_VERSION_6: Object =
+    Object::new(|| build(compile_module("first", GFX900).flags(["-mcode-object-version=6"])));
 pub static MANAGED: Object = Object::new(|| build(compile_module("managed", GFX900)));
 pub static TEMPLATE_HERE: Object = Object::new(|| build(template("fill_here")));
 pub static TEMPLATE_THERE: Object = Object::new(|| build(template("fill_there")));

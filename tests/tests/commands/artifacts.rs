@@ -379,7 +379,8 @@ fn pack_tree_makes_one_archive_that_the_loader_can_use() {
         &extracted(&dir.path().join("out/lib/libfat.so"), &[]),
         &objects_of_libfat("lib/libfat.so"),
     );
-    kpack_in(dir.path(), "check out").succeeds();
+    // The files of its databases have only the names of real ones.
+    kpack_in(dir.path(), "check out --allow damaged_file:lib/rocblas").succeeds();
 
     let mut one = kpack_in(
         dir.path(),

@@ -15,6 +15,7 @@ use kpack_tests::libfat::{build_of_libfat, object_of_build};
 use kpack_tests::product::{build_dir, scratch};
 use kpack_tests::require;
 use kpack_tests::run::{Run, assert_mentions};
+use kpack_tests::tensile::put_database;
 use tempfile::TempDir;
 
 const NONE: [&str; 0] = [];
@@ -55,7 +56,7 @@ fn a_library_that_was_never_built_for_the_gpu_says_so() {
         let text = failure(dir.path(), &format!("{tree} --target gfx1101"));
         assert_mentions(
             &text,
-            &["libk.so", "not built for gfx1101", "gfx900", "the nearest is gfx1100"],
+            &["libk.so", "not built for gfx1101", "gfx900", "HSA_OVERRIDE_GFX_VERSION=11.0.0"],
         );
         let allowed =
             checked(dir.path(), &format!("{tree} --target gfx942 --allow not_built_for_gpu"));
@@ -78,14 +79,13 @@ fn a_library_that_was_never_built_for_the_gpu_says_so() {
 fn each_database_needs_files_for_the_gpu() {
     let dir = scratch();
     let dir = dir.path();
-    put(dir.join("lib/rocblas/library/TensileLibrary_gfx1201.dat"), "kernels");
-    put(dir.join("lib/rocblas/library/TensileLibrary_gfx942.dat"), "kernels");
-    put(dir.join("lib/hipblaslt/library/gfx942/TensileLibrary.dat"), "kernels");
-    assert_eq!(causes(dir, ". --target gfx942"), NONE);
+    put_database(&dir.join("lib/rocblas/library"), &["gfx1030", "gfx900"]);
+    put_database(&dir.join("lib/hipblaslt/library/gfx900"), &["gfx900"]);
+    assert_eq!(causes(dir, ". --target gfx900"), NONE);
     for tree in [".", "lib/hipblaslt/library"] {
-        assert_eq!(causes(dir, &format!("{tree} --target gfx1201")), ["no_database_for_gpu"]);
+        assert_eq!(causes(dir, &format!("{tree} --target gfx1030")), ["no_database_for_gpu"]);
     }
-    let text = failure(dir, ". --target gfx1201");
+    let text = failure(dir, ". --target gfx1030");
     assert!(text.contains("hipblaslt") && !text.contains("rocblas"), "{text}");
 }
 

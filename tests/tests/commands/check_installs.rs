@@ -139,7 +139,7 @@ fn what_only_loses_time_or_one_call_is_a_note() {
     let folder = dir.path().join("t/lib/hipblaslt/library");
     put_database(&folder, &["gfx1100"]);
     put(folder.join("hipblasltTransform.hsaco"), object_of_build(0, 0, "gfx900"));
-    put(dir.path().join("t/lib/libhipsparselt.so.0"), libfat_for(["gfx900", "gfx1030", "gfx1101"]));
+    put(dir.path().join("t/lib/libhipsparselt.so.0"), libfat_for(["gfx900", "gfx1030", "gfx1102"]));
     put(dir.path().join("t/share/miopen/db/gfx90878.db.txt"), "tuning");
     put(dir.path().join("t/lib/rocfft/rocfft_kernel_cache_gfx942.db"), "cache");
     put(dir.path().join("t/lib/rocfft/rocfft_kernel_cache.db"), "cache");
@@ -160,11 +160,11 @@ fn one_of_fedoras_copies_is_enough() {
     let dir = scratch();
     put(
         dir.path().join("t/lib64/rocm/gfx9/lib/libk.so"),
-        libfat_for(["gfx900", "gfx1030", "gfx1010"]),
+        libfat_for(["gfx900", "gfx1030", "gfx1031"]),
     );
     put(
         dir.path().join("t/lib64/rocm/gfx11/lib/libk.so"),
-        libfat_for(["gfx906", "gfx1101", "gfx1100"]),
+        libfat_for(["gfx906", "gfx1102", "gfx1100"]),
     );
     assert_mentions(
         &kpack_in(dir.path(), "check t --target gfx1100").notes(),
@@ -245,7 +245,7 @@ fn the_trees_own_hip_must_be_the_one_needed_and_read_the_code() {
     };
     assert_mentions(
         &beside(Hip::V6, &|dir| fat_needing(dir, "t/libk.so", "libamdhip64.so.7")),
-        &["libamdhip64.so.7", "6.3"],
+        &["libamdhip64.so.7", "own HIP is 6."],
     );
     let compressed = |dir: &Path| {
         put(dir.join("t/libk.so"), fs::read(asset("hip/libfat_compressed.so")).unwrap())
@@ -267,7 +267,7 @@ fn the_trees_own_hip_must_be_the_one_needed_and_read_the_code() {
 fn for_limits_the_question_to_what_a_program_reaches() {
     let dir = with_rocblas();
     let dir = dir.path();
-    put(dir.join("t/lib/libother.so"), libfat_for(["gfx900", "gfx1030", "gfx1010"]));
+    put(dir.join("t/lib/libother.so"), libfat_for(["gfx900", "gfx1030", "gfx1031"]));
     let opens =
         |name: &str| format!("void *dlopen(); void *go() {{ return dlopen(\"{name}\", 1); }}");
     build(dir, "t/lib/libmid.so", &opens("librocblas.so.4"), "");

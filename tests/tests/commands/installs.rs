@@ -12,6 +12,7 @@ use kpack_tests::libfat::{build_of_libfat, libfat_for};
 use kpack_tests::product::{build_dir, scratch};
 use kpack_tests::require;
 use kpack_tests::run::{Run, assert_mentions};
+use kpack_tests::tensile::put_database;
 use serde_json::{Value, json};
 
 const NONE: [&str; 0] = [];
@@ -91,6 +92,9 @@ fn native_keeps_the_code_that_the_override_loads() {
     require!(LLVM);
     let dir = scratch();
     put_stack(dir.path());
+    for name in ["rocblas", "hipblaslt"] {
+        put_database(&dir.path().join("lib").join(name).join("library"), &["gfx1100"]);
+    }
     let machine = Machine::new(&[Gpu::apu(110003)]);
     let mut slim = machine.command(build_dir().join("kpack"));
     slim.current_dir(&dir).env("HSA_OVERRIDE_GFX_VERSION", "11.0.0");

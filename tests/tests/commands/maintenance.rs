@@ -238,7 +238,7 @@ fn prune_keeps_everything_that_a_kept_gpu_could_load() {
     assert!(files(&tree).keys().eq(expected.keys()));
     assert!(!tree.join("rocblas/library/gfx942").exists());
     // Only some of these made-up databases ever had files for gfx90a.
-    kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack- --allow no_database_for_gpu")
+    kpack_in(&tree, "check . --target gfx90a:xnack+,gfx90a:xnack- --allow no_database_for_gpu,missing_database_file")
         .succeeds();
 }
 

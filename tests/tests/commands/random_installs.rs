@@ -114,6 +114,9 @@ fn in_use(root: &Path, names: &[&str], gpu: &'static str) -> Vec<&'static str> {
 fn failing(root: &Path, gpu: &str) -> BTreeSet<String> {
     let report = checked(root, &format!(". --target {gpu}"));
     let problems = report["problems"].as_array().unwrap().iter();
+    // Its tables are only names, so `check` finds fault with each database that a GPU has.
+    let problems =
+        problems.filter(|it| !it["message"].as_str().unwrap().contains("library needs it"));
     problems.map(|problem| problem["path"].to_string()).collect()
 }
 

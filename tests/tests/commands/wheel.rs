@@ -42,7 +42,8 @@ fn every_file_and_code_object_has_one_home() {
     for wheel in names(&case.out) {
         ZipArchive::new(File::open(case.out.join(wheel)).unwrap()).unwrap().extract(&site).unwrap();
     }
-    kpack().arg("check").arg(&site).succeeds();
+    // Its databases are a few files each, with no index.
+    kpack().args(["check", "--allow", "missing_database_file"]).arg(&site).succeeds();
     let mut objects = Files::new();
     for archive in names(&site.join("pkg/.kpack")) {
         objects.extend(extracted(&site.join("pkg/.kpack").join(archive), &[]));

@@ -11,6 +11,9 @@ use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+/// The databases of these wheels are a few files each, with no index.
+const CHECK: [&str; 3] = ["check", "--allow", "missing_database_file"];
+
 #[test]
 fn a_wheel_and_a_folder_are_enough() {
     let case = Case::new(&members());
@@ -22,7 +25,7 @@ fn a_wheel_and_a_folder_are_enough() {
     assert!(device.contains_key("pkg/.kpack/my_pkg_gfx900.kpack"));
     let lines = "Tag: cp312-cp312-manylinux_2_17_x86_64\nTag: cp312-cp312-manylinux2014_x86_64\n";
     assert!(info(&device, "WHEEL").ends_with(lines));
-    kpack().arg("check").arg(&case.out).succeeds();
+    kpack().args(CHECK).arg(&case.out).succeeds();
 }
 
 #[test]
@@ -62,7 +65,7 @@ fn check_lays_device_wheels_over_their_host() {
     let case = Case::new(&members());
     case.split().args(["--targets", "gfx1100,gfx900"]).succeeds();
     let check = |flags: &[&str], status| {
-        let output = kpack().arg("check").arg(&case.out).args(flags).exits_with(status);
+        let output = kpack().args(CHECK).arg(&case.out).args(flags).exits_with(status);
         String::from_utf8(output.stdout).unwrap()
     };
     let loads = format!("{HOST}/{LIBRARY} (3 wrappers) loads on gfx1100, gfx900");

@@ -36,7 +36,7 @@ impl<'a> Table<'a> {
             let is_flawed = |outcome: &Outcome| matches!(outcome, Outcome::Loads { entries, .. } if entries.iter().any(|it| self.flaws.contains_key(&it.0)));
             let mut column = Vec::new();
             for component in self.components {
-                let outcomes = judge.outcomes(component, gpu)?;
+                let outcomes = judge.outcomes_in_use(component, gpu)?;
                 column.push(if outcomes.iter().any(is_flawed) {
                     Support::Fails
                 } else {

@@ -125,7 +125,7 @@ impl<'a> Checker<'a, '_> {
     fn on_named_gpus(&mut self, position: usize, component: &Component<'_>) -> Result<Vec<String>> {
         let mut loads_on = Vec::new();
         for (gpu, seen_as) in &self.gpus.clone() {
-            let outcomes = self.judge.outcomes(component, seen_as)?;
+            let outcomes = self.judge.outcomes_in_use(component, seen_as)?;
             if self.table.column(seen_as)?[position] == Support::NotNeeded
                 && outcomes.iter().any(Outcome::fails)
             {
