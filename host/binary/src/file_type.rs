@@ -156,6 +156,13 @@ impl FileType {
     }
 }
 
+/// Whether [`FileType::of`] would read on in a file that starts with these bytes.
+pub fn may_hold_code(start: &[u8]) -> bool {
+    let magics = [b"\x7fELF", &b"MZ"[..], Header::MAGIC, &object::archive::MAGIC];
+    magics.iter().any(|magic| start.starts_with(magic))
+        || kpack_core::bundle::Bundle::has_magic(start)
+}
+
 /// Whether these are the headers of a Windows object file with a section for bundles.
 fn is_coff_with_bundles(start: &[u8]) -> bool {
     start.starts_with(&object::pe::IMAGE_FILE_MACHINE_AMD64.0.to_le_bytes())
@@ -173,10 +180,13 @@ fn container(start: &[u8], path: &Path) -> Option<&'static str> {
             Some("a wheel, which is read only when it is named itself")
         }
         [b'P', b'K', 3, 4, ..] if has_ending(".conda") => Some("a conda package"),
-        _ => [".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2"]
+        _ if [".tar.xz", ".tar.bz2"].into_iter().any(has_ending) => {
+            Some("a tar file, which is read only if it is plain or compressed with gzip or zstd")
+        }
+        _ => [".tar", ".tar.gz", ".tgz"]
             .into_iter()
             .any(has_ending)
-            .then_some("a tar file"),
+            .then_some("a tar file, which is read only when it is named itself"),
     }
 }
 

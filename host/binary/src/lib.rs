@@ -26,7 +26,9 @@ mod wrapper;
 pub use code_object::code_object_sections;
 pub use debug_sections::{Stripping, debug_bytes, is_debug_section, strip_debug};
 pub use elf::{Calls, Linkage, library_names_in};
-pub use file_type::{FileType, Kind, embeds_code_object, read_bundles, read_split_binary};
+pub use file_type::{
+    FileType, Kind, embeds_code_object, may_hold_code, read_bundles, read_split_binary,
+};
 pub use findings::Findings;
 pub use host_binary::{
     FatBinary, UnusedMarker, is_for_windows, plan_attach, plan_detach, plan_normalize, plan_relink,

@@ -70,6 +70,13 @@ impl Component<'_> {
     }
 }
 
+impl Files<'_> {
+    /// Whether they are a database that the walk did not come by, and that is read by its folder.
+    pub fn is_elsewhere(&self) -> bool {
+        self.files.is_empty() && !kpack_base::rocm::children(&self.path, "").is_empty()
+    }
+}
+
 impl Part<'_> {
     /// Its file or folder.
     pub fn path(&self) -> PathBuf {

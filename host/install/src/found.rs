@@ -39,6 +39,8 @@ pub struct Found {
     pub len: u64,
     /// What its hard links share, if it has any.
     pub shared_id: Option<FileId>,
+    /// Whether it is an ELF or PE file for the host.
+    pub is_binary: bool,
     /// Whether it is a file that runs as its owner or group.
     pub is_set_id: bool,
     /// The state in which a file was read.
@@ -61,6 +63,7 @@ impl Found {
             kind,
             len: 0,
             shared_id: None,
+            is_binary: false,
             is_set_id: false,
             version: None,
             database: None,
@@ -86,7 +89,9 @@ impl Found {
         self.shared_id = sys::shared_file_id(input.metadata());
         let is_thorough = is_thorough && self.database.is_none();
         let name = self.real.file_name().unwrap_or_default().to_string_lossy();
-        self.kind = match FileType::of(&input)? {
+        let file_type = FileType::of(&input)?;
+        self.is_binary = !matches!(file_type, FileType::Plain(_));
+        self.kind = match file_type {
             FileType::Fat(_) => Kind::Fat,
             FileType::Split(_) => Kind::Split,
             // The runtimes' own kernels are the same in every install, and no one's to change.
@@ -136,6 +141,19 @@ impl Found {
         self.has_bundles()
             || self.database.is_some()
             || matches!(self.kind, Kind::Split | Kind::Archive | Kind::PackedFile)
+    }
+
+    /// Whether slimming may rewrite it, which packing a database also does to its shared tables and
+    /// to the library that reads it.
+    pub fn may_be_changed(&self) -> bool {
+        self.is_gpu_file()
+            || self.shared_in().is_some()
+            || (self.is_binary && Handler::all().any(|handler| handler.may_be_read_by(self)))
+    }
+
+    /// Whether it is named as a shared library is.
+    pub fn is_named_as_library(&self) -> bool {
+        self.relative.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"))
     }
 
     /// Whether it is a database's file in packed form.

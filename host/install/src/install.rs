@@ -1,4 +1,4 @@
-//! What one walk of a folder, a file or a wheel found.
+//! What one walk of a folder, a file, a wheel or an image found.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,16 +12,19 @@ use crate::archives::{ArchiveContents, Listings};
 use crate::databases::DatabaseFile;
 use crate::found::{Found, Kind};
 use crate::hip_runtime::HipRuntime;
+use crate::image::{self, Store};
 use crate::links::{Resolver, Route};
+use crate::machine::OVERRIDE_VARIABLE;
 use crate::note::{NoteKind, Notes};
 use crate::packed::Packed;
+use crate::source::Source;
 use crate::walk::walk;
 use crate::wheel::unpacked::Unpacked;
 
-/// The files of a folder or wheel, or one file, each with its kind. Every operation starts here.
+/// The files of a folder, wheel or image, or one file, each with its kind. Every operation starts here.
 ///
-/// GPU code is read only when it is asked for. A wheel is unpacked, so the paths of its files are
-/// temporary ones: [`Install::name_of`] gives those to show.
+/// GPU code is read only when it is asked for. A wheel or image is unpacked, so the paths of its
+/// files are temporary ones: [`Install::name_of`] gives those to show.
 #[derive(Debug)]
 pub struct Install {
     /// The folder or file that is read.
@@ -37,7 +40,7 @@ pub struct Install {
     /// How this process's loader would search for archives.
     pub loader_options: LoaderOptions,
     pub(crate) loader: Loader,
-    wheel: Option<Unpacked>,
+    source: Option<Source>,
     /// Positions in `files`, by real path.
     positions: HashMap<PathBuf, usize>,
     /// By the position of each link that leads somewhere.
@@ -51,11 +54,21 @@ pub struct Install {
 }
 
 impl Install {
-    /// Opens an install to tell what it holds. It looks inside a wheel that is named, behind links
-    /// that lead outside, and for GPU code in forms that kpack does not read.
+    /// Opens an install to tell what it holds. It looks inside a wheel or image that is named, behind
+    /// links that lead outside, and for GPU code in forms that kpack does not read.
     pub fn open(path: &Path, threads: usize, progress: &Progress) -> Result<Self> {
-        let wheel = Unpacked::of(path, progress)?;
-        Self::read(path, wheel, true, threads, progress)
+        Self::read(path, Source::of(path, progress)?, true, threads, progress)
+    }
+
+    /// Opens one image of a store, as a container would see it.
+    pub fn of_image(
+        store: &Arc<Store>,
+        position: usize,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let source = Source::of_image(store, position, progress)?;
+        Self::read(&store.path, Some(source), true, threads, progress)
     }
 
     /// Opens a host wheel and its device wheels as one install, as an installer lays them out.
@@ -67,7 +80,7 @@ impl Install {
     ) -> Result<Self> {
         Self::read(
             host,
-            Some(Unpacked::installed(host, devices, progress)?),
+            Some(Source::Wheel(Unpacked::installed(host, devices, progress)?)),
             true,
             threads,
             progress,
@@ -90,15 +103,22 @@ impl Install {
 
     fn read(
         path: &Path,
-        wheel: Option<Unpacked>,
+        source: Option<Source>,
         is_thorough: bool,
         threads: usize,
         progress: &Progress,
     ) -> Result<Self> {
-        let path = wheel.as_ref().map_or(path, Unpacked::root).to_owned();
+        let path = source.as_ref().map_or(path, Source::root).to_owned();
         let mut leftovers = Vec::new();
-        let files = walk(&path, is_thorough, threads, progress, &mut leftovers)?;
+        let mut files = walk(&path, is_thorough, threads, progress, &mut leftovers)?;
         let mut loader_options = LoaderOptions::from_env();
+        if let Some(image) = source.as_ref().and_then(Source::image) {
+            files
+                .iter_mut()
+                .filter(|file| file.is_binary)
+                .for_each(|file| file.is_set_id = image.is_privileged(&file.relative));
+            loader_options = LoaderOptions::default();
+        }
         loader_options.debug = false;
         let mut install = Self {
             is_tree: path.is_dir(),
@@ -108,7 +128,7 @@ impl Install {
             files,
             leftovers,
             loader_options,
-            wheel,
+            source,
             outside: Vec::new(),
             routes: HashMap::new(),
             links_by_end: HashMap::new(),
@@ -176,9 +196,19 @@ impl Install {
         real.exists().then_some(real)
     }
 
-    /// A variable that its programs start with.
+    /// A variable that its programs start with. A container has its own, with paths inside it,
+    /// though the override is often given on the engine's command line.
     pub fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
+        let own = || std::env::var(name).ok();
+        let Some(container) = self.container() else { return own() };
+        let Some(value) = container.image().variables.get(name) else {
+            return own().filter(|_| name == OVERRIDE_VARIABLE);
+        };
+        let root = self.path.to_string_lossy();
+        let parts = value.split(':').map(|part| {
+            if part.starts_with('/') { format!("{root}{part}") } else { part.to_owned() }
+        });
+        Some(Vec::from_iter(parts).join(":"))
     }
 
     /// What a folder holds, at any depth.
@@ -256,6 +286,12 @@ impl Install {
     /// A note for each file that may hold GPU code in a form that kpack does not read.
     pub fn unexamined(&self) -> Notes {
         let mut notes = Notes::default();
+        for (store, digest) in self.source.iter().flat_map(Source::absent_images) {
+            let note = format_args!(
+                "its index names the image {digest}, which is not there and was not examined"
+            );
+            notes.about(store, NoteKind::NotExamined, note);
+        }
         for file in self.with_outside().filter(|file| file.database.is_none()) {
             if let Kind::Unexamined(what) = file.kind {
                 let note = format_args!("not examined: it is {what}");
@@ -307,24 +343,38 @@ impl Install {
         named.find_map(|file| HipRuntime::read(&file.path()).ok()).or_else(beside)
     }
 
-    /// Its own HIP, or else the one that is installed.
+    /// Its own HIP, or else the one that is installed, which a container would not see.
     pub fn hip(&self) -> Option<HipRuntime> {
-        self.own_hip().or_else(HipRuntime::installed)
+        self.own_hip().or_else(|| self.container().is_none().then(HipRuntime::installed)?)
     }
 
     /// Whether its files are a temporary copy of a wheel's.
     pub fn is_wheel(&self) -> bool {
-        self.wheel.is_some()
+        matches!(self.source, Some(Source::Wheel(_)))
     }
 
-    /// What reports call a file. In a wheel that is the wheel's path, and then the member's.
+    /// Whether they are a temporary copy of anything.
+    pub fn is_unpacked(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// The one image, tar file or zip file that they are a copy of.
+    pub fn image(&self) -> Option<&image::Unpacked> {
+        self.source.as_ref()?.image()
+    }
+
+    fn container(&self) -> Option<&image::Unpacked> {
+        self.image().filter(|image| image.store.has_layers())
+    }
+
+    /// What reports call a file. In a wheel or image that is its path, and then the member's.
     pub fn name_of(&self, file: &Path) -> PathBuf {
-        self.wheel.as_ref().map_or_else(|| file.to_owned(), |wheel| wheel.name_of(file))
+        self.source.as_ref().map_or_else(|| file.to_owned(), |source| source.name_of(file))
     }
 
     /// The same for each path in a text.
     pub fn rename_in_text(&self, text: &mut String) {
-        if self.is_wheel() {
+        if self.is_unpacked() {
             let name = self.name_of(&self.path);
             *text = text.replace(&*self.path.to_string_lossy(), &name.to_string_lossy());
         }
@@ -332,7 +382,7 @@ impl Install {
 
     /// The same for each path in some notes.
     pub fn rename_in_notes(&self, notes: &mut Notes) {
-        if self.is_wheel() {
+        if self.is_unpacked() {
             notes.relocate(&self.path, &self.name_of(&self.path));
         }
     }

@@ -41,9 +41,9 @@ impl Override {
         OVERRIDES.into_iter().filter(move |row| row.1 == processor).flat_map(|row| row.2.split(' '))
     }
 
-    /// Whether this process has it.
-    pub fn is_set(self) -> bool {
-        env::var(OVERRIDE_VARIABLE).is_ok_and(|version| version.trim() == self.version)
+    /// Whether it is what this value of the variable means.
+    pub fn is_meant_by(self, value: Option<&str>) -> bool {
+        value.is_some_and(|version| version.trim() == self.version)
     }
 }
 

@@ -76,3 +76,10 @@ pub fn is_shim(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(SHIM_STEM) && name.ends_with(".so")
 }
+
+/// The folder of a split by target that holds what is for this one. The host's has the rest.
+pub fn tree_of(target: Option<&crate::targets::TargetId>) -> String {
+    use crate::targets::TargetKind::{Other, Spirv};
+    let gpu = target.filter(|target| !matches!(target.kind(), Spirv | Other));
+    gpu.map_or("host".to_owned(), |gpu| gpu.bare().to_string())
+}

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use kpack_base::input::Input;
 use kpack_base::paths::real_path;
+use kpack_base::rocm::children;
 use kpack_binary::Linkage;
 
 use crate::databases::Handler;
@@ -57,6 +58,16 @@ impl Handler {
         numbers.chars().all(|c| c == '.' || c.is_ascii_digit()).then_some(numbers)
     }
 
+    /// Whether a file's name suggests a library that opens its databases.
+    pub(crate) fn may_be_read_by(self, file: &Found) -> bool {
+        let name = file.relative.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let stem = self.signature().and(self.library()).map(str::to_lowercase);
+        let is_tensile = self.is_tensile() && name.starts_with("libtensile");
+        file.is_named_as_library()
+            && !name.ends_with(".debug")
+            && (is_tensile || stem.is_some_and(|stem| name.contains(&stem)))
+    }
+
     /// A function that only its library defines.
     fn signature(self) -> Option<&'static str> {
         match self {
@@ -76,9 +87,9 @@ impl Install {
         let name_of = |file: &Found| {
             file.relative.file_name().unwrap_or_default().to_string_lossy().into_owned()
         };
-        let Some(stem) = handler.signature().and(handler.library()).map(str::to_lowercase) else {
+        if handler.signature().is_none() {
             return Vec::new();
-        };
+        }
         let reader = |file| {
             let mut names = [file].into_iter().chain(self.links_to(file)).map(name_of);
             if names.any(|name| handler.version_in(&name).is_some()) {
@@ -86,9 +97,7 @@ impl Install {
             }
             let name = name_of(file).to_lowercase();
             let is_tensile = handler.is_tensile() && name.starts_with("libtensile");
-            let is_library = name.contains(".so") && !name.ends_with(".debug");
-            let is_likely = is_library && (is_tensile || name.contains(&stem));
-            if !is_likely && !matches!(file.kind, Kind::Fat | Kind::Split) {
+            if !handler.may_be_read_by(file) && !matches!(file.kind, Kind::Fat | Kind::Split) {
                 return None;
             }
             let linkage = Linkage::read(&Input::open(&file.path()).ok()?).ok()??;
@@ -100,35 +109,38 @@ impl Install {
     }
 
     /// Each library that loads Tensile's code, and would find none of these databases, with the
-    /// folder that it looks in.
+    /// folder that it looks in. That may be there all the same: behind a link, or beside one file.
     pub(crate) fn libraries_without_database(
         &self,
         handler: Handler,
         databases: &[PathBuf],
     ) -> Vec<(&Found, PathBuf)> {
-        let is_named = |file: &&Found| {
-            let name = file.relative.file_name().and_then(|name| name.to_str());
-            self.is_tree
-                && file.is_file()
-                && name.is_some_and(|it| handler.version_in(it).is_some())
-        };
-        let lacks_one = |library: &&Found| {
-            let folders = self
-                .links_to(library)
-                .chain([*library])
-                .flat_map(|name| name.real.ancestors().skip(1).take(2));
+        let folder_of = |library: &Found| {
+            let name = library.relative.file_name()?.to_str().filter(|_| library.is_file())?;
+            let major = handler.version_in(name)?.split('.').nth(1).unwrap_or_default();
+            let names = self.links_to(library).chain([library]);
+            let folders = names.flat_map(|name| name.real.ancestors().skip(1).take(2));
             let homes =
                 folders.flat_map(|folder| [folder.join(handler.name()), folder.join("library")]);
             let homes = Vec::from_iter(homes.filter_map(|home| self.follow(&home)));
             let is_found =
                 |folder: &PathBuf| homes.iter().any(|home| real_path(folder).starts_with(home));
             let linkage = || Linkage::read(&Input::open(&library.path()).ok()?).ok()?;
-            !databases.iter().any(is_found)
-                && linkage()
-                    .is_some_and(|it| it.imports().any(|name| name.contains("hipModuleLoad")))
+            if databases.iter().any(is_found)
+                || !linkage()?.imports().any(|name| name.contains("hipModuleLoad"))
+            {
+                return None;
+            }
+            let versions = homes
+                .iter()
+                .flat_map(|home| children(home, major).into_iter().chain([home.clone()]));
+            let mut present = versions.filter_map(|home| self.follow(&home.join("library")));
+            let usual = || {
+                self.is_tree.then(|| library.path().with_file_name(handler.name()).join("library"))
+            };
+            present.find(|folder| !children(folder, "").is_empty()).or_else(usual)
         };
-        let libraries = self.files.iter().filter(is_named).filter(lacks_one);
-        libraries.map(|it| (it, it.path().with_file_name(handler.name()).join("library"))).collect()
+        self.files.iter().filter_map(|library| Some((library, folder_of(library)?))).collect()
     }
 
     /// The library of a database's name that is nearest to its folder. Of several versions that lie

@@ -1,6 +1,6 @@
 //! The records in which pip, conda and dpkg say what package owns a file.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -141,11 +141,26 @@ impl Install {
         records
     }
 
+    /// The record of pip or conda that lists each file, by the file's path.
+    pub fn owners(&self) -> HashMap<PathBuf, Record> {
+        // conda's come last, and so win: it also lists what pip's records do.
+        let files = self.records(true).into_iter().flat_map(|record| {
+            let names = record.names(&std::fs::read(&record.path).unwrap_or_default());
+            names.into_iter().map(move |name| (record.base().join(name), record.clone()))
+        });
+        files.collect()
+    }
+
     /// The Debian packages that ship any of these files, which are given by their real paths.
     pub fn debian_packages(&self, files: &HashSet<PathBuf>) -> BTreeSet<String> {
+        self.debian_owners(files).into_values().collect()
+    }
+
+    /// The same by file.
+    pub fn debian_owners(&self, files: &HashSet<PathBuf>) -> HashMap<PathBuf, String> {
         let names = HashSet::<_>::from_iter(files.iter().filter_map(|file| file.file_name()));
         let mut places = Places::default();
-        let mut packages = BTreeSet::new();
+        let mut packages = HashMap::new();
         let tree = real_path(&self.path);
         let is_systems = |root: &&Path| {
             let folders = ["usr", "opt"].map(|folder| root.join(folder));
@@ -157,13 +172,19 @@ impl Install {
             for list in lists {
                 let bytes = std::fs::read(&list).unwrap_or_default();
                 let text = String::from_utf8_lossy(&bytes);
-                let is_changed = |line: &str| {
+                let package = list.file_stem().unwrap_or_default().to_string_lossy();
+                let is_named = |line: &&str| {
                     names.contains(OsStr::new(line.rsplit('/').next().unwrap_or(line)))
-                        && files.contains(&places.of(&root.join(line.trim_start_matches('/'))))
                 };
-                if text.lines().any(is_changed) {
-                    packages.insert(list.file_stem().unwrap_or_default().to_string_lossy().into());
-                }
+                let listed = text
+                    .lines()
+                    .filter(is_named)
+                    .map(|line| places.of(&root.join(line.trim_start_matches('/'))));
+                packages.extend(
+                    listed
+                        .filter(|file| files.contains(file))
+                        .map(|file| (file, package.to_string())),
+                );
             }
         }
         packages

@@ -30,6 +30,8 @@ pub struct Losses {
     pub spared: HashMap<PathBuf, HashSet<String>>,
     /// The fat binaries that get the shim, with which one GPU's lack of code stops no other.
     pub packed: HashSet<PathBuf>,
+    /// The files that go whole, because no program that matters reaches them. `code` has them too.
+    pub unreached: HashSet<PathBuf>,
 }
 
 impl Losses {
@@ -234,6 +236,10 @@ impl Judge<'_> {
                 None if elsewhere.is_some() => return Ok(Outcome::NotBuilt(BTreeSet::new())),
                 None => {}
             }
+        }
+        // Nothing there changes, so it weighs nothing when before and after are compared.
+        if self.examiner.is_none() && files.is_elsewhere() {
+            return Ok(Outcome::Loads { only_on: None, entries: Vec::new() });
         }
         let mut labels = BTreeSet::new();
         let mut damage = None;

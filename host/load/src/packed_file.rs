@@ -84,7 +84,21 @@ impl PackedFile {
 
     /// Decodes and verifies one piece.
     pub fn read_piece(&self, piece: &Piece) -> Result<Vec<u8>> {
-        self.archive.fetch(&piece.offset.to_string(), &piece.target)
+        self.archive
+            .fetch(&piece.offset.to_string(), &piece.target)
+            .map_err(|error| self.about_file(error))
+    }
+
+    /// A piece's key and target, with which an error starts, mean nothing to a user.
+    fn about_file(&self, error: Error) -> Error {
+        match error
+            .cause()
+            .split_once(": ")
+            .filter(|_| error.raw_os_error().is_none() && !error.is_exhaustion())
+        {
+            Some((_, cause)) => Error::new(error.kind(), cause).in_file(self.archive.path()),
+            None => error,
+        }
     }
 
     /// Decodes and verifies the whole file.
@@ -96,7 +110,9 @@ impl PackedFile {
         reserve(&mut bytes, self.size).in_file(self.archive.path())?;
         for Piece { offset, target, size } in &self.pieces {
             bytes.resize((offset + size) as usize, 0);
-            self.archive.fetch_into(&offset.to_string(), target, &mut bytes[*offset as usize..])?;
+            self.archive
+                .fetch_into(&offset.to_string(), target, &mut bytes[*offset as usize..])
+                .map_err(|error| self.about_file(error))?;
         }
         Ok(bytes)
     }

@@ -9,6 +9,7 @@ mod databases;
 mod debug_sample;
 mod filter;
 pub mod flags;
+mod image;
 mod kernel_names;
 mod kernel_sizes;
 pub mod ops;

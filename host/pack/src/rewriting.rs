@@ -7,7 +7,7 @@ use kpack_base::input::Input;
 use kpack_base::sys::{FileVersion, Readers};
 use kpack_base::{Progress, Refusal, Result};
 use kpack_binary::Rewrite;
-use kpack_install::names::is_shim;
+use kpack_install::names::{is_shim, tree_of};
 use kpack_install::{Found, Install, Kind};
 
 use crate::change::{Change, Guard, Mirror, Records};
@@ -84,6 +84,22 @@ pub enum Place {
     Own,
     /// Into the copy of the install in this folder.
     Copy(PathBuf),
+    /// Into the tree of its GPU, or else that of the host, which are in this folder.
+    PerTarget(PathBuf),
+}
+
+impl Place {
+    /// The path of a file's copy, if one is made.
+    pub fn copy_of(&self, file: &Found) -> Option<PathBuf> {
+        let root = match self {
+            Self::Nowhere | Self::Own => return None,
+            Self::Copy(output) => output.clone(),
+            Self::PerTarget(output) => {
+                output.join(tree_of(file.database.as_ref().map(|database| &database.target)))
+            }
+        };
+        Some(root.join(&file.relative))
+    }
 }
 
 /// Writes the files of one install.
@@ -105,26 +121,25 @@ impl<'a> Writer<'a> {
         input: &Input,
         contents: &dyn Fn(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
-        match &self.place {
-            Place::Nowhere => Ok(()),
-            Place::Copy(output) => names.iter().try_for_each(|name| {
-                let (original, to) = ((input.path(), Readers::ALL), output.join(&name.relative));
-                self.mirror.write(self.change, original, &to, |file| contents(file))
-            }),
-            Place::Own => {
-                self.change.replace(input, contents)?;
-                let mut others = names[1..].iter();
-                others.try_for_each(|it| self.change.add_hard_link(&names[0].real, &it.path()))
+        let first = match self.place.copy_of(&names[0]) {
+            Some(copy) => {
+                let original = (input.path(), Readers::ALL);
+                self.mirror
+                    .write(self.change, original, &copy, |file| contents(file))
+                    .map(|()| copy)?
             }
-        }
+            None if matches!(self.place, Place::Nowhere) => return Ok(()),
+            None => self.change.replace(input, contents).map(|()| names[0].real.clone())?,
+        };
+        let mut others =
+            names[1..].iter().map(|name| self.place.copy_of(name).unwrap_or_else(|| name.path()));
+        others.try_for_each(|other| self.change.add_hard_link(&first, &other))
     }
 
     /// Has these stay as they are.
     pub fn keep(&mut self, files: &[Found]) -> Result<()> {
-        let Place::Copy(output) = &self.place else { return Ok(()) };
-        files
-            .iter()
-            .try_for_each(|it| self.mirror.copy(self.change, it, &output.join(&it.relative)))
+        let mut copies = files.iter().filter_map(|file| Some((file, self.place.copy_of(file)?)));
+        copies.try_for_each(|(file, copy)| self.mirror.copy(self.change, file, &copy))
     }
 
     /// In place, each file that is done frees space for the next. A copy appears all at once.

@@ -45,7 +45,7 @@ impl Format {
 
 #[derive(clap::Args)]
 #[command(mut_arg("targets", |flag| flag.required(true).visible_alias("keep")))]
-#[command(mut_arg("targets", |flag| flag.help("The GPUs that must still work, or `native` for this machine's")))]
+#[command(mut_arg("targets", |flag| flag.help("The GPUs that must still work: targets, cards, `native` for this machine's, or `all`")))]
 pub(super) struct Keep {
     #[command(flatten)]
     pub targets: Selection,

@@ -6,13 +6,13 @@ use kpack_base::Result;
 
 use super::arguments::Format;
 use super::terminal::{self, bar, size};
-use crate::ops::{self, Share, SizeOptions, SizeReport};
+use crate::ops::{self, Share, SizeOptions, SizeReport, TreeSize};
 
 const BAR_WIDTH: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Any file with GPU code, a wheel, or a directory
+    /// Any file with GPU code, a wheel, an image, or a directory
     path: PathBuf,
     #[command(flatten)]
     options: SizeOptions,
@@ -43,10 +43,29 @@ fn shares_table(title: &str, counted: &str, shares: &[Share], top: usize) -> Str
     terminal::fitted_table([">size", "", counted, title], rows.collect()) + &rest(shares.len(), top)
 }
 
+fn on_disk_table(tree: &TreeSize) -> String {
+    let kinds = [
+        ("GPU code", tree.gpu_code_bytes),
+        ("databases", tree.database_bytes),
+        ("host code", tree.host_code_bytes),
+        ("other files", tree.other_bytes),
+        ("equal files", tree.equal_bytes),
+        ("total", tree.total_bytes),
+    ];
+    let row = |(kind, bytes): (&str, u64)| {
+        [size(bytes), bar(bytes, tree.total_bytes, BAR_WIDTH), kind.to_owned()]
+    };
+    terminal::fitted_table(
+        [">on disk", "", "kind"],
+        kinds.into_iter().filter(|kind| kind.1 > 0).map(row).collect(),
+    )
+}
+
 fn show(report: &SizeReport, top: usize) -> Result<()> {
     terminal::notes(&report.notes);
+    let on_disk = on_disk_table(&report.on_disk);
     let Some(largest) = report.files.first() else {
-        return terminal::print("No GPU code was found.");
+        return terminal::print(format_args!("{on_disk}\n\nNo GPU code was found."));
     };
     let rows = report.files.iter().take(top).map(|file| {
         [
@@ -56,7 +75,16 @@ fn show(report: &SizeReport, top: usize) -> Result<()> {
             file.path.display().to_string(),
         ]
     });
+    let left =
+        report.on_disk.after_slim.iter().map(|gpu| format!("{} for {}", size(gpu.bytes), gpu.name));
+    let left = Vec::from_iter(left).join(", ");
+    let left = if left.is_empty() {
+        left
+    } else {
+        format!("\nOf the whole, `kpack slim` would leave about {left}.")
+    };
     let tables = [
+        on_disk,
         terminal::fitted_table([">on disk", "", ">GPU code", "file"], rows.collect())
             + &rest(report.files.len(), top),
         shares_table("target", ">objects", &report.targets, top),
@@ -64,7 +92,7 @@ fn show(report: &SizeReport, top: usize) -> Result<()> {
         shares_table("kernel", ">instances", &report.kernels, top),
     ];
     terminal::print(format_args!(
-        "{}\n\nThe GPU code is {} once decoded.",
+        "{}\n\nThe GPU code is {} once decoded.{left}",
         tables.join("\n\n"),
         size(report.code_bytes)
     ))

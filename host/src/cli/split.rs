@@ -81,5 +81,10 @@ pub(super) fn show(report: &SplitReport) -> Result<()> {
     terminal::print(format_args!(
         "\nWith every archive the output is {after}, {growth} the input's {before}"
     ))?;
+    if !report.trees.is_empty() {
+        let names =
+            report.trees.iter().map(|tree| tree.file_name().unwrap_or_default().to_string_lossy());
+        terminal::print(format_args!("The trees are {}", Vec::from_iter(names).join(", ")))?;
+    }
     terminal::outlook(&report.outlook)
 }

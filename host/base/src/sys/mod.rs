@@ -37,3 +37,8 @@ pub use unix_tree::*;
 pub use windows::*;
 #[cfg(windows)]
 pub use windows_tree::*;
+
+/// What all names of a file share, if it has several.
+pub fn shared_file_id(file: &std::fs::Metadata) -> Option<FileId> {
+    file_id(file).filter(|_| link_count(file) > 1)
+}

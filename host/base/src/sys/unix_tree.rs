@@ -18,9 +18,26 @@ pub struct FileId {
     inode: u64,
 }
 
-/// What all names of a file share, if it has several.
-pub fn shared_file_id(file: &Metadata) -> Option<FileId> {
-    (file.nlink() > 1).then(|| FileId { device: file.dev(), inode: file.ino() })
+impl FileId {
+    /// The number of its file system.
+    pub fn device(self) -> u64 {
+        self.device
+    }
+}
+
+/// A file's identity.
+pub fn file_id(file: &Metadata) -> Option<FileId> {
+    Some(FileId { device: file.dev(), inode: file.ino() })
+}
+
+/// A file's mode, and the numbers of its owner and group.
+pub fn mode_and_owner(file: &Metadata) -> [u32; 3] {
+    [file.mode() & 0o7777, file.uid(), file.gid()]
+}
+
+/// Sets a folder's mode, whatever the umask is.
+pub fn set_folder_mode(folder: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(mode))
 }
 
 /// How many names a file has.

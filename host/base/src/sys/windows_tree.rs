@@ -7,14 +7,31 @@ use std::path::Path;
 
 use super::Readers;
 
-/// Would tell one file from every other. See [`shared_file_id`].
+/// Would tell one file from every other. See [`file_id`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct FileId;
 
+impl FileId {
+    /// Would be the number of its file system.
+    pub fn device(self) -> u64 {
+        0
+    }
+}
+
 /// Stable Rust does not tell a file's index, so each name of a file becomes a copy.
-pub fn shared_file_id(_: &Metadata) -> Option<FileId> {
+pub fn file_id(_: &Metadata) -> Option<FileId> {
     None
+}
+
+/// The usual mode on Unix, and no owner.
+pub fn mode_and_owner(file: &Metadata) -> [u32; 3] {
+    [if file.is_dir() { 0o755 } else { 0o644 }, 0, 0]
+}
+
+/// Folders have no mode.
+pub fn set_folder_mode(_: &Path, _: u32) -> io::Result<()> {
+    Ok(())
 }
 
 /// Fails if anything has that name. Access is inherited from the parent.

@@ -5,7 +5,6 @@
 mod combined;
 mod completeness;
 mod config;
-mod databases;
 mod layout;
 mod recombine;
 mod shards;

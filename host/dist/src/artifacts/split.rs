@@ -15,6 +15,7 @@ use kpack_install::{Found, Install, Kind, Listings};
 use kpack_pack::change::{Change, Guard, Plan, check_apart};
 use kpack_pack::flags::{SharedFlag, Without, handler};
 use kpack_pack::splitting::binary::PlannedBinary;
+use kpack_pack::splitting::device_files::DeviceFiles;
 use kpack_pack::splitting::packing::{Destination, Packing};
 use kpack_pack::splitting::stale::Others;
 use kpack_pack::splitting::tree::{HostTree, Mount, TreeLayout};
@@ -22,14 +23,13 @@ use kpack_pack::splitting::{Settings, SplitOptions, SplitReport};
 use kpack_pack::text_map;
 use serde::Serialize;
 
-use super::databases::DatabaseFiles;
 use super::layout::{
     GENERIC, MANIFEST, check_manifest, declare_artifact, extend_manifest, folders_in, read_manifest,
 };
 
 /// How to split artifacts.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(without(["name", "archive_dir"]))]
+#[command(without(["name", "archive_dir", "per_target"]))]
 #[command(mut_arg("targets", |flag| flag.visible_alias("gpu-targets").num_args(1..)))]
 #[command(mut_arg("targets", |flag| flag.help("Keep only what these processors could load")))]
 #[non_exhaustive]
@@ -173,7 +173,7 @@ struct ArtifactJob<'a> {
 #[derive(Default)]
 struct DeviceArtifact {
     prefixes: BTreeSet<String>,
-    databases: DatabaseFiles,
+    databases: DeviceFiles,
 }
 
 /// The planned split of one artifact.

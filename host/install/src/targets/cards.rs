@@ -149,7 +149,7 @@ pub(super) fn unknown(name: &str) -> Error {
         (model, common(&own, &key))
     };
     let best = all().map(|(card, _)| likeness(&card)).max().unwrap_or_default();
-    let near = all().filter(|(card, _)| best.0 > 0 && likeness(card).0 == best.0);
+    let near = all().filter(|(card, _)| best.0 > 1 && likeness(card).0 == best.0);
     refusal(name, "is no GPU that this release knows", near.collect())
 }
 

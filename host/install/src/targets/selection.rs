@@ -40,12 +40,13 @@ pub struct Selection {
     targets: Vec<TargetId>,
     reach: Reach,
     is_native: bool,
+    is_all: bool,
 }
 
 impl Selection {
     /// Each target is kept once, in order.
     pub fn new(targets: impl IntoIterator<Item = TargetId>, reach: Reach) -> Self {
-        let mut selection = Self { targets: Vec::new(), reach, is_native: false };
+        let mut selection = Self { targets: Vec::new(), reach, ..Self::default() };
         for target in targets {
             if !selection.targets.contains(&target) {
                 selection.targets.push(target);
@@ -55,11 +56,12 @@ impl Selection {
     }
 
     /// Reads lists of targets and cards that are separated by commas, semicolons or lines. Targets
-    /// may also be separated by spaces. The word `native` stands for the GPUs of this machine.
+    /// may also be separated by spaces. The word `native` stands for the GPUs of this machine,
+    /// and `all` for every GPU.
     pub fn parse(lists: &[impl AsRef<str>], reach: Reach) -> Result<Self> {
         let items = lists.iter().flat_map(|list| list.as_ref().split([',', ';', '\n', '\r']));
         let mut targets = Vec::new();
-        let mut is_native = false;
+        let (mut is_native, mut is_all) = (false, false);
         for item in items {
             let words = Vec::from_iter(item.split_whitespace());
             // The words of a card's name stay together.
@@ -70,12 +72,15 @@ impl Selection {
                         is_native = true;
                         targets.extend(TargetId::native()?);
                     }
+                    word if word.eq_ignore_ascii_case("all") => is_all = true,
                     CPU => {}
                     name => targets.push(TargetId::of_card_or_target(name)?),
                 }
             }
         }
-        if targets.is_empty() && !lists.is_empty() {
+        if is_all {
+            return Ok(Self { is_all, reach, ..Self::default() });
+        } else if targets.is_empty() && !lists.is_empty() {
             return Err(Error::new(ErrorKind::InvalidArgument, "the list of targets is empty"));
         }
         Ok(Self { is_native, ..Self::new(targets, reach) })
@@ -84,6 +89,11 @@ impl Selection {
     /// Whether it stands for the GPUs of this machine.
     pub fn is_native(&self) -> bool {
         self.is_native
+    }
+
+    /// Whether every GPU was asked for by name. It then has no targets.
+    pub fn is_all(&self) -> bool {
+        self.is_all
     }
 
     /// The targets that were named.
@@ -153,6 +163,9 @@ impl clap::Args for Selection {
 impl clap::FromArgMatches for Selection {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let lists = matches.get_many::<Self>("targets").unwrap_or_default();
+        if let Some(all) = lists.clone().find(|list| list.is_all) {
+            return Ok(all.clone());
+        }
         let reach = lists.clone().next().map(|list| list.reach).unwrap_or_default();
         let is_native = lists.clone().any(|list| list.is_native);
         Ok(Self { is_native, ..Self::new(lists.flat_map(|list| list.targets.clone()), reach) })

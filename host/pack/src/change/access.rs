@@ -86,3 +86,18 @@ fn has_attribute(_: &Path, _: &str) -> bool {
 fn copy_where(_: &Path, _: &Path, _: fn(&std::ffi::OsStr) -> bool) -> io::Result<()> {
     Ok(())
 }
+
+/// A file's extended attributes, in the order of their names.
+pub fn extended_attributes(path: &Path) -> std::io::Result<Vec<(std::ffi::OsString, Vec<u8>)>> {
+    #[cfg(unix)]
+    {
+        let names = std::collections::BTreeSet::from_iter(xattr::list(path).into_iter().flatten());
+        let read = |name| {
+            Ok((xattr::get(path, &name)?.unwrap_or_default(), name))
+                .map(|(value, name)| (name, value))
+        };
+        names.into_iter().map(read).collect()
+    }
+    #[cfg(not(unix))]
+    path.metadata().map(|_| Vec::new())
+}

@@ -27,12 +27,18 @@ impl Mirror {
             Kind::Symlink(text) => change.add_made(to, |link| sys::symlink(text, link)),
             _ if change.writes_last(to) => Ok(()),
             kind => {
+                if let Some(first) = found.shared_id.and_then(|id| self.first_copies.get(&id)) {
+                    return change.add_hard_link(first, to);
+                }
                 let stage = if *kind == Kind::Archive { Stage::Needed } else { Stage::Main };
                 self.write_at(stage, change, (&from, Readers::ALL), to, |output| {
                     let copied = File::open(&from).and_then(|mut file| io::copy(&mut file, output));
                     let what = format_args!("copying {}", from.display());
                     copied.map(drop).map_err(|error| Error::from(error).about(what))
-                })
+                })?;
+                // The install may take equal files for one.
+                self.first_copies.extend(found.shared_id.map(|id| (id, to.to_owned())));
+                Ok(())
             }
         }
     }

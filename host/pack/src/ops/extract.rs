@@ -13,7 +13,7 @@ use kpack_install::targets::{Reach, Selection, TargetId};
 use serde::Serialize;
 
 use crate::change::{Content, Guard, Plan, Stage, access, check_apart};
-use crate::filter::Filter;
+use crate::filter::{Filter, Pattern};
 use crate::stripping::{Stripped, Stripper};
 
 /// How to [`extract`].
@@ -23,6 +23,9 @@ pub struct ExtractOptions {
     /// Which objects. Selecting none is an error.
     #[command(flatten)]
     pub filter: Filter,
+    /// Only the objects with a kernel whose name, mangled or not, matches this pattern with * and ?.
+    #[arg(long, value_name = "GLOB")]
+    pub kernel: Option<String>,
     /// Remove the debug sections of the code objects. They load and run as before.
     #[arg(long)]
     pub strip_debug: bool,
@@ -66,7 +69,7 @@ fn destination(folder: &Path, object: &Object<'_>) -> Result<PathBuf> {
     Ok(folder.join(confined(&name).in_file(object.file)?))
 }
 
-/// Plans an [`extract`]. It reads no code yet.
+/// Plans an [`extract`]. It reads no code yet, unless it must look for a kernel.
 pub fn plan_extract(
     path: &Path,
     folder: &Path,
@@ -79,15 +82,19 @@ pub fn plan_extract(
     let mut destinations = BTreeSet::new();
     let mut total = 0_u64;
     let install = Install::open(path, 0, &options.progress)?;
-    options.filter.visit(&install, |object| {
-        total = total.saturating_add(object.size);
+    let pattern = Pattern::new(options.kernel.as_deref());
+    options.filter.visit(&install, |mut object| {
         sources.insert(object.file.to_owned());
-        destinations.insert(destination(folder, &object)?);
+        if pattern.is_in(&mut object)? {
+            total = total.saturating_add(object.size);
+            destinations.insert(destination(folder, &object)?);
+        }
         Ok(())
     })?;
+    pattern.check_matched(!destinations.is_empty(), &install)?;
     let mut guard = Guard::new(options.force, &options.progress).inside(folder);
     sources.iter().for_each(|source| guard.reads(source));
-    destinations.into_iter().for_each(|file| guard.writes(file, Content::Made));
+    destinations.iter().for_each(|file| guard.writes(file.clone(), Content::Made));
 
     let path = path.to_owned();
     let folder = folder.to_owned();
@@ -100,6 +107,9 @@ pub fn plan_extract(
         let stripper = Stripper::new(options.strip_debug);
         let mut notes = options.filter.visit(&install, |object| {
             let to = destination(&folder, &object)?;
+            if !destinations.contains(&to) {
+                return Ok(());
+            }
             let bytes = stripper.apply((object.read)()?);
             if written.insert(to.clone()) {
                 change.write(
@@ -121,8 +131,8 @@ pub fn plan_extract(
     })
 }
 
-/// Plans to write the object with exactly this key and target to `file`. The filter of the options
-/// is not used.
+/// Plans to write the object with exactly this key and target to `file`. The filter and the
+/// pattern of the options are not used.
 pub fn plan_extract_one(
     path: &Path,
     key: &str,

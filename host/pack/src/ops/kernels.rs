@@ -9,7 +9,7 @@ use kpack_install::note::{NoteKind, Notes};
 use kpack_install::targets::{TargetId, TargetKind};
 use serde::Serialize;
 
-use crate::filter::Filter;
+use crate::filter::{Filter, Pattern};
 use crate::kernel_sizes::FunctionSizes;
 
 /// Which [`kernels`] to read.
@@ -19,6 +19,9 @@ pub struct KernelsOptions {
     /// Which objects. Selecting none is an error.
     #[command(flatten)]
     pub filter: Filter,
+    /// Only the kernels whose name, mangled or not, matches this pattern with * and ?.
+    #[arg(long, value_name = "GLOB")]
+    pub name: Option<String>,
     /// Hears of the bytes that are done, and can cancel.
     #[arg(skip)]
     pub progress: Progress,
@@ -159,6 +162,7 @@ pub(super) fn kernels_in(
     mut visit: impl FnMut(ObjectKernels<'_>) -> Result<()>,
 ) -> Result<Notes> {
     let mut notes = Notes::default();
+    let (pattern, mut any_matched) = (Pattern::new(options.name.as_deref()), false);
     let mut done = 0;
     let mut total = 0_u64;
     if options.progress.is_heard() {
@@ -174,8 +178,12 @@ pub(super) fn kernels_in(
         match CodeObject::parse(&bytes).and_then(|code| Ok((code.metadata()?, code))) {
             Ok((metadata, code)) => {
                 let sizes = FunctionSizes::new(&code);
-                let kernels =
-                    metadata.kernels().map(|kernel| describe(kernel, &code, &sizes)).collect();
+                let kernels = metadata.kernels().filter(|kernel| pattern.matches(kernel.name));
+                let kernels = Vec::from_iter(kernels.map(|kernel| describe(kernel, &code, &sizes)));
+                any_matched |= !kernels.is_empty();
+                if kernels.is_empty() && options.name.is_some() {
+                    return Ok(());
+                }
                 visit(ObjectKernels { key: object.key, target: object.target, kernels })
             }
             Err(_)
@@ -189,6 +197,7 @@ pub(super) fn kernels_in(
             Err(error) => Err(object.blame(error.into())),
         }
     })?;
+    pattern.check_matched(any_matched, install)?;
     options.progress.report(done, done)?;
     notes.append(of_files);
     Ok(notes)

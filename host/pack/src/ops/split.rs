@@ -1,22 +1,26 @@
 //! The main job: a tree of fat binaries becomes host binaries and one archive per target.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use kpack_base::output::confined;
 use kpack_base::paths::real_path;
-use kpack_base::{Error, ErrorKind, Result};
+use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_core::search::TARGET_PLACEHOLDER;
+use kpack_install::image::Store;
 use kpack_install::machine::Machine;
-use kpack_install::names::{ARCHIVE_FOLDER, check_name, group_of_file, kernel_name};
-use kpack_install::note::NoteKind;
+use kpack_install::names::{ARCHIVE_FOLDER, check_name, group_of_file, kernel_name, tree_of};
+use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::targets::{TargetId, TargetKind};
 use kpack_install::verdict::{Judge, Losses};
 use kpack_install::{Install, Kind};
 
-use crate::change::{Guard, Plan, Records, check_apart};
+use crate::change::{Content, Guard, Plan, Records, check_apart};
 use crate::flags::Without;
 use crate::outlook::Outlook;
+use crate::rewriting::Place;
 use crate::splitting::databases::{self, Databases};
+use crate::splitting::device_files::DeviceFiles;
 use crate::splitting::packing::{Destination, Packing};
 use crate::splitting::stale::Others;
 use crate::splitting::tree::{HostTree, Mount, TreeLayout};
@@ -50,7 +54,7 @@ pub fn plan_split(
 
 /// How to split a tree into one archive for a whole family.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(without(["name", "archive_dir"]))]
+#[command(without(["name", "archive_dir", "per_target"]))]
 #[command(mut_arg("targets", |flag| flag.visible_alias("gfx-arches").help(
     "The targets that the archive declares. Any other that the tree holds is packed and declared too"
 )))]
@@ -105,7 +109,17 @@ fn plan_tree(
     let settings = options.settings()?;
     let mut hosts = HostTree::default();
     let install = Install::as_it_lies(input, settings.threads, &settings.progress)?;
-    let found = Vec::from_iter(&install.files);
+    if !install.is_tree && Store::open(input, &options.progress)?.is_some() {
+        let cause = "it is an image or an archive; unpack it, or use `kpack slim --pack`";
+        return Err(Refusal::NothingToDo.because(cause).in_file(input));
+    }
+    let per_target = options.per_target && single.is_none();
+    let root_for = |target: Option<&TargetId>| match per_target {
+        true => output.join(tree_of(target)),
+        false => output.to_owned(),
+    };
+    let host = root_for(None);
+    let found = install.without(|file| per_target && databases::is_for_one_gpu(file));
 
     note_if_inside(options.debug_dir.as_deref(), output, &mut hosts.notes);
     if let Some(archive) =
@@ -133,13 +147,13 @@ fn plan_tree(
     let binaries = hosts.add(
         &install,
         &found,
-        &Mount { input, output, prefix: Path::new("") },
+        &Mount { input, output: &host, prefix: Path::new("") },
         &layout,
         0,
         &settings,
     )?;
     let mut packing = Packing::plan(binaries, &group, settings, |target, _| {
-        let path = output.join(path_for(target));
+        let path = root_for(Some(&TargetId::of_label(target))).join(path_for(target));
         match single {
             Some(single) => Destination {
                 path,
@@ -150,8 +164,14 @@ fn plan_tree(
         }
     })?;
     hosts.settle_archives(&packing, Others::None)?;
-    let place = (output, &*layout.shim_path);
-    let databases = Databases::plan(&install, &survey, &packing, options, place, &mut hosts)?;
+    let place = if per_target { Place::PerTarget } else { Place::Copy }(output.to_owned());
+    let shim = (&*host, &*layout.shim_path);
+    let databases = Databases::plan(&install, &survey, &packing, options, shim, place, &mut hosts)?;
+    let labels = packing.destinations.keys().map(|label| TargetId::of_label(label));
+    let roots =
+        labels.map(|target| root_for(Some(&target))).chain(databases.devices.keys().cloned());
+    let roots = BTreeSet::from_iter(roots.chain([host.clone(), output.to_owned()]));
+    note_shared_trees(&roots, output, &mut hosts.notes);
     if packing.binaries.is_empty() && hosts.database_readers.is_empty() {
         hosts.notes.about(input, NoteKind::Unchanged, "no GPU code to move; copied unchanged");
     }
@@ -159,32 +179,52 @@ fn plan_tree(
     let outlook = outlook(&install, &packing)?;
     let mut guard = Guard::new(options.force, &options.progress).inside(output);
     guard.reads(input);
-    guard.updates(Records::of(&install, Some(output))?);
+    guard.updates(Records::of(&install, Some(&host))?);
+    roots
+        .iter()
+        .filter(|_| per_target)
+        .for_each(|root| guard.writes(root.clone(), Content::Folder));
     packing.declare(&mut guard);
     hosts.declare(&mut guard)?;
-    databases.declare(output, &mut guard);
+    databases.declare(&mut guard)?;
     if install.is_tree {
         guard.note_other_files(output, &mut hosts.notes);
     }
     let input = input.to_owned();
     let output = output.to_owned();
     guard.approve(move |change| {
-        change.make_root(&input, &output)?;
+        roots.iter().try_for_each(|root| change.make_root(&input, root))?;
         let mut report = packing.write(change, |_, _| Vec::new())?;
         hosts.write(change, &packing)?;
         let rewritten = databases.write(change, &output, &packing.settings, &mut report.notes)?;
         report.shim_bytes = packing.settings.shim.as_ref().map_or(0, |it| it.bytes.len() as u64);
         let sizes = rewritten.iter().map(|file| (file.bytes, file.target.clone()));
-        report.count_copies(hosts.copies().chain(sizes), hosts.shims.len());
+        let moved = databases.devices.values().flat_map(DeviceFiles::sizes);
+        report.count_copies(hosts.copies().chain(sizes).chain(moved), hosts.shims.len());
         for file in &rewritten {
             report.tree_bytes_before = report.tree_bytes_before - file.bytes + file.bytes_before;
         }
         let growth = change.finish_in(&output)?;
         report.tree_bytes_after = report.tree_bytes_after.saturating_add_signed(growth);
+        report.trees = roots.into_iter().filter(|root| *root != output).collect();
         report.outlook = outlook;
         report.notes.append(hosts.notes);
         Ok(report)
     })
+}
+
+/// Code for a generic target or a family gets a tree of its own, which several GPUs need.
+fn note_shared_trees(roots: &BTreeSet<PathBuf>, output: &Path, notes: &mut Notes) {
+    for root in roots.iter().filter(|root| *root != output) {
+        let target = TargetId::of_label(&root.file_name().unwrap_or_default().to_string_lossy());
+        if matches!(target.kind(), TargetKind::Generic | TargetKind::Family) {
+            let note = format_args!(
+                "each of these GPUs needs this tree too: {}",
+                comma_separated(target.known_gpus())
+            );
+            notes.about(root, NoteKind::Hint, note);
+        }
+    }
 }
 
 /// How the output will fare on the GPUs that were named.

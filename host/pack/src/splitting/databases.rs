@@ -1,13 +1,15 @@
 //! The kernel databases of a tree that is split, and the libraries that read them.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use kpack_base::Result;
+use kpack_install::names::tree_of;
 use kpack_install::note::Notes;
 use kpack_install::targets::TargetId;
-use kpack_install::{Found, Install};
+use kpack_install::{Found, Install, Kind};
 
+use super::device_files::DeviceFiles;
 use super::options::{Settings, SplitOptions};
 use super::packing::Packing;
 use super::tree::{HostTree, place_shim};
@@ -22,6 +24,9 @@ use crate::stripping::Stripper;
 pub(crate) struct Databases {
     readers: Vec<Attachment>,
     files: DatabaseFiles,
+    place: Place,
+    /// With a tree for each target: by its root, the rest of what each has of the databases.
+    pub devices: BTreeMap<PathBuf, DeviceFiles>,
 }
 
 /// One file as it was written.
@@ -30,6 +35,12 @@ pub(crate) struct Written {
     pub bytes: u64,
     /// Its GPU, if it is for one.
     pub target: Option<TargetId>,
+}
+
+/// Whether a file or link leaves the host's tree, if each target gets its own.
+pub(crate) fn is_for_one_gpu(file: &Found) -> bool {
+    file.kind != Kind::Directory
+        && tree_of(file.database.as_ref().map(|database| &database.target)) != tree_of(None)
 }
 
 /// Finds what can be packed. It comes before the binaries are planned, which must know if they read it.
@@ -50,13 +61,14 @@ pub(crate) fn survey<'a>(
 
 impl Databases {
     /// Takes its files from `hosts`, and gives that the shims which they need. `shim_path` starts
-    /// at the output's root.
+    /// at the root of the host's tree, which is `host`.
     pub fn plan(
         install: &Install,
         survey: &Survey<'_>,
         packing: &Packing,
         options: &SplitOptions,
-        (output, shim_path): (&Path, &str),
+        (host, shim_path): (&Path, &str),
+        place: Place,
         hosts: &mut HostTree,
     ) -> Result<Self> {
         let split = packing.binaries.iter().map(|binary| &binary.path);
@@ -66,27 +78,48 @@ impl Databases {
             let is_link = |it: &&Found| it.shared_id.is_some() && it.shared_id == file.shared_id;
             split.iter().any(|it| it.real == file.real || is_link(it))
         };
-        let place = |names: &[&Found]| {
+        let place_of_shim = |names: &[&Found]| {
             let all =
                 names.iter().flat_map(|name| [*name].into_iter().chain(install.links_to(name)));
             let (path, copies) =
                 place_shim(&Vec::from_iter(all.map(|it| &*it.relative)), shim_path);
             let readers = readers_within(&install.path, &names[0].path());
             for copy in copies {
-                let all = hosts.shims.entry(output.join(copy)).or_default();
+                let all = hosts.shims.entry(host.join(copy)).or_default();
                 *all = *all | readers;
             }
             path
         };
         let readers = match &packing.settings.shim {
-            Some(shim) => survey.attach(install, shim, is_split, place)?,
+            Some(shim) => survey.attach(install, shim, is_split, place_of_shim)?,
             None => Vec::new(),
         };
         let strips = options.strip_debug
             && !options.keep_databases
             && may_strip(install, options.debug_dir.as_deref(), &mut hosts.notes);
-        let form_of = |file: &Found| Some(survey.form_of(file, &options.write));
-        let databases = Self { readers, files: DatabaseFiles::plan(install, strips, form_of) };
+        let is_kept = |file: &Found| {
+            let target = file
+                .database
+                .as_ref()
+                .filter(|_| options.per_target)
+                .map(|database| &database.target);
+            target.is_none_or(|target| options.targets.includes_database(target))
+        };
+        let form_of = |file: &Found| is_kept(file).then(|| survey.form_of(file, &options.write));
+        let files = DatabaseFiles::plan(install, strips, form_of);
+        let mut devices = BTreeMap::<_, DeviceFiles>::new();
+        if let Place::PerTarget(output) = &place {
+            for file in install.files.iter().filter(|file| is_for_one_gpu(file) && is_kept(file)) {
+                let root =
+                    output.join(tree_of(file.database.as_ref().map(|database| &database.target)));
+                let device = devices.entry(root.clone()).or_default();
+                match files.has(file) {
+                    true => device.add_folders_of(file, &root),
+                    false => device.add(file.clone(), &root),
+                }
+            }
+        }
+        let databases = Self { readers, files, place, devices };
         let own = HashSet::<_>::from_iter(databases.names().map(|name| &name.real));
         hosts.leave_out(|file| own.contains(&file.real));
         Ok(databases)
@@ -96,10 +129,12 @@ impl Databases {
         self.readers.iter().flat_map(|reader| &reader.names).chain(self.files.names())
     }
 
-    pub fn declare(&self, output: &Path, guard: &mut Guard) {
-        for name in self.names() {
-            guard.writes(output.join(&name.relative), Content::MadeFrom(name.path()));
+    pub fn declare(&self, guard: &mut Guard) -> Result<()> {
+        for (name, copy) in self.names().filter_map(|name| Some((name, self.place.copy_of(name)?)))
+        {
+            guard.writes(copy, Content::MadeFrom(name.path()));
         }
+        self.devices.values().try_for_each(|device| device.declare(guard))
     }
 
     /// Returns each of its files once.
@@ -110,7 +145,8 @@ impl Databases {
         settings: &Settings,
         notes: &mut Notes,
     ) -> Result<Vec<Written>> {
-        let writer = &mut Writer::new(change, Place::Copy(output.to_owned()));
+        self.devices.values().try_for_each(|device| device.write(change))?;
+        let writer = &mut Writer::new(change, self.place.clone());
         let mut sizes = Vec::new();
         for Attachment { names, rewrite } in &self.readers {
             let input = rewrite.open()?;

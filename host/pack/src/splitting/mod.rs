@@ -2,6 +2,7 @@
 
 pub mod binary;
 pub(crate) mod databases;
+pub mod device_files;
 mod options;
 mod originals;
 pub mod packing;

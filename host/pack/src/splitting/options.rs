@@ -21,6 +21,9 @@ pub struct SplitOptions {
     /// The folder in the output for the archives, such as usr/lib/kpack. The default is .kpack.
     #[arg(long, value_name = "DIR")]
     pub archive_dir: Option<PathBuf>,
+    /// Write OUT/host and one tree for each GPU, with its archive and databases, each to be a package.
+    #[arg(long)]
+    pub per_target: bool,
     /// Keep only code that these GPUs could load. Empty keeps all.
     #[command(flatten)]
     pub targets: Selection,

@@ -31,6 +31,9 @@ pub struct SplitReport {
     pub tree_bytes_after: u64,
     /// The archives, in order of their paths.
     pub archives: Vec<WrittenArchive>,
+    /// With a tree for each target: those, and the host's.
+    #[serde(serialize_with = "json::paths")]
+    pub trees: Vec<PathBuf>,
     /// Targets whose code was left out, as asked.
     pub dropped_targets: Vec<String>,
     /// What stripping saved, if it was asked for.

@@ -24,6 +24,8 @@ pub struct Records {
     concerned: BTreeMap<PathBuf, (Record, PathBuf)>,
     /// The records that list each GPU file, by the paths in the result.
     owners: HashMap<PathBuf, Vec<Record>>,
+    /// The files of other kinds that are deleted, by those paths too.
+    removed: HashSet<PathBuf>,
 }
 
 /// A record's new contents.
@@ -39,14 +41,24 @@ pub(super) struct Update<'a> {
 impl Records {
     /// Those of an install, as they will be in `output` if it is copied there.
     pub fn of(install: &Install, output: Option<&Path>) -> Result<Self> {
+        Self::removing(install, output, &HashSet::new())
+    }
+
+    /// The same if the files and links with these real paths go, whatever they are.
+    pub fn removing(
+        install: &Install,
+        output: Option<&Path>,
+        going: &HashSet<PathBuf>,
+    ) -> Result<Self> {
+        let going = |file: &Path| going.contains(file);
         let root = real_path(&install.path);
         let result = output.map_or_else(|| root.clone(), real_path);
         let moved = |file: &Path| match file.strip_prefix(&root) {
             Ok(rest) if output.is_some() => result.join(rest),
             _ => file.to_owned(),
         };
-        let mut records =
-            Self { result: result.clone(), concerned: BTreeMap::new(), owners: HashMap::new() };
+        let (concerned, owners, removed) = Default::default();
+        let mut records = Self { result: result.clone(), concerned, owners, removed };
         let mut places = Places::default();
         for source in install.records(output.is_none()) {
             // One that cannot be read is another user's, in an environment that is not ours to change.
@@ -55,9 +67,10 @@ impl Records {
             for file in source.names(&bytes).iter().map(|name| places.of(&source.base().join(name)))
             {
                 let is_ours = match install.find(&file) {
-                    Some(found) => found.is_gpu_file(),
+                    Some(found) => found.may_be_changed() || going(&file),
                     None => is_named_like_ours(&root, &file),
                 };
+                records.removed.extend(going(&file).then(|| moved(&file)));
                 if is_ours {
                     records.owners.entry(moved(&file)).or_default().push(record.clone());
                     let entry = records.concerned.entry(record.path.clone());
@@ -103,7 +116,7 @@ impl Records {
             }
         }
         let records = self.concerned.keys().cloned().collect();
-        State::read(&self.result, listed, records, progress).map(Some)
+        State::read(&self.result, listed, records, self.removed.clone(), progress).map(Some)
     }
 
     /// Those of one manager that must be written.

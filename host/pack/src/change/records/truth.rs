@@ -33,6 +33,7 @@ pub(in crate::change) struct State {
     /// The records that list each file.
     listed: HashMap<PathBuf, Vec<Record>>,
     records: HashSet<PathBuf>,
+    removed: HashSet<PathBuf>,
     /// The binaries that need each archive and shim.
     users: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
 }
@@ -42,6 +43,7 @@ impl State {
         result: &Path,
         listed: HashMap<PathBuf, Vec<Record>>,
         records: HashSet<PathBuf>,
+        removed: HashSet<PathBuf>,
         progress: &Progress,
     ) -> Result<Self> {
         let install = Install::as_it_lies(result, 0, progress)?.ignoring_variables();
@@ -52,7 +54,11 @@ impl State {
                 binaries.iter().map(|(it, _)| it.real.clone()).collect(),
             );
         }
-        for binary in install.files.iter().filter(|file| file.kind == Kind::Split) {
+        for binary in install
+            .files
+            .iter()
+            .filter(|file| file.is_binary && file.kind != Kind::Fat && file.may_be_changed())
+        {
             let linkage = Linkage::read(&Input::open(&binary.path())?)?;
             let way = linkage.as_ref().and_then(|linkage| linkage.needed().find_map(path_to_shim));
             let names = [binary].into_iter().chain(install.links_to(binary));
@@ -61,7 +67,7 @@ impl State {
                 users.entry(shim).or_default().insert(binary.real.clone());
             }
         }
-        Ok(Self { install, listed, records, users })
+        Ok(Self { install, listed, records, removed, users })
     }
 
     fn lists(&self, record: &Record, file: &Path) -> bool {
@@ -102,7 +108,8 @@ impl<'a> Truth<'a> {
         let behind = found.and_then(|link| state.install.find(state.install.end_of(link)?));
         let found = behind.or(found);
         let users = state.users.get(&file);
-        let is_ours = found.is_some_and(Found::is_gpu_file)
+        let is_ours = found.is_some_and(Found::may_be_changed)
+            || state.removed.contains(&file)
             || users.is_some()
             || (state.records.contains(&file) && file != record.path)
             || is_named_like_ours(&state.install.path, &file);

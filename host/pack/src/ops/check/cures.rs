@@ -30,17 +30,9 @@ impl<'a> Packages<'a> {
 
     /// The command that installs the packages of these files again, if a record names any.
     pub fn command(&self, files: &[PathBuf]) -> Option<String> {
-        let owners = self.owners.get_or_init(|| {
-            // conda's come last, and so win: it also lists what pip's records do.
-            let records =
-                self.install.records(true).into_iter().filter(|_| !self.install.is_wheel());
-            let files = records.flat_map(|record| {
-                let names = record.names(&std::fs::read(&record.path).unwrap_or_default());
-                names.into_iter().map(move |name| (record.base().join(name), record.clone()))
-            });
-            files.collect()
-        });
-        let commands = files.iter().filter_map(|file| owners.get(file)).map(|record| {
+        let owners = self.owners.get_or_init(|| self.install.owners());
+        let installed = files.iter().filter(|_| !self.install.is_wheel());
+        let commands = installed.filter_map(|file| owners.get(file)).map(|record| {
             Vec::from_iter(record.reinstall_command().into_iter().map(shell_word)).join(" ")
         });
         let mut commands = Vec::from_iter(BTreeSet::from_iter(commands));

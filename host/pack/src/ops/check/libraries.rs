@@ -127,7 +127,7 @@ fn unreadable_code(install: &Install, library: &Found, hip: &HipRuntime) -> Opti
     let bundles = if library.kind == Kind::Fat { library.bundles().ok()? } else { &[] };
     let compressions = BTreeSet::from_iter(bundles.iter().map(Bundle::compression_version));
     if let Some(message) = compressions.into_iter().find_map(|it| hip.cannot_read(it, None)) {
-        let hint = "install a newer HIP, or run `kpack slim --pack`, whose result any HIP reads";
+        let hint = "install a newer HIP, or run `kpack slim --pack --target all --yes`, whose result any HIP reads";
         return Some(Problem::new(path, Cause::WrongHip, message, hint));
     }
     // One compiler made all its code, so the first object tells.

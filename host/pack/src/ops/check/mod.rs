@@ -15,4 +15,5 @@ mod verdicts;
 mod wheels;
 
 pub use report::{Allowance, Cause, CheckReport, CheckedBinary, ComponentSupport, Problem};
+pub(super) use run::check_start;
 pub use run::{CheckOptions, check};

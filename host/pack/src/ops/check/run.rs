@@ -7,6 +7,7 @@ use kpack_base::paths::real_path;
 use kpack_base::{Progress, Result};
 use kpack_install::databases::Handler;
 use kpack_install::examiner::Examiner;
+use kpack_install::image::Store;
 use kpack_install::linking::Libraries;
 use kpack_install::machine::Machine;
 use kpack_install::note::NoteKind;
@@ -51,6 +52,37 @@ pub struct CheckOptions {
 pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
     let gpus = options.targets.expanded(&[TargetKind::Family]);
     let gpus = gpus.targets();
+    let mut report = CheckReport::default();
+    match Store::open(path, &options.progress)? {
+        Some(store) => {
+            for position in 0..store.images.len() {
+                let install =
+                    Install::of_image(&store, position, options.threads, &options.progress)?;
+                report.append(check_install(&install, gpus, options)?);
+            }
+        }
+        None => report = check_files(path, gpus, options)?,
+    }
+    let is_unfinished =
+        report.problems.iter().any(|problem| problem.cause == Cause::NothingToCheck);
+    if report.binaries.is_empty() && report.archives == 0 && !is_unfinished {
+        report_nothing_split(path, gpus, options, &mut report);
+    }
+    allow(&options.allow, &|named| Some(real_path(named)), &mut report);
+    for Allowance { cause, path } in &options.allow {
+        if let Some(path) =
+            path.as_ref().filter(|_| report.problems.iter().any(|problem| problem.cause == *cause))
+        {
+            let note =
+                "--allow names this, and the problems of that cause below are about other files";
+            report.notes.about(path, NoteKind::Hint, note);
+        }
+    }
+    report.ok = report.problems.is_empty();
+    Ok(report)
+}
+
+fn check_files(path: &Path, gpus: &[TargetId], options: &CheckOptions) -> Result<CheckReport> {
     let install = Install::open(path, options.threads, &options.progress)?;
     let mut report = check_install(&install, gpus, options)?;
     if install.is_wheel() {
@@ -73,11 +105,7 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
             "the copy is unfinished",
             hint,
         ));
-    } else if report.binaries.is_empty() && report.archives == 0 {
-        report_nothing_split(path, gpus, options, &mut report);
     }
-    allow(&options.allow, &|named| Some(real_path(named)), &mut report);
-    report.ok = report.problems.is_empty();
     Ok(report)
 }
 
@@ -151,6 +179,15 @@ fn check_install(
     Ok(report)
 }
 
+/// Only what keeps a library from starting, or from reading its database, on whichever GPU.
+pub(in crate::ops) fn check_start(install: &Install) -> CheckReport {
+    let (mut report, whole) = (CheckReport::default(), &Scope::default());
+    let (libraries, components) = (&Libraries::of(install), &install.components());
+    packed_files::check_readers(install, whole, &mut report);
+    libraries::check(install, libraries, whole, components, &Packages::of(install), &mut report);
+    report
+}
+
 fn note_remains(install: &Install, report: &mut CheckReport) {
     if let Some(leftover) = install.leftovers.first() {
         let note = "a run of kpack left this, and has not finished; run that command again";
@@ -159,7 +196,11 @@ fn note_remains(install: &Install, report: &mut CheckReport) {
     for unneeded in
         install.unneeded_archives().iter().filter(|_| install.loader_options.path.is_empty())
     {
-        let cure = if unneeded.is_superseded { "; `kpack prune` removes it" } else { "" };
+        let cure = if unneeded.is_superseded {
+            "; `kpack prune --target all --yes` removes it"
+        } else {
+            ""
+        };
         let note = format_args!("no binary of this tree gets code from it{cure}");
         report.notes.about(&unneeded.file.path(), NoteKind::Hint, note);
     }
@@ -209,7 +250,7 @@ fn report_nothing_split(
             "there is no GPU code to check",
             hint,
         ));
-    } else if gpus.is_empty() && path.is_dir() && is_empty {
+    } else if is_empty {
         report.notes.about(path, NoteKind::NoCode, "no GPU code was found");
     }
 }
@@ -223,7 +264,11 @@ fn allow(
     let is_allowed = |problem: &mut Problem| {
         let is_about = |named: &PathBuf| {
             let mut paths = [&problem.path, &problem.component].into_iter();
-            locate(named).is_some_and(|named| paths.any(|path| real_path(path).starts_with(&named)))
+            let real = locate(named);
+            paths.any(|path| {
+                path.ends_with(named)
+                    || real.as_ref().is_some_and(|real| real_path(path).starts_with(real))
+            })
         };
         allowances
             .iter()

@@ -38,7 +38,7 @@ pub(super) fn columns(
     let set = judge.install.variable(OVERRIDE_VARIABLE).filter(|_| judge.machine.gpus.is_empty());
     let seen_as = |gpu: &TargetId| {
         let mut settings = Override::all_for(gpu.processor());
-        let setting = settings.find(|it| set.as_ref().is_some_and(|set| set.trim() == it.version));
+        let setting = settings.find(|setting| setting.is_meant_by(set.as_deref()));
         (gpu.clone(), setting.map_or(gpu.clone(), |it| TargetId::of_label(it.loads)))
     };
     named.iter().map(seen_as).collect()
@@ -231,6 +231,7 @@ impl<'a> Checker<'a, '_> {
             }
             if let Part::Files(files) = part
                 && files.files.is_empty()
+                && !files.is_elsewhere()
                 && !is_for_some_gpu
                 && !component.is_optional()
             {
@@ -354,7 +355,9 @@ impl<'a> Checker<'a, '_> {
                 Cause::StoppedByOtherGpu,
                 format!("hide the {neighbour} with ROCR_VISIBLE_DEVICES"),
             ),
-            (Outcome::NotBuilt(_), Part::Files(files)) if files.files.is_empty() => {
+            (Outcome::NotBuilt(_), Part::Files(files))
+                if files.files.is_empty() && !files.is_elsewhere() =>
+            {
                 let Some(problem) = no_database(files) else { return Ok(false) };
                 problem
             }

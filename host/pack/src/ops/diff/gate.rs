@@ -1,6 +1,7 @@
 //! Whether a build may follow another: it serves the same GPUs, and has not grown too much.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::str::FromStr;
 
 use kpack_base::text::size;
@@ -13,6 +14,8 @@ use kpack_install::support::Support;
 use kpack_install::targets::{Selection, TargetId};
 use kpack_install::verdict::{Judge, Losses};
 use kpack_install::{Install, Kind};
+
+use crate::ops::check::check_start;
 
 /// A share of something, as in `2%` or `0.5`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,19 +50,23 @@ fn served(
     let examiner = Examiner::new(install, 0, progress);
     let machine = &Machine::default().with_hip(install.own_hip());
     let judge = Judge { install, machine, losses: &Losses::default(), examiner: Some(&examiner) };
+    let start = check_start(install);
     let mut served = BTreeMap::<_, BTreeSet<_>>::new();
     for component in install.components() {
-        let path =
-            component.path.strip_prefix(&install.path).unwrap_or(&component.path).to_string_lossy();
-        let own =
-            served.entry(path.split(".so").next().unwrap_or_default().to_owned()).or_default();
-        for gpu in gpus {
+        let path = component.path.strip_prefix(&install.path).unwrap_or(&component.path);
+        let own = served.entry(without_version(&path.to_string_lossy()).to_owned()).or_default();
+        let starts = !start.problems.iter().any(|problem| problem.component == component.path);
+        for gpu in gpus.iter().filter(|_| starts) {
             let outcomes = judge.outcomes(&component, gpu)?;
             let compiles = outcomes.iter().all(|it| matches!(it, Outcome::Compiles));
             own.extend((Support::of(&outcomes) == Support::Runs && !compiles).then(|| gpu.clone()));
         }
     }
     Ok(served)
+}
+
+fn without_version(library: &str) -> &str {
+    library.split(".so").next().unwrap_or(library)
 }
 
 /// The GPUs on which a component of `old` runs and its successor does not, or on which something
@@ -76,7 +83,15 @@ pub(super) fn lost_targets(
     let labels = old.labels_of(&components).into_iter().map(|label| TargetId::of_label(&label));
     gpus.extend(labels.filter(|label| label.features().count() > 0));
     gpus.retain(|gpu| wanted.includes(gpu));
-    let (old, new) = (served(old, &gpus, progress)?, served(new, &gpus, progress)?);
+    let lacking = check_start(new).system_libraries;
+    let (old, mut new) = (served(old, &gpus, progress)?, served(new, &gpus, progress)?);
+    // A library that is gone, and that the new build still needs, runs on nothing.
+    let is_needed = |name: &&String| {
+        lacking.iter().any(|library| Path::new(name).ends_with(without_version(library)))
+    };
+    for name in old.keys().filter(is_needed) {
+        new.entry(name.clone()).or_default();
+    }
     let is_lost = |gpu: &&TargetId| {
         let runs = |it: &BTreeSet<TargetId>| it.contains(gpu);
         old.iter().any(|(name, own)| runs(own) && new.get(name).is_some_and(|it| !runs(it)))

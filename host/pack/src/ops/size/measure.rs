@@ -11,6 +11,7 @@ use kpack_install::objects::Object;
 use kpack_install::targets::Selection;
 use kpack_install::{Found, Install};
 
+use super::on_disk::{self, Use};
 use super::report::{FileSize, Share, SizeReport};
 use crate::kernel_names::template_of;
 use crate::kernel_sizes::FunctionSizes;
@@ -66,7 +67,17 @@ pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
         );
         return Err(Refusal::NothingToDo.because(cause).in_file(path));
     }
-    let mut report = SizeReport { notes, ..tally.into_report(path)? };
+    let portions = on_disk::portions(install, &options.progress)?;
+    let mut places = on_disk::by_place(install, &portions);
+    let is_wanted = |target: &Option<String>| {
+        target.as_ref().map_or(options.targets.targets().is_empty(), |label| {
+            options.targets.includes_label(label)
+        })
+    };
+    places.retain(|(_, _, target), _| is_wanted(target));
+    let on_disk = on_disk::sum(&portions);
+    let mut report =
+        SizeReport { notes, on_disk, input: path.to_owned(), ..tally.into_report(path, places)? };
     note_debug_sections(path, &mut report);
     Ok(report)
 }
@@ -199,7 +210,12 @@ impl Tally {
         Ok(templates)
     }
 
-    fn into_report(self, root: &Path) -> Result<SizeReport> {
+    /// `places` has the bytes on disk, which are shared out among sections and kernels by their sizes.
+    fn into_report(
+        self,
+        root: &Path,
+        mut places: BTreeMap<(Use, PathBuf, Option<String>), u64>,
+    ) -> Result<SizeReport> {
         let templates = self.templates()?;
         let mut report = SizeReport::default();
         let mut files = BTreeMap::<_, u64>::new();
@@ -212,31 +228,44 @@ impl Tally {
             for &(number, size) in &part.functions {
                 own_kernels.entry(&templates[number]).or_default().add(Sum::one(size));
             }
-            let name = file
-                .strip_prefix(root)
-                .ok()
-                .filter(|name| !name.as_os_str().is_empty())
-                .or(file.file_name().map(Path::new))
-                .unwrap_or(file)
-                .to_string_lossy();
+            let mut take = |kind| {
+                places
+                    .remove(&(kind, file.clone(), Some(target.clone())))
+                    .map(|bytes| (kind, bytes))
+            };
+            // A split binary that is named alone has its archives outside.
+            let outside = || (!file.starts_with(root)).then(|| (Use::GpuCode, self.on_disk[file]));
+            let (kind, stored) = take(Use::GpuCode)
+                .or_else(|| take(Use::Database))
+                .or_else(outside)
+                .unwrap_or((Use::Equal, 0));
+            let mut left = stored;
+            let name = name_in(root, file);
+            let mut draw = |frames: &[&str], decoded: u64| {
+                let share =
+                    u128::from(stored) * u128::from(decoded) / u128::from(part.whole.bytes.max(1));
+                let share = left.min(share as u64);
+                left -= share;
+                let stack = [&[&*name, target], frames].concat().into_iter().map(str::to_owned);
+                *report.stacks.entry((kind, stack.collect())).or_default() += share;
+            };
             let mut in_kernels = 0_u64;
             for (kernel, sum) in own_kernels {
                 kernels.entry(kernel).or_default().add(sum);
                 in_kernels = in_kernels.saturating_add(sum.bytes);
-                *report
-                    .stacks
-                    .entry([&*name, target, INSTRUCTIONS, kernel].map(str::to_owned).into())
-                    .or_default() += sum.bytes;
+                draw(&[INSTRUCTIONS, kernel], sum.bytes);
             }
             for (section, &sum) in &part.sections {
                 sections.entry(section).or_default().add(sum);
                 let own =
                     sum.bytes.saturating_sub(if section == INSTRUCTIONS { in_kernels } else { 0 });
-                *report
-                    .stacks
-                    .entry([&*name, target, section].map(str::to_owned).into())
-                    .or_default() += own;
+                draw(&[section], own);
             }
+            draw(&[], part.whole.bytes);
+        }
+        for ((kind, place, target), bytes) in places {
+            let stack = [name_in(root, &place)].into_iter().chain(target);
+            *report.stacks.entry((kind, stack.collect())).or_default() += bytes;
         }
         report.code_bytes = files.values().sum();
         report.files = files
@@ -252,6 +281,11 @@ impl Tally {
             [targets, sections, kernels].map(largest_first);
         Ok(report)
     }
+}
+
+fn name_in(root: &Path, file: &Path) -> String {
+    let inside = file.strip_prefix(root).ok().filter(|name| !name.as_os_str().is_empty());
+    inside.or(file.file_name().map(Path::new)).unwrap_or(file).to_string_lossy().into_owned()
 }
 
 fn largest_first(sums: HashMap<&str, Sum>) -> Vec<Share> {

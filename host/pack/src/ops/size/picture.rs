@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use kpack_base::output::named_by_user;
 use kpack_base::{InFile, Refusal, Result};
 
 use super::measure::SizeOptions;
+use super::on_disk::Use;
 use super::report::SizeReport;
 use crate::change::{Content, Guard, Plan, Stage, access};
 
@@ -20,7 +22,20 @@ fn frame(name: &str) -> String {
         .replace(' ', "\u{a0}")
 }
 
-/// Plans to draw a report to `file`: each file above its targets, sections and kernels.
+/// A kind's title and colour. Colours go by a frame's name, so each kind has its own annotation,
+/// which is not shown.
+fn look_of(kind: Use) -> (&'static str, &'static str, [u8; 3]) {
+    match kind {
+        Use::GpuCode => ("GPU code", "", [240, 140, 100]),
+        Use::Database => ("databases", "_[k]", [240, 200, 90]),
+        Use::HostCode => ("host code", "_[w]", [120, 175, 230]),
+        Use::Other => ("other files", "_[i]", [190, 190, 190]),
+        Use::Equal => ("equal files", "_[j]", [140, 205, 140]),
+    }
+}
+
+/// Plans to draw a report to `file`: each kind of bytes above its files, targets, sections and
+/// kernels.
 pub fn plan_size_picture(
     report: &SizeReport,
     file: &Path,
@@ -29,12 +44,20 @@ pub fn plan_size_picture(
     if report.code_bytes == 0 {
         return Err(Refusal::NothingToDo.because("there is no GPU code to draw").in_file(file));
     }
-    let line = |(stack, bytes): (&Vec<String>, &u64)| {
-        format!("{} {bytes}", Vec::from_iter(stack.iter().map(|name| frame(name))).join(";"))
-    };
-    let lines: Vec<_> = report.stacks.iter().filter(|&(_, &bytes)| bytes > 0).map(line).collect();
+    let mut palette = PaletteMap::default();
+    let mut lines = Vec::new();
+    for ((kind, stack), bytes) in report.stacks.iter().filter(|&(_, &bytes)| bytes > 0) {
+        let (title, annotation, [r, g, b]) = look_of(*kind);
+        let names = [title].into_iter().chain(stack.iter().map(String::as_str));
+        let frames = Vec::from_iter(names.map(|name| frame(name) + annotation));
+        for name in &frames {
+            palette.insert(name, Color { r, g, b });
+        }
+        lines.push(format!("{} {bytes}", frames.join(";")));
+    }
     let mut style = Options::default();
-    style.title = "GPU code by file, target, section and kernel".into();
+    style.palette_map = Some(&mut palette);
+    style.title = "Bytes on disk by kind, file, target, section and kernel".into();
     style.count_name = "bytes".into();
     style.name_type = "Part:".into();
     style.direction = Direction::Inverted;
@@ -45,12 +68,9 @@ pub fn plan_size_picture(
 
     let file = named_by_user(file)?;
     let mut guard = Guard::new(options.force, &options.progress);
-    report
-        .files
-        .iter()
-        .filter(|input| input.path.is_file())
-        .for_each(|input| guard.reads(&input.path));
+    let inputs = report.files.iter().map(|input| &input.path).chain([&report.input]);
+    inputs.clone().filter(|input| input.is_file()).for_each(|input| guard.reads(input));
     guard.writes(file.clone(), Content::Named);
-    let readers = access::common_readers(report.files.iter().map(|input| &input.path));
+    let readers = access::common_readers(inputs);
     guard.approve(move |change| change.write(&file, readers, &svg, Stage::Main))
 }

@@ -7,6 +7,8 @@ use kpack_install::json;
 use kpack_install::note::Notes;
 use serde::Serialize;
 
+use super::on_disk::Use;
+
 /// One file that holds GPU code.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -26,10 +28,33 @@ pub struct FileSize {
 pub struct Share {
     /// What they belong to.
     pub name: String,
-    /// How many they are, once decoded.
+    /// How many they are.
     pub bytes: u64,
     /// How many objects, or instances of a kernel, they are spread over.
     pub count: u64,
+}
+
+/// Every byte that the input has on disk, or would have unpacked. A file with several names counts
+/// once.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct TreeSize {
+    /// The sum of the next five.
+    pub total_bytes: u64,
+    /// GPU code as it is stored, in binaries, archives and loose files.
+    pub gpu_code_bytes: u64,
+    /// The files of kernel databases.
+    pub database_bytes: u64,
+    /// The rest of programs and libraries.
+    pub host_code_bytes: u64,
+    /// All other files.
+    pub other_bytes: u64,
+    /// Libraries and database files that are equal to one which is counted above.
+    pub equal_bytes: u64,
+    /// The GPU code by target. Its counts are of files.
+    pub gpu_code: Vec<Share>,
+    /// For each GPU, about what `slim` would leave, with no packing.
+    pub after_slim: Vec<Share>,
 }
 
 /// Where the bytes go. Each list starts with the largest.
@@ -38,6 +63,8 @@ pub struct Share {
 pub struct SizeReport {
     /// The bytes of all GPU code, once decoded.
     pub code_bytes: u64,
+    /// The whole input, whichever targets were asked for.
+    pub on_disk: TreeSize,
     /// By file.
     pub files: Vec<FileSize>,
     /// By target.
@@ -49,7 +76,10 @@ pub struct SizeReport {
     /// What else the user should hear.
     #[serde(flatten)]
     pub notes: Notes,
-    /// The bytes of each file, target, section and, for instructions, kernel.
+    /// The bytes on disk of each kind, file, target, section and, for instructions, kernel.
     #[serde(skip)]
-    pub(super) stacks: BTreeMap<Vec<String>, u64>,
+    pub(super) stacks: BTreeMap<(Use, Vec<String>), u64>,
+    /// What was read.
+    #[serde(skip)]
+    pub(super) input: PathBuf,
 }

@@ -24,7 +24,7 @@ pub(super) fn check_originals_are_kept(work: &mut Work) -> Result<()> {
     let mut unkept = unpacked.map(|task| task.names[0].path()).chain(stripped);
     let Some(first) = unkept.next() else { return Ok(()) };
     let cause = "--debug-dir cannot keep the debug sections of files such as this, which are not packed now";
-    if work.options.output.is_none() && !work.install.is_wheel() {
+    if work.options.output.is_none() && !work.install.is_unpacked() {
         let cause = format!("{cause}; write a copy with -o, or leave out --debug-dir");
         return Err(Refusal::WouldLoseCode.because(cause).in_file(first));
     }

@@ -2,6 +2,7 @@
 
 mod caveats;
 mod groups;
+mod images;
 mod keeping;
 mod options;
 mod pack;
@@ -11,6 +12,8 @@ mod rebundle;
 mod removals;
 mod smallest;
 mod tasks;
+mod twins;
+mod unreached;
 mod work;
 
 pub use options::{SlimOptions, SlimReport, SlimmedFile};

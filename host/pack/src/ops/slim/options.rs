@@ -15,7 +15,7 @@ use crate::any_hip;
 use crate::flags::{SharedFlag, Without};
 use crate::outlook::Outlook;
 use crate::splitting::Settings;
-use crate::stripping::Stripped;
+use crate::stripping::{Stripped, Stripper};
 use crate::writer::{ArchiveReport, WriteOptions};
 
 /// How to [`slim`](super::slim).
@@ -24,8 +24,8 @@ use crate::writer::{ArchiveReport, WriteOptions};
 #[command(group(clap::ArgGroup::new("packing").args(["pack", "smallest"]).multiple(true)))]
 #[non_exhaustive]
 pub struct SlimOptions {
-    /// Write a copy to this folder, and leave the input as it is. For a wheel it may be a .whl
-    /// file.
+    /// Write a copy here, and leave the input as it is. It has the input's form: a folder, a wheel,
+    /// an image or an archive.
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Only report what would change.
@@ -33,6 +33,10 @@ pub struct SlimOptions {
     #[arg(default_value_if("output", clap::builder::ArgPredicate::IsPresent, "false"))]
     #[arg(help = "Really change the files. Without it or an output, only report the plan")]
     pub dry_run: bool,
+    /// Also remove the GPU libraries and databases that this program or library cannot reach. Its
+    /// path may start at the tree's top.
+    #[arg(id = "programs", long = "for", value_name = "PROGRAM")]
+    pub programs: Vec<PathBuf>,
     /// Compress the bundles. Version 2, the default, needs HIP 6.2, and version 3 needs HIP 7.
     #[arg(compress())]
     pub compress: Option<u16>,
@@ -40,7 +44,7 @@ pub struct SlimOptions {
     #[arg(long, conflicts_with = "compress")]
     pub pack: bool,
     /// Leave the least: --pack, --compression dense and --strip-debug, but only slim a library that
-    /// is too small to pay for the shim.
+    /// is too small to pay for the shim. Equal files become hard links.
     #[arg(long, conflicts_with_all = ["compress", "compression"])]
     pub smallest: bool,
     /// Do not pack or strip the files of kernel databases. Those for other GPUs still go.
@@ -132,9 +136,20 @@ pub struct SlimmedFile {
 pub struct SlimReport {
     /// Whether nothing was changed, as asked.
     pub dry_run: bool,
+    /// Whether the input is of a kind that is never changed in place.
+    #[serde(skip)]
+    pub needs_output: bool,
     /// The new wheel, if one was written.
     #[serde(serialize_with = "json::optional_path")]
     pub wheel: Option<PathBuf>,
+    /// The new image, tar file or zip file, if one was written.
+    #[serde(serialize_with = "json::optional_path")]
+    pub image: Option<PathBuf>,
+    /// The other programs that need a library which `--for` removes.
+    #[serde(serialize_with = "json::paths")]
+    pub stopped_programs: Vec<PathBuf>,
+    /// What it saves that equal files become hard links.
+    pub linked_bytes: u64,
     /// Each binary, bundle and database that changes, and each archive that shrinks.
     pub files: Vec<SlimmedFile>,
     /// Each archive and database file that loses some or all of its code.
@@ -158,4 +173,24 @@ pub struct SlimReport {
     /// The archives that were shrunk, as they are now.
     #[serde(skip)]
     pub(super) rewritten: Vec<ArchiveReport>,
+}
+
+impl SlimReport {
+    /// Takes in the report on another image of the same store.
+    pub(super) fn append(&mut self, more: Self) {
+        self.stopped_programs.extend(more.stopped_programs);
+        self.files.extend(more.files);
+        self.removals.extend(more.removals);
+        self.linked_bytes += more.linked_bytes;
+        self.bytes_before += more.bytes_before;
+        self.bytes_after += more.bytes_after;
+        self.tree_bytes_before += more.tree_bytes_before;
+        self.tree_bytes_after += more.tree_bytes_after;
+        self.outlook.overrides.extend(more.outlook.overrides);
+        self.outlook.will_not_run.extend(more.outlook.will_not_run);
+        let stripper = Stripper::new(more.stripped.is_some());
+        self.stripped.take().into_iter().chain(more.stripped).for_each(|part| stripper.add(part));
+        self.stripped = stripper.total();
+        self.notes.append(more.notes);
+    }
 }

@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kpack_base::paths::Places;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_install::component::{Collection, Component, Part};
+use kpack_install::image::Store;
 use kpack_install::machine::Machine;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::outcome::Outcome;
@@ -21,7 +23,9 @@ use super::keeping::Keeping;
 use super::options::{SlimOptions, SlimReport};
 use super::removals::removals;
 use super::tasks::add_tasks;
+use super::twins::Twins;
 use super::work::{ArchiveTask, Work};
+use super::{images, unreached};
 use crate::change::{Action, Content, Guard, Plan, Records, check_apart, is_ledger};
 use crate::databases::DatabaseFiles;
 use crate::outlook::Outlook;
@@ -49,7 +53,7 @@ pub fn slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Slim
 /// Plans to [`slim`]. It reads no code yet, so a file that turns out not to shrink is among its
 /// changes, and stays as it is.
 pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Plan<SlimReport>> {
-    if keep.targets().is_empty()
+    if (keep.targets().is_empty() && !keep.is_all())
         || options.compress.is_some_and(|version| !matches!(version, 2 | 3))
     {
         return Err(Error::new(
@@ -87,21 +91,48 @@ pub(super) fn plan(
     options: &SlimOptions,
     scope: Scope,
 ) -> Result<Plan<SlimReport>> {
-    let install =
-        Arc::new(Install::open(path, options.threads, &options.progress)?.ignoring_variables());
-    let planned = plan_install(path, &install, keep, options, scope);
-    planned.map_err(|error| install.rename_in_error(error))
+    if let Some(store) = Store::open(path, &options.progress)? {
+        return images::plan(store, keep, options, scope);
+    }
+    let install = Install::open(path, options.threads, &options.progress)?;
+    if let [Found { kind: Kind::Unexamined(what), .. }] = install.files[..]
+        && !install.is_tree
+    {
+        return Err(Refusal::NothingToDo
+            .because(format!("it cannot be slimmed: it is {what}"))
+            .in_file(path));
+    }
+    Ok(plan_install(Some(path), install, keep, options, scope)?.1)
 }
 
-fn plan_install(
+/// `named` is what the user named, unless that is an image, whose tree is changed in place.
+pub(super) fn plan_install(
+    named: Option<&Path>,
+    install: Install,
+    keep: &Selection,
+    options: &SlimOptions,
+    scope: Scope,
+) -> Result<(Arc<Install>, Plan<SlimReport>)> {
+    let mut install = install.ignoring_variables();
+    let twins = options.smallest.then(|| Twins::join(&mut install, &options.progress)).transpose();
+    let install = Arc::new(install);
+    let path = named.unwrap_or(&install.path);
+    let plan = twins.and_then(|twins| {
+        plan_files(path, &install, twins.unwrap_or_default(), keep, options, scope)
+    });
+    Ok((install.clone(), plan.map_err(|error| install.rename_in_error(error))?))
+}
+
+fn plan_files(
     path: &Path,
     install: &Arc<Install>,
+    twins: Twins,
     keep: &Selection,
     options: &SlimOptions,
     scope: Scope,
 ) -> Result<Plan<SlimReport>> {
     let mut options = options.clone();
-    let is_in_place = options.output.is_none() && !install.is_wheel();
+    let is_in_place = options.output.is_none() && !install.is_unpacked();
     // A wheel's temporary copy is changed in place, and then packed up again.
     let wheel = install.is_wheel().then(|| new_wheel(path, &mut options)).transpose()?.flatten();
     if let Some(output) = &options.output {
@@ -109,17 +140,24 @@ fn plan_install(
     }
     let machine = is_in_place.then(Machine::here).and_then(Result::ok).unwrap_or_default();
     let machine = machine.with_hip(install.hip());
-    let components = install.components();
-    let keeping = Keeping::new(install, &components, keep, machine)?;
+    let mut components = install.components();
     let mut notes = install.unexamined();
-    let losses = keeping.losses(install, scope == Scope::Everything, &mut notes)?;
+    let unreached = unreached::of(install, &options.programs, &mut components, &mut notes)?;
+    let keeping = Keeping::new(install, &components, keep, machine)?;
+    let mut losses = keeping.losses(install, scope == Scope::Everything, &mut notes)?;
     keeping.check_names(install, &components, &mut notes)?;
     note_what_is_left(install, &components, &losses, scope, &mut notes);
-    let records = Records::of(install, options.output.as_deref())?;
+    unreached.add_to(&mut losses, install, &mut notes);
+    let removals = removals(install, &losses)?;
+    let removed = removals.iter().filter(|removal| removal.is_unreached);
+    let removed = removed.map(|removal| Places::default().of(&removal.path)).collect();
+    let records = Records::removing(install, options.output.as_deref(), &removed)?;
     let mut groups = Groups::of(install, &options.progress)?;
     let mut work = Work {
         input: path.to_owned(),
-        removals: removals(install, &losses)?,
+        removals,
+        twins,
+        stopped_programs: unreached.stopped,
         stripper: Stripper::new(options.strip_debug),
         install: install.clone(),
         options,
@@ -292,6 +330,10 @@ fn declare(work: &mut Work, superseded: &HashSet<PathBuf>, guard: &mut Guard) ->
     if work.options.output.is_none() {
         guard.works_on(&work.install);
         rewritten.iter().for_each(|path| guard.changes(path, Action::Replace));
+        let deleted = work.deleted();
+        for (twin, _) in work.twins.links(&work.install, |file| !deleted.contains(&file.path())) {
+            guard.changes(&twin.path(), Action::Replace);
+        }
         work.deleted_in_place().iter().for_each(|path| guard.changes(path, Action::Delete));
         return Ok(());
     }

@@ -29,6 +29,9 @@ pub struct Removal {
     pub targets: Vec<String>,
     /// The bytes that this frees.
     pub bytes: u64,
+    /// Whether it goes because no program of `--for` reaches it.
+    #[serde(rename = "unreached")]
+    pub is_unreached: bool,
 }
 
 /// Each removal. Links come first, so that a run that is stopped still knows them.
@@ -39,9 +42,11 @@ pub(super) fn removals(install: &Install, losses: &Losses) -> Result<Vec<Removal
         let Some(lost) = losses.code.get(&file.real) else { continue };
         let mut targets = lost.clone();
         let mut action = Action::Delete;
-        if file.database.is_none() && file.kind != Kind::Archive {
-            continue;
-        } else if file.database.is_none() {
+        let is_unreached = losses.unreached.contains(&file.real);
+        if file.database.is_none() && !is_unreached {
+            if file.kind != Kind::Archive {
+                continue;
+            }
             targets.clear();
             for (owner, labels) in install.archive(&file.real)?.owners() {
                 for label in labels {
@@ -56,27 +61,30 @@ pub(super) fn removals(install: &Install, losses: &Losses) -> Result<Vec<Removal
         if action == Action::Delete {
             deleted.insert(&*file.real);
         }
-        if !targets.is_empty() {
+        if !targets.is_empty() || is_unreached {
             removals.push(Removal {
                 path: file.path(),
                 action,
                 targets: Vec::from_iter(targets),
                 bytes: file.len,
+                is_unreached,
             });
         }
     }
     let dangling = install.files.iter().filter_map(|link| {
         let end = install.find(install.end_of(link)?)?;
         let files = || [end].into_iter().chain(install.inside(end)).filter(|file| file.is_file());
-        let is_for_one_gpu = end.is_file() || link.database.is_some();
-        let is_left_empty = is_for_one_gpu && files().all(|file| deleted.contains(&*file.real));
+        let is_unreached = files().next().is_some_and(|file| losses.unreached.contains(&file.real));
+        let may_go = end.is_file() || link.database.is_some() || is_unreached;
+        let is_left_empty = may_go && files().all(|file| deleted.contains(&*file.real));
         let lost = files().take_while(|_| is_left_empty).flat_map(|file| &losses.code[&file.real]);
         let targets = Vec::from_iter(BTreeSet::from_iter(lost.cloned()));
-        (!targets.is_empty()).then(|| Removal {
+        (!targets.is_empty() || (is_left_empty && is_unreached)).then(|| Removal {
             path: link.path(),
             action: Action::Delete,
             targets,
             bytes: 0,
+            is_unreached,
         })
     });
     Ok(dangling.chain(removals).collect())

@@ -11,6 +11,7 @@ use kpack_base::paths::real_path;
 use kpack_core::archive::checksum;
 use kpack_install::names::{ARCHIVE_FOLDER, kernel_name, shim_name};
 use kpack_install::note::{NoteKind, Notes};
+use kpack_install::verdict::Losses;
 use kpack_install::{Found, Install, Kind};
 
 use super::groups::Groups;
@@ -54,9 +55,10 @@ pub(super) fn add_tasks(
     let mut planner =
         Planner { work, install, keeping, records, settings, obstacles, databases, shims };
     planner.survey_databases()?;
+    let unreached = &planner.work.losses.unreached;
     let has_kept_code = |file: &Found| {
         let mut labels = file.targets().into_iter().flat_map(|targets| targets.keys());
-        labels.any(|label| keeping.keeps(label))
+        labels.any(|label| keeping.keeps(label)) && !unreached.contains(&file.real)
     };
     let mut binaries = install.with_hard_links(|file| {
         file.has_bundles() && file.database.is_none() && has_kept_code(file)
@@ -201,9 +203,11 @@ impl Planner<'_> {
     fn add_databases(self) -> Result<()> {
         let mut readers = Vec::new();
         if let Some(shim) = self.settings.as_ref().and_then(|settings| settings.shim.clone()) {
-            let is_split = |file: &Found| self.work.losses.packed.contains(&file.real);
+            let Losses { packed, unreached, .. } = &self.work.losses;
+            let needs_none =
+                |file: &Found| packed.contains(&file.real) || unreached.contains(&file.real);
             let shim_path = |names: &[&Found]| self.shim_path(names[0]);
-            for attachment in self.databases.attach(self.install, &shim, is_split, shim_path)? {
+            for attachment in self.databases.attach(self.install, &shim, needs_none, shim_path)? {
                 let shims = self.shims_of(&Vec::from_iter(&attachment.names));
                 readers.push(ReaderTask { attachment, shim: shim.clone(), shims });
             }

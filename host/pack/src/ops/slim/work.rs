@@ -18,6 +18,7 @@ use super::options::{SlimOptions, SlimReport, SlimmedFile};
 use super::pack::PackedBinary;
 use super::rebundle::Rebundler;
 use super::removals::{Removal, Shrinker};
+use super::twins::Twins;
 use crate::change::access::{self, Access};
 use crate::change::{Action, Change, is_ledger};
 use crate::databases::{Attachment, DatabaseFiles, RewrittenFile};
@@ -58,6 +59,8 @@ pub(super) struct Work {
     pub wheel: Option<PathBuf>,
     pub losses: Losses,
     pub removals: Vec<Removal>,
+    pub twins: Twins,
+    pub stopped_programs: Vec<PathBuf>,
     pub tasks: Vec<Task>,
     pub readers: Vec<ReaderTask>,
     pub database_files: DatabaseFiles,
@@ -165,7 +168,15 @@ impl Work {
                 && !deleted.contains(&file.path())
                 && !sizes.contains_key(&self.destination(&file.path()))
         };
-        report.tree_bytes_before = self.install.bytes_of(|_| true);
+        if self.options.output.is_none() && !self.options.dry_run {
+            for (twin, first) in self.twins.links(&self.install, is_unchanged) {
+                for file in [twin, first] {
+                    file.check_unchanged(&Input::open(&file.path())?)?;
+                }
+                change.add_hard_link(&first.real, &twin.path())?;
+            }
+        }
+        report.tree_bytes_before = self.install.bytes_of(|_| true) + self.twins.extra_bytes;
         report.tree_bytes_after = self.install.bytes_of(is_unchanged) + sizes.values().sum::<u64>();
         if let Some(wheel) = &self.wheel {
             change.name_scratch_files()?;
@@ -185,7 +196,10 @@ impl Work {
                 .sum(),
             bytes_after: files.map(|file| file.bytes_after).sum(),
             stripped: self.stripper.report(&self.install.path, &mut self.notes),
+            needs_output: self.install.is_unpacked(),
             wheel: self.wheel,
+            stopped_programs: self.stopped_programs,
+            linked_bytes: self.twins.extra_bytes,
             removals: self.removals,
             outlook: self.outlook,
             notes: self.notes,
