@@ -71,6 +71,8 @@ catalog! {
     VARIANTLIB = "variantlib", Programs(&["variantlib"]), Pip(&["variantlib==0.2.2"]);
     /// The yardstick for the speed of splitting a wheel.
     ZIP = "zip", Programs(&["zip", "unzip"]), Apt(&["zip", "unzip"]);
+    /// Make, convert and unpack container images with no engine.
+    IMAGE_TOOLS = "image-tools", Programs(&["skopeo", "umoci"]), Apt(&["skopeo", "umoci"]);
     /// Perfetto's own protobuf classes.
     PERFETTO = "perfetto", Modules("perfetto.protos.perfetto.trace.perfetto_trace_pb2"),
         Pip(&["perfetto", "protobuf"]);
@@ -172,6 +174,9 @@ catalog! {
     /// HIP 7.2 and its rocSPARSE, for the benchmarks.
     ROCSPARSE_7_2 = "rocsparse-7.2", File("usr/lib/x86_64-linux-gnu/librocsparse.so.1"),
         DebianRoot { suites: &["experimental", "sid"], packages: &["libamdhip64-7", "librocsparse1"] };
+    /// Build and judge a distribution's packages.
+    PACKAGERS = "packagers", Programs(&["dh", "lintian", "rpmbuild", "cpio"]),
+        Apt(&["debhelper", "dpkg-dev", "lintian", "rpm", "cpio"]);
     /// Writes a model for llama.cpp.
     GGUF = "gguf", Modules("gguf, numpy"), Pip(&["gguf", "numpy"]);
 }

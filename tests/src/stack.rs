@@ -158,6 +158,14 @@ pub fn database(root: &DebianRoot, name: &str) -> PathBuf {
     folder.join(version).join("library")
 }
 
+/// The flags that name llama.cpp's benchmark and its HIP backend, from the top of a root.
+pub fn for_llama(root: &DebianRoot) -> [String; 2] {
+    let ggml = root.libraries().join("ggml");
+    let backend = ggml.join(name_starting(&ggml, "backends")).join("libggml-hip.so");
+    let backend = backend.strip_prefix(&root.0).expect("it is in the root");
+    ["--for=/usr/bin/llama-bench".to_owned(), format!("--for=/{}", backend.display())]
+}
+
 fn name_starting(folder: &Path, prefix: &str) -> String {
     let name = names(folder).into_iter().find(|name| name.starts_with(prefix));
     name.unwrap_or_else(|| panic!("{} has no {prefix}*", folder.display()))

@@ -306,11 +306,10 @@ impl<'a> Libraries<'a> {
             }
             return None;
         };
+        // The dynamic linker goes by the name, so even a doubtful file is reached.
         if !self.is_that_library(&real, name, asker) {
             lacks(Lack::Damaged(folder.join(name)));
-            return None;
-        }
-        if self.is_system && !is_on_path {
+        } else if self.is_system && !is_on_path {
             lacks(Lack::OffThePath(folder.join(name)));
         }
         Some((real, folder))

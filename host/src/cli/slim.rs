@@ -42,7 +42,11 @@ fn show(report: &SlimReport, flag: &str) -> Result<()> {
     // A database has thousands of files, so each folder gets one row.
     let deleted = Vec::from_iter(report.removals.iter().filter(|it| it.action == Action::Delete));
     let is_library = |removal: &Removal| {
-        removal.is_unreached && removal.bytes > 0 && removal.path.to_string_lossy().contains(".so")
+        let name = removal.path.file_name().unwrap_or_default().to_string_lossy();
+        removal.is_unreached
+            && removal.bytes > 0
+            && name.contains(".so")
+            && !name.ends_with(".hsaco")
     };
     let is_alike = |a: &&Removal, b: &&Removal| {
         (a.path.parent(), a.is_unreached) == (b.path.parent(), b.is_unreached)

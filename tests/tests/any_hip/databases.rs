@@ -1,5 +1,6 @@
 //! Packed kernel databases, read by a library that opens them as ROCm's do.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -165,10 +166,31 @@ fn a_library_that_is_installed_again_is_named_and_cured() {
     fs::remove_file(case.path("split").join(LIBRARY)).unwrap();
     fs::copy(case.path("fat").join(LIBRARY), case.path("split").join(LIBRARY)).unwrap();
     let text = printed(&mut case.kpack("check split --target gfx900"), 1);
-    assert_mentions(&text, &["[packed_database]", "kpack slim --pack"]);
-    case.kpack("slim split --target gfx900 --pack --yes").succeeds();
+    assert_mentions(&text, &["[packed_database]", "kpack slim --pack --target all --yes"]);
+    case.kpack("diff fat split --fail-on lost-target --target gfx900").fails_with(1);
+    let mut pointed = case.kpack("check fat --target gfx900");
+    pointed.env("ROCBLAS_TENSILE_LIBPATH", case.path("split").join(FOLDER));
+    assert_mentions(&printed(&mut pointed, 1), &["[packed_database]"]);
+    case.kpack("slim split --pack --target all --yes").succeeds();
     case.kpack("check split --target gfx900").succeeds();
     case.compare(&reading(&table(), WAYS));
+}
+
+#[test]
+fn a_record_stays_true_of_a_library_with_no_gpu_code_and_of_shared_tables() {
+    require!(LLVM, HIP_5, CXX);
+    let case = with_database(Hip::V5, &[&READER]);
+    let rows = files(&case.path("fat")).into_iter();
+    let rows = rows.map(|(name, bytes)| format!("{},sha256=old,{}\n", name.display(), bytes.len()));
+    put(case.path("fat/blas-1.dist-info/RECORD"), String::from_iter(rows));
+    case.kpack("slim fat --target gfx900 --pack --yes").succeeds();
+    let record = fs::read_to_string(case.path("fat/blas-1.dist-info/RECORD")).unwrap();
+    let rows = record.lines().map(|row| Vec::from_iter(row.split(',')));
+    let listed = Vec::from_iter(rows.map(|row| (row[0].into(), row[2].parse().unwrap())));
+    let mut present = files(&case.path("fat"));
+    present.retain(|name, _| !name.ends_with("RECORD"));
+    let present = BTreeMap::from_iter(present.into_iter().map(|(name, bytes)| (name, bytes.len())));
+    assert_eq!(BTreeMap::from_iter(listed), present);
 }
 
 #[test]

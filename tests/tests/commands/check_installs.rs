@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use kpack_host::{ArchiveWriter, WriteOptions};
-use kpack_tests::catalog::{HIP_5, HIP_6, LLVM, PATCHELF};
+use kpack_tests::catalog::{HIP_5, HIP_6, HIP_7_2, LLVM, PATCHELF};
 use kpack_tests::cli::{causes, checked, kpack_in};
 use kpack_tests::files::put;
 use kpack_tests::libfat::{build_of_libfat, libfat_for, object_of_build};
@@ -13,6 +13,7 @@ use kpack_tests::product::{asset, scratch};
 use kpack_tests::real_hip::Hip;
 use kpack_tests::require;
 use kpack_tests::run::{Run, assert_mentions};
+use kpack_tests::stack::{database, library, linked_copy};
 use kpack_tests::tensile::{FALLBACK, index, part, put_database};
 use kpack_tests::tools::tool;
 use serde_json::{Value, json};
@@ -170,7 +171,8 @@ fn one_of_fedoras_copies_is_enough() {
         &kpack_in(dir.path(), "check t --target gfx1100").notes(),
         &["gfx9/lib/libk.so", "another copy"],
     );
-    assert_eq!(causes(dir.path(), "t --target gfx942"), ["not_built_for_gpu"; 2]);
+    assert_eq!(causes(dir.path(), "t --target gfx942"), ["not_built_for_gpu"]);
+    assert_eq!(checked(dir.path(), "t --target gfx942")["problems"].as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -387,4 +389,19 @@ fn diff_gates_on_a_lost_gpu_and_on_growth_apart() {
     );
     kpack_in(dir, "diff less t --max-growth 1000").succeeds();
     kpack_in(dir, "diff less t --max-growth lots").fails_with(2);
+}
+
+#[test]
+fn a_database_is_examined_wherever_its_library_finds_it() {
+    require!(HIP_7_2);
+    let (_folder, root) = linked_copy(&HIP_7_2.dir());
+    let (folder, fat) = (database(&root, "rocblas"), library(&root, "librocblas.so."));
+    let moved = root.0.join("usr/moved");
+    fs::rename(&folder, &moved).unwrap();
+    symlink(&moved, &folder).unwrap();
+    fs::remove_file(moved.join("TensileLibrary_lazy_gfx1100.dat")).unwrap();
+    for input in [root.0.clone(), fat.canonicalize().unwrap()] {
+        let problem = first_problem(&root.0, &format!("{} --target gfx1100", input.display()));
+        assert!(problem["path"].as_str().unwrap().ends_with("lazy_gfx1100.dat"), "{problem:#}");
+    }
 }

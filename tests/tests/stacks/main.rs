@@ -13,4 +13,6 @@ macro_rules! require_larger {
 
 mod agreement;
 mod databases;
+mod images;
+mod recipes;
 mod slimming;

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use kpack_tests::catalog::{STACK_6_4, STACK_7_2, ZSTD};
+use kpack_tests::catalog::{IMAGE_TOOLS, STACK_6_4, STACK_7_2, ZSTD};
+use kpack_tests::debian_root::DebianRoot;
+use kpack_tests::image::Image;
 use kpack_tests::libfat::libfat;
-use kpack_tests::stack::linked_copy;
+use kpack_tests::stack::{for_llama, linked_copy};
 use kpack_tests::tools::tool;
 
 use super::harness::{Sample, interleave, measure};
@@ -58,6 +60,31 @@ pub fn stack(bench: &Bench, report: &mut Report) -> Result<()> {
         report.row("Its memory", check.memory(), ("", None), small);
     }
     Ok(())
+}
+
+pub fn image(bench: &Bench, report: &mut Report) -> Result<()> {
+    install::ensure_present(&[STACK_6_4, IMAGE_TOOLS])?;
+    let (image, small) =
+        (Image::of_root(&STACK_6_4.dir(), bench.path("image")), Image(bench.path("small image")));
+    let slim = || {
+        let mut command = kpack();
+        command.args(["slim", "-j", "2", "--target", "gfx1100", "--smallest"]);
+        command.args(for_llama(&DebianRoot(STACK_6_4.dir()))).arg(&image.0).arg("-o").arg(&small.0);
+        measure(command.stderr(Stdio::null()), &small.0)
+    };
+    let gzip = || measure(tool("gzip").arg("-dc").args(image.layers()), &bench.path("no output"));
+    let [slim, gzip] = interleave(bench.rounds.div_ceil(5), [&slim, &gzip])?;
+    let work = "Slim the 6.4 stack as an image, with `--smallest --for` llama.cpp";
+    report.row(work, slim.time(), ("`gzip -dc`", Some(gzip.time())), Goal::AtMostTimes(1.5));
+    report.row("Its memory", slim.memory(), ("", None), Goal::AtMost(Figure::Bytes(512e6)));
+    let bytes_of = |tree: &Path| -> Result<Figure> {
+        let printed = shell::read(tool("du").arg("-sb").arg(tree))?;
+        Ok(Figure::Bytes(printed.split_whitespace().next().unwrap_or_default().parse()?))
+    };
+    let before = ("the original", Some(bytes_of(&STACK_6_4.dir())?));
+    let after = bytes_of(&small.unpack(bench.path("unpacked image")))?;
+    report.row("Its size, unpacked by umoci", after, before, Goal::AtMost(Figure::Bytes(470e6)));
+    Ok(fs::remove_dir_all(image.0)?)
 }
 
 fn fat_tree(tree: PathBuf, binaries: usize) -> Result<PathBuf> {

@@ -94,6 +94,8 @@ enum Group {
     Binaries,
     /// Slimming rocSPARSE, `size` on ONNX Runtime, and how small each real input gets
     Slim,
+    /// Slimming the 6.4 stack as a container image
+    Image,
     /// Slimming and checking the whole 6.4 and 7.2 stacks, which take 12 GB to install
     Stack,
     /// `--smallest` on those, and running what it leaves
@@ -197,6 +199,7 @@ pub fn run(options: &Options) -> Result<()> {
         Group::Check => packaging::check(&bench, &mut report),
         Group::Binaries => binaries::run(&bench, &mut report),
         Group::Slim => slim::run(&bench, &mut report),
+        Group::Image => installs::image(&bench, &mut report),
         Group::Stack => installs::stack(&bench, &mut report),
         Group::Databases => databases::run(&bench, &mut report),
         Group::Packing => installs::packing(&bench, &mut report),

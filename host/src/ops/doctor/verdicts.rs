@@ -38,6 +38,8 @@ pub(super) fn examine(install: Option<&Path>) -> Section {
             "none of ROCm's libraries lies beside HIP",
             Some("name an install to have it examined"),
         ),
+        (Some(folder), _) if !folder.exists() => section
+            .miss(format_args!("there is no {}", folder.display()), "name an install's folder"),
         (_, Err(why)) => section.note(format_args!("not examined, for want of a GPU: {why}"), None),
         (Some(folder), Ok(_)) => match judge(folder, programs) {
             Ok(report) => show(folder, &report, &mut section),
