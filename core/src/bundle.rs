@@ -29,12 +29,10 @@ const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 
 /// What the ID of an entry for a GPU has in front of its target.
-#[doc(hidden)]
 pub const HIP_ID_PREFIX: &str = "hipv4-amdgcn-amd-amdhsa--";
 
 /// The start of a plain bundle with these IDs, and the place of each one's payload.
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
 pub fn encode_table(entries: &[(impl AsRef<str>, Range<u64>)]) -> alloc::vec::Vec<u8> {
     let mut table = PLAIN_MAGIC.to_vec();
     table.extend((entries.len() as u64).to_le_bytes());

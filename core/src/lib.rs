@@ -9,8 +9,6 @@
 //! | `safe-decode` (default) | LZ4 decoding without `unsafe` in `lz4_flex` |
 //! | `alloc` | Dense archives, a hashed index, a registry of archives, and device memory |
 //! | `zstd` | zstd decoding with no [`Workspace`](archive::Workspace) to lend; implies `alloc` |
-//!
-//! Items that this documentation hides serve `kpack-host` alone, and may change in any release.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -24,7 +22,6 @@ pub mod bundle;
 mod checksum;
 pub mod code_object;
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
 pub mod dense;
 #[cfg(feature = "alloc")]
 pub mod device;
@@ -38,10 +35,8 @@ mod msgpack;
 pub mod processor;
 pub mod search;
 mod source;
-#[doc(hidden)]
 pub mod stamp;
 pub mod target;
-#[doc(hidden)]
 pub mod wrapper;
 mod zstd;
 

@@ -79,13 +79,11 @@ impl<'a> Marker<'a> {
     }
 
     /// Each target that the binary was built for, with its stamp. An unstamped marker has none.
-    #[doc(hidden)]
     pub fn stamps(&self) -> impl Iterator<Item = (&'a str, Stamp)> + use<'a> {
         self.stamps.clone()
     }
 
     /// The stamp for exactly this target. Of duplicates the last counts.
-    #[doc(hidden)]
     pub fn stamp(&self, target: &str) -> Option<Stamp> {
         self.stamps().filter(|&(listed, _)| listed == target).last().map(|(_, stamp)| stamp)
     }
@@ -93,14 +91,12 @@ impl<'a> Marker<'a> {
 
 /// Encodes a marker as AMD's tools do: the paths first, and each length in its shortest form.
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
 pub fn encode(kernel_name: &str, search_paths: &[impl AsRef<str>]) -> Vec<u8> {
     encode_stamped(kernel_name, search_paths, &[] as &[(&str, Stamp)])
 }
 
 /// Like [`encode`], and adds each target's stamp under a key that AMD's readers skip.
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
 pub fn encode_stamped(
     kernel_name: &str,
     search_paths: &[impl AsRef<str>],

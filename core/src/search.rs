@@ -28,7 +28,6 @@ pub fn candidates<'a>(
 /// let items = kpack_core::search::path_list(b"/a::b_gfx90a:xnack+.kpack:", b':');
 /// assert!(items.eq([&b"/a"[..], b"b_gfx90a:xnack+.kpack"]));
 /// ```
-#[doc(hidden)]
 pub fn path_list(mut value: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     const FEATURES: [&[u8]; 4] = [b":xnack+", b":xnack-", b":sramecc+", b":sramecc-"];
     let ends_item = move |rest: &[u8]| {
@@ -58,7 +57,6 @@ pub fn path_list(mut value: &[u8], separator: u8) -> impl Iterator<Item = &[u8]>
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Miss<E> {
     /// No archive opened.
     NoArchive,

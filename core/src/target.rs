@@ -75,7 +75,6 @@ impl<'a> Target<'a> {
 
     /// The generic target that HIP asks for after this one. HIP has a table of its own, which
     /// lacks some GPUs that LLVM's [generic](Self::generic) targets cover.
-    #[doc(hidden)]
     pub fn generic_in_hip(&self) -> Option<Self> {
         const NOT_IN_HIP: [&str; 6] =
             ["gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1251", "gfx1310"];

@@ -24,7 +24,7 @@ fn main() {
         for name in NEWER_THAN_2_17.split_whitespace() {
             println!("cargo::rustc-link-arg=-Wl,--wrap={name}");
         }
-        // Before 2.34, some of those were in these two.
+        // Before glibc 2.34, some of those functions were in these two libraries.
         println!(
             "cargo::rustc-link-arg=-Wl,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0,--as-needed"
         );

@@ -61,7 +61,7 @@ impl Prefix<'_> {
 
 pub fn run(options: &Options) -> Result<()> {
     if options.wheels {
-        let built = wheels::build(&target_dir().join("wheels"), "dist", &build_dir())?;
+        let built = wheels::build(&target_dir().join("wheels"), "release", &build_dir())?;
         println!("{}\n{}", built.kpack.display(), built.compat.display());
         return Ok(());
     }
@@ -114,7 +114,7 @@ fn write_core_library(prefix: &Prefix<'_>, target: Option<&str>) -> Result<()> {
     prefix.copy(&core_library::include_dir().join(header), &format!("include/{header}"))
 }
 
-/// Cargo's folder for the `dist` profile. In the usual one, it would build into the default prefix.
+/// Cargo's folder for what ships, whose features differ from those of a workspace build.
 pub fn build_dir() -> PathBuf {
     target_dir().join("shipped")
 }
@@ -123,10 +123,10 @@ pub fn build_dir() -> PathBuf {
 /// folder of what it built.
 pub fn build(package: &str, target: Option<&str>) -> Result<PathBuf> {
     let mut build = cargo();
-    build.args(["build", "--profile=dist", "--locked", "--package", package]);
+    build.args(["build", "--release", "--locked", "--package", package]);
     build.arg("--target-dir").arg(build_dir());
     shell::run(build.args(target.map(|triple| format!("--target={triple}"))))?;
-    Ok(build_dir().join(target.unwrap_or_default()).join("dist"))
+    Ok(build_dir().join(target.unwrap_or_default()).join("release"))
 }
 
 fn linux_binaries(prefix: &Prefix<'_>, command: &Path) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Project tasks: `cargo xtask --help`.
 
+#![allow(clippy::print_stdout, clippy::print_stderr, clippy::disallowed_methods)]
+
 mod bench;
 mod bindings;
 mod core_library;
@@ -17,6 +19,7 @@ mod shell;
 mod test;
 mod test_packages;
 mod wheels;
+mod workspace;
 
 use clap::Parser;
 

@@ -14,7 +14,7 @@ use kpack_tests::tools::tool;
 
 use crate::dist::{self, VERSION};
 use crate::shell::{files_in, read, run};
-use crate::{install, lint, wheels};
+use crate::{install, wheels, workspace};
 
 const LARGEST_LIBRARY: u64 = 700_000;
 const C_RUNTIME: [&str; 5] = ["libc.", "libm.", "libdl.", "libpthread.", "ld-linux"];
@@ -98,7 +98,7 @@ fn install_from_git(dir: &Path, prefix: &Path) -> Result<()> {
 }
 
 fn install_from_crates(dir: &Path, prefix: &Path) -> Result<()> {
-    let names = lint::published_crates()?;
+    let names = workspace::published_crates()?;
     let mut package = cargo();
     package.args(["package", "--no-verify", "--allow-dirty"]);
     run(package.args(names.iter().map(|name| format!("--package={name}"))))?;

@@ -66,7 +66,6 @@ impl Header {
 
     /// The header of an archive whose table of contents is `toc`, at `toc_offset`.
     /// With `checksummed` off it is AMD's plain header.
-    #[doc(hidden)]
     pub fn encode(toc_offset: u64, toc: &[u8], checksummed: bool) -> [u8; Self::LEN] {
         let fields: [&[u8]; 6] = [
             Self::MAGIC,

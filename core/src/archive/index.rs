@@ -253,7 +253,6 @@ impl Index {
     }
 
     /// The build stamp of a binary's code for exactly this target.
-    #[doc(hidden)]
     pub fn stamp(&self, kernel_name: &str, target: &str) -> Option<Stamp> {
         let table = &self.table;
         let hash = table.hasher.hash_one((table.hasher.hash_one(kernel_name), target));
@@ -261,7 +260,6 @@ impl Index {
     }
 
     /// Each build stamp behind its kernel name and target, in file order.
-    #[doc(hidden)]
     pub fn stamps(&self) -> impl Iterator<Item = (&str, &str, Stamp)> {
         let table = &self.table;
         let slots = table.stamps.iter();
@@ -269,14 +267,12 @@ impl Index {
     }
 
     /// Starts a walk over the frames of a compressed archive.
-    #[doc(hidden)]
     pub fn chain(&self, source: &mut impl Source) -> Result<Chain> {
         Chain::start(&self.header, self.region.clone(), source)
     }
 
     /// Where and how an entry is stored. For AMD's compressed layout, which does not say,
     /// `walk` is asked for the frame with the entry's ordinal.
-    #[doc(hidden)]
     pub fn locate<E: From<Error>>(
         &self,
         entry: &Entry<'_>,

@@ -25,7 +25,6 @@ mod registry;
 mod stored;
 mod toc;
 
-#[doc(hidden)]
 pub use chain::Chain;
 pub use entry::Entry;
 pub use header::Header;

@@ -110,7 +110,6 @@ impl Stored {
     }
 
     /// The part of `buffer` that the decoded object will fill.
-    #[doc(hidden)]
     pub fn fit<'b>(&self, buffer: &'b mut [u8]) -> Result<&'b mut [u8]> {
         let needed = addressable(self.size)?;
         buffer.get_mut(..needed).ok_or(Error::BufferTooSmall { needed })
@@ -131,7 +130,6 @@ impl Stored {
     ///
     /// Returns true if the frame ends with the entry's checksum. A decoder that verifies that one
     /// frame then makes [`Stored::verify`]'s second hash needless.
-    #[doc(hidden)]
     pub fn check_zstd_frame(&self, frame: &[u8]) -> Result<bool> {
         let has_checksum = self.zstd_header(frame)?.has_checksum;
         let carried = frame.last_chunk().filter(|_| has_checksum).copied().map(u32::from_le_bytes);
@@ -188,7 +186,6 @@ impl Stored {
 
     /// Checks the headers of a dense object and of its base, before any memory is taken for them.
     #[cfg(feature = "alloc")]
-    #[doc(hidden)]
     pub fn dense_records(&self, source: &mut dyn Source) -> Result<crate::dense::Records> {
         // Nothing else would notice a wrong base.
         self.checksum.ok_or(Error::Toc(crate::Malformed::Missing("checksum")))?;

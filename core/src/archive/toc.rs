@@ -178,7 +178,6 @@ impl<'a> Toc<'a> {
 
     /// Each build stamp behind its kernel name and target, in file order.
     #[cfg(feature = "alloc")]
-    #[doc(hidden)]
     pub fn stamps(&self) -> impl Iterator<Item = (&'a str, &'a str, Stamp)> + use<'a> {
         self.stamps.clone().flat_map(|(kernel_name, stamps)| {
             stamps.map(move |(target, stamp)| (kernel_name, target, stamp))

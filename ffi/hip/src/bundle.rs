@@ -86,7 +86,8 @@ impl Choices<'_> {
         generic: Option<Target<'_>>,
         load: Load<'_>,
     ) -> Result<usize> {
-        let wanted = Vec::from_iter([*gpu].into_iter().chain(generic).map(|it| it.to_string()));
+        let wanted =
+            Vec::from_iter([*gpu].into_iter().chain(generic).map(|target| target.to_string()));
         match load(&Vec::from_iter(wanted.iter().map(String::as_str)), &self.objects)? {
             Chosen::Held(position) => {
                 check_runs_on(&self.objects[position], gpu).map(|()| position)

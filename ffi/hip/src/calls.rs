@@ -75,7 +75,7 @@ macro_rules! calls {
             unsafe fn from_attached($($argument: $kind),*) -> $result {
                 // SAFETY: as above. What wraps HIP's function has its type.
                 unsafe {
-                    let outer = FUNCTION.outer().map(|it| std::mem::transmute::<*mut c_void, Real>(it.as_ptr()));
+                    let outer = FUNCTION.outer().map(|address| std::mem::transmute::<*mut c_void, Real>(address.as_ptr()));
                     outer.unwrap_or(call)($($argument),*)
                 }
             }

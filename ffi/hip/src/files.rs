@@ -46,7 +46,7 @@ fn decode(path: &Path) -> Result<Option<Vec<u8>>> {
         input => input?,
     };
     let start = input.read_start(Header::TAGGED_LEN as u64)?;
-    // Either sign is enough, since damage may have taken the other.
+    // The magic or the tag is enough to mark a packed file, since damage may have hit one.
     if !start.starts_with(Header::MAGIC) && !Header::is_of_packed_file(&start) {
         return Ok(None);
     }
@@ -110,7 +110,7 @@ unsafe fn through<T>(
     };
     let reachable = |file: File| {
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        // The library would not say why it cannot open this, be it for want of /proc or descriptors.
+        // Print the cause, such as no /proc or no free descriptor, because the library will not.
         File::open(&path)?;
         Ok((CString::new(path)?, file))
     };
@@ -252,7 +252,7 @@ unsafe extern "C" fn load_module(module: *mut usize, path: *const c_char) -> Sta
     // have set `module` if they succeed.
     unsafe {
         let load =
-            |name, source| of_hip::<Load>(name).map_or(INVALID_IMAGE, |it| it(module, source));
+            |name, source| of_hip::<Load>(name).map_or(INVALID_IMAGE, |load| load(module, source));
         match contents_of(path_at(path)) {
             Contents::NotPacked => load(c"hipModuleLoad", path),
             Contents::Unreadable => INVALID_IMAGE,
@@ -269,7 +269,7 @@ unsafe extern "C" fn load_module(module: *mut usize, path: *const c_char) -> Sta
 
 #[unsafe(export_name = "kpkFile_hipModuleUnload")]
 unsafe extern "C" fn unload_module(module: usize) -> Status {
-    // It is taken out first, since another thread's next module may get the same handle.
+    // Forget the handle before HIP frees it, since another thread's next module may reuse it.
     let entry = MODULES.with(|modules| {
         modules.iter().position(|entry| entry.0 == module).map(|at| modules.swap_remove(at))
     });

@@ -58,7 +58,8 @@ impl Gpus {
             topology.gpus().filter_map(Node::reported_processor).collect();
         for other in others.iter().filter_map(|other| Target::parse(other).ok()) {
             let served = Processor::all().filter(|gpu| {
-                let mut names = [gpu.name()].into_iter().chain(gpu.generic().map(|it| it.name()));
+                let mut names =
+                    [gpu.name()].into_iter().chain(gpu.generic().map(|generic| generic.name()));
                 !gpu.is_generic() && names.any(|name| name == other.processor())
             });
             processors.extend(served.map(|gpu| gpu.name().to_owned()));

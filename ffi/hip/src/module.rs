@@ -187,7 +187,9 @@ impl Module {
                 bundle
                     .missing
                     .retain(|(name, _)| gpus.targets.iter().any(|gpu| gpu.starts_with(name)));
-                return registrations.iter().for_each(|it| registered.announce(it));
+                return registrations
+                    .iter()
+                    .for_each(|registration| registered.announce(registration));
             }
         }
         drop(state);
@@ -207,7 +209,7 @@ impl Module {
         // No function is looked up under the lock.
         UNREGISTER_BUNDLE.address();
         let wrapper = Box::new(Wrapper::Fat { pointer: bundle.bytes.as_ptr() as u64 }.words());
-        // Otherwise a call will, unless the guess turns out wrong.
+        // Otherwise the first call registers it, unless the guess of the GPUs turns out wrong.
         let must_explain = !bundle.has_code
             && (bundle.guessed.is_none()
                 || self.binary.has_managed

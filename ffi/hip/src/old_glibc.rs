@@ -62,7 +62,8 @@ struct FoundObject {
 
 /// How a newer GCC's unwinder finds the tables for an address. It reads only those.
 unsafe extern "C" fn find_object(address: *const c_void, found: *mut FoundObject) -> c_int {
-    let Some(unwind_tables) = Image::containing(address.addr()).and_then(|it| it.unwind_tables())
+    let Some(unwind_tables) =
+        Image::containing(address.addr()).and_then(|image| image.unwind_tables())
     else {
         return -1;
     };

@@ -74,7 +74,7 @@ unsafe fn install(binary: usize, stack_in_use: usize) -> Option<()> {
     if first.contains(lowest) {
         let is_harmless = |place| {
             first.contains(place)
-                || images.iter().any(|it| it.contains(place) && runtime::is_a_shim(it))
+                || images.iter().any(|image| image.contains(place) && runtime::is_a_shim(image))
         };
         let is_a_copy = |place, word| replacement(word).is_some() && !is_harmless(place);
         is_complete &= !memory::holds(stack_in_use, is_a_copy).ok()?;

@@ -42,8 +42,8 @@ unsafe fn take_bundle(wrapper: *const c_void) -> Option<Pointer> {
     let other_hip = hip.filter(|&hip| hip != next && !runtime::is_follower());
     if let Some((image, hip)) = image.as_ref().zip(other_hip) {
         // SAFETY: the caller's promise.
-        let twin =
-            unsafe { twins::hand_over(image, hip) }.and_then(|it| it.find(REGISTER_BUNDLE.name));
+        let twin = unsafe { twins::hand_over(image, hip) }
+            .and_then(|exports| exports.find(REGISTER_BUNDLE.name));
         let Some(twin) = twin else {
             report::print(format_args!(
                 "cannot load a second shim, for the HIP of {:?}",

@@ -1,5 +1,7 @@
 //! HIP's errors carry no text, so the shim explains itself on standard error.
 
+#![expect(clippy::disallowed_methods, reason = "HIP's error codes cannot say why")]
+
 use std::fmt::Display;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};

@@ -77,7 +77,7 @@ fn earlier_shim() -> Option<Library> {
     let shims = Image::all().into_iter().take_while(|image| !is_this_shim(image)).filter(is_a_shim);
     // One that was preloaded may have any name.
     let mut shims =
-        keep_loaded(SONAME).into_iter().chain(shims.filter_map(|it| keep_loaded(&it.name)));
+        keep_loaded(SONAME).into_iter().chain(shims.filter_map(|shim| keep_loaded(&shim.name)));
     let (first, serve) = shims.find_map(|shim| Some((shim, shim.find(SERVE)?)))?;
     (!is_this_shim(&Image::containing(serve.addr().get())?)).then_some(first)
 }
@@ -182,7 +182,7 @@ impl Function {
         };
         let shim = match is_follower() {
             true => next_library(|| None),
-            // That one may hold kernels of its own, which this binary may be given.
+            // The other shim may hold kernels whose addresses this binary is later given.
             false => keep_loaded(SONAME).filter(|first| first.find(SERVE).is_none()),
         };
         let wrapper = || IN_SCOPE.find(self.name).filter(is_another);

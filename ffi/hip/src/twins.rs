@@ -44,7 +44,7 @@ fn load_copy() -> io::Result<Option<Library>> {
         .or_else(|_| binary_containing(load_copy as *const () as usize))
         .map_err(io::Error::other)?;
     let copy = files::in_memory(&std::fs::read(own)?)?;
-    // The linker also goes by the name, and a descriptor's number comes back.
+    // The dynamic linker caches libraries by name, and a descriptor's number can be reused.
     let distinct = "/".repeat(TWINS.with(|twins| twins.len()));
     let path = CString::new(format!("/proc/self/fd/{distinct}./{}", copy.as_raw_fd()))?;
     Ok(runtime::open(&path, libc::RTLD_NOW))

@@ -1,5 +1,7 @@
 //! The log that `ROCM_KPACK_DEBUG` turns on. It is all that the libraries ever print.
 
+#![expect(clippy::disallowed_methods, reason = "the user has asked for this log")]
+
 use std::io::{self, Write};
 
 use crate::text::printable;

@@ -183,25 +183,22 @@ impl Error {
     }
 
     /// The same error, about another file.
-    #[doc(hidden)]
     pub fn with_path(self, path: PathBuf) -> Self {
         Self { path: Some(path), ..self }
     }
 
-    #[doc(hidden)]
+    /// An error of the kind [`ErrorKind::InvalidFormat`].
     pub fn malformed(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidFormat, cause)
     }
 
     /// Says which part of the file the cause is about.
-    #[doc(hidden)]
     pub fn about(mut self, part: impl fmt::Display) -> Self {
         self.cause = format!("{part}: {}", self.cause);
         self
     }
 
     /// Whether the process, not the file, is at fault: memory or descriptors ran out.
-    #[doc(hidden)]
     pub fn is_exhaustion(&self) -> bool {
         #[cfg(unix)]
         const OUT_OF_DESCRIPTORS: &[i32] = &[libc::EMFILE, libc::ENFILE];

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::{Error, ErrorKind, Result};
 
-/// Hears how far long work has come, and can cancel it. The default hears nothing.
+/// Reports how far long work has come, and can cancel it. The default has no listener.
 ///
 /// Clones share everything, so one may be kept to cancel from another thread.
 ///
@@ -45,20 +45,17 @@ impl Progress {
     }
 
     /// Whether anything listens, so that counting the work is worth while.
-    #[doc(hidden)]
-    pub fn is_heard(&self) -> bool {
+    pub fn has_listener(&self) -> bool {
         self.listener.is_some()
     }
 
     /// For a part of the work, whose bytes the whole reports.
-    #[doc(hidden)]
     #[must_use]
     pub fn only_cancelling(&self) -> Self {
         Self { listener: None, is_cancelled: self.is_cancelled.clone() }
     }
 
     /// Fails if the work has been cancelled.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         if self.is_cancelled.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
@@ -67,7 +64,6 @@ impl Progress {
     }
 
     /// Tells the listener, and fails if the work has been cancelled.
-    #[doc(hidden)]
     pub fn report(&self, done: u64, total: u64) -> Result<()> {
         if let Some(listener) = &self.listener {
             listener(done, total);

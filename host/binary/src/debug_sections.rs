@@ -49,7 +49,8 @@ pub fn debug_bytes(object: &Input) -> Result<u64> {
     let sections: &[Header] = pod::slice_from_all_bytes(&table).unwrap_or_default();
     let Some(names) = sections.get(usize::from(header.e_shstrndx.get(LE).0)) else { return Ok(0) };
     let names = read(names.sh_offset.get(LE), names.sh_size.get(LE))?;
-    let debug = sections.iter().filter(|it| has_debug_name(it, &names)).filter_map(stored_range);
+    let debug =
+        sections.iter().filter(|section| has_debug_name(section, &names)).filter_map(stored_range);
     Ok(debug.fold(0_u64, |sum, range| sum.saturating_add(range.len() as u64)).min(object.len()))
 }
 

@@ -47,7 +47,7 @@ fn take<'a>(rest: &mut &'a [u8], len: u64) -> Option<&'a [u8]> {
 fn next_item<'a>(rest: &mut &'a [u8]) -> Option<Item<'a>> {
     let marker = Marker::from_u8(*rest.split_off_first()?);
     let mut number =
-        |width| Some(take(rest, width)?.iter().fold(0, |n, &it| n << 8 | u64::from(it)));
+        |width| Some(take(rest, width)?.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)));
     let (len, is_text) = match marker {
         Marker::FixArray(count) => return Some(Item::Array(count.into())),
         Marker::Array16 => return number(2).map(Item::Array),

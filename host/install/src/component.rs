@@ -130,7 +130,7 @@ impl Install {
                 _ => {}
             }
         }
-        // Beside binaries, archives that none of them uses decide nothing.
+        // Archives are a component of their own only in a tree with no binaries.
         if components.is_empty() && !archives.is_empty() {
             collections.insert((Collection::Archives, self.path.clone()), archives);
         }
@@ -155,7 +155,10 @@ impl Install {
         }
         for (library, files) in parts {
             let path = library.map_or_else(|| files.path.clone(), Found::path);
-            match components.iter_mut().find(|it| library.is_some() && it.path == path) {
+            match components
+                .iter_mut()
+                .find(|component| library.is_some() && component.path == path)
+            {
                 Some(component) => component.parts.push(Part::Files(files)),
                 None => {
                     components.push(Component { path, library, parts: vec![Part::Files(files)] })

@@ -86,7 +86,9 @@ impl<'a> Examiner<'a> {
         parallel::map_in_order(
             self.threads,
             jobs,
-            |(), (real, file, is_table)| (real, file.and_then(|it| Loadable::read(&it, is_table))),
+            |(), (real, file, is_table)| {
+                (real, file.and_then(|file| Loadable::read(&file, is_table)))
+            },
             |(real, read)| {
                 if let Some(error) = read.as_ref().err().filter(|error| error.is_exhaustion()) {
                     return Err(error.clone());
@@ -182,7 +184,8 @@ impl<'a> View<'a> {
         let position = stems.iter().position(has).unwrap_or(0);
         let index = sound!(self.table(&stems[position]));
         let variants = |stem: &str, ending: &str| {
-            let suffixes = [String::new()].into_iter().chain(setting.map(|it| format!("-{it}")));
+            let suffixes =
+                [String::new()].into_iter().chain(setting.map(|setting| format!("-{setting}")));
             Vec::from_iter(suffixes.map(|suffix| format!("{stem}{suffix}.{ending}")))
         };
         let parts = Vec::from_iter(index.parts.iter().map(|part| {
@@ -225,7 +228,7 @@ impl<'a> View<'a> {
         if !table.parts.is_empty() {
             return Ok(Err(self.fault(&name, "it is an index, and no part of one")));
         }
-        let is_there = |names: &&Vec<String>| names.iter().any(|it| self.names.contains(it));
+        let is_there = |names: &&Vec<String>| names.iter().any(|name| self.names.contains(name));
         let (present, absent): (Vec<_>, Vec<_>) = code_names.iter().partition(is_there);
         let mut lacking = table.kernels.clone();
         let mut stranger = None;
@@ -271,7 +274,7 @@ impl<'a> View<'a> {
         // A table for all GPUs does not say which solutions are whose.
         let agree = match is_shared {
             true => !code.has_helpers && code.kernels.is_subset(&index.kernels),
-            false => index.kernels.difference(helpers).all(|it| code.kernels.contains(it)),
+            false => index.kernels.difference(helpers).all(|kernel| code.kernels.contains(kernel)),
         };
         let what = format!("its kernels are not those that {name} names");
         Ok(if agree { Ok(()) } else { Err(self.fault(&code_file, &what)) })
@@ -282,7 +285,7 @@ impl<'a> View<'a> {
         let mut losses = Vec::new();
         for (name, calls) in OPTIONAL.into_iter().filter(|_| handler == Handler::Hipblaslt) {
             let name = name.replace("GPU", self.gpu.processor());
-            // Not every release has each of them.
+            // Skip a file that this release of hipBLASLt does not ship at all.
             let start = name.split('_').next().unwrap_or_default();
             if !self.names.iter().any(|other| other.starts_with(start)) {
                 continue;
@@ -330,8 +333,9 @@ impl<'a> View<'a> {
     fn table(&self, stem: &str) -> Judged<Table> {
         let name = format!("{stem}.dat");
         let other = [".dat.zlib", ".yaml"].map(|ending| format!("{stem}{ending}"));
-        if let Some(other) =
-            other.iter().find(|it| self.names.contains(*it) && !self.names.contains(&name))
+        if let Some(other) = other
+            .iter()
+            .find(|candidate| self.names.contains(*candidate) && !self.names.contains(&name))
         {
             let fault = self.fault(other, "this release does not read a table in this form");
             return Ok(Err(Fault { is_certain: false, ..fault }));
@@ -351,9 +355,9 @@ impl<'a> View<'a> {
                 Err(fault) => first_fault = first_fault.or(Some(fault)),
             }
         }
-        // The name that its neighbours suggest is the one with a setting, if there is one.
-        let expected = names.iter().find(|it| {
-            it.ends_with(".hsaco") && it.contains("xnack") && names[0].ends_with(".hsaco")
+        // Report the name with an xnack setting as the missing one, if the other files have settings.
+        let expected = names.iter().find(|name| {
+            name.ends_with(".hsaco") && name.contains("xnack") && names[0].ends_with(".hsaco")
         });
         let missing = || Fault {
             is_missing: true,
@@ -372,9 +376,9 @@ impl<'a> View<'a> {
         let loads = |code: &&Code| {
             let wanted = [&self.gpu]
                 .into_iter()
-                .chain(setting.iter().filter(|it| it.features().count() > 0));
+                .chain(setting.iter().filter(|target| target.features().count() > 0));
             wanted.clone().all(|gpu| {
-                code.target.serves(gpu) && code.label.as_ref().is_none_or(|it| it.serves(gpu))
+                code.target.serves(gpu) && code.label.as_ref().is_none_or(|label| label.serves(gpu))
             })
         };
         let Some(code) = objects.iter().find(loads) else {

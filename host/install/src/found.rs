@@ -94,8 +94,10 @@ impl Found {
         self.kind = match file_type {
             FileType::Fat(_) => Kind::Fat,
             FileType::Split(_) => Kind::Split,
-            // The runtimes' own kernels are the same in every install, and no one's to change.
-            FileType::OtherBinary if RUNTIMES.iter().any(|it| name.starts_with(it)) => Kind::Other,
+            // The runtimes embed their own kernels in every install, so a note on them would be noise.
+            FileType::OtherBinary if RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) => {
+                Kind::Other
+            }
             FileType::Plain(Kind::Other) if name == ROCFFT_CACHE => {
                 Kind::Unexamined("rocFFT's cache of kernels for all GPUs, which only saves it time")
             }
@@ -194,7 +196,10 @@ impl Found {
         let (handler, steps_up) =
             Handler::of_shared_file(&self.real).filter(|_| self.database.is_none())?;
         let folder = self.relative.ancestors().nth(steps_up).filter(|folder| *folder != "");
-        Some((handler, folder.map_or_else(|| self.root.to_path_buf(), |it| self.root.join(it))))
+        Some((
+            handler,
+            folder.map_or_else(|| self.root.to_path_buf(), |folder| self.root.join(folder)),
+        ))
     }
 
     /// Refuses if the file, now open, is no longer as the walk found it.

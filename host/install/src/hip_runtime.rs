@@ -91,7 +91,7 @@ impl HipRuntime {
         let code = CODE_OBJECTS.iter().find(|row| Some(row.0) == code_object);
         let code = code.map(|&(version, first)| ("code objects", version.into(), first));
         let (what, version, [major, minor]) =
-            bundle.into_iter().chain(code).find(|it| self.is_before(it.2))?;
+            bundle.into_iter().chain(code).find(|need| self.is_before(need.2))?;
         Some(format!(
             "its {what} of version {version} need HIP {major}.{minor} or later, and {self} is older"
         ))
@@ -116,7 +116,8 @@ impl HipRuntime {
     pub fn aborts_on_compressed_bundles(&self) -> bool {
         let comgr = Input::open(&self.path.with_file_name("libamd_comgr.so.3"));
         let linkage = comgr.and_then(|comgr| Linkage::read(&comgr)).ok().flatten();
-        linkage.is_some_and(|it| it.needed().any(|name| name.starts_with("libLLVM.so.21")))
+        linkage
+            .is_some_and(|linkage| linkage.needed().any(|name| name.starts_with("libLLVM.so.21")))
     }
 
     /// The first HIP that reads compressed bundles of this version, such as `6.2`.

@@ -101,17 +101,21 @@ impl<'a> Libraries<'a> {
             by_name.entry(name.unwrap_or_default()).or_default().push(file);
         }
         by_name.retain(|name, _| name.contains(".so"));
-        let standard = STANDARD_FOLDERS.iter().filter_map(|it| install.follow(&root.join(it)));
         let standard =
-            Vec::from_iter(standard.filter(|it| it.starts_with(&root)).flat_map(|folder| {
+            STANDARD_FOLDERS.iter().filter_map(|folder| install.follow(&root.join(folder)));
+        let standard = Vec::from_iter(
+            standard.filter(|folder| folder.starts_with(&root)).flat_map(|folder| {
                 let mut folders = children(&folder, "");
-                folders.retain(|it| {
-                    it.file_name().is_some_and(|it| it.to_string_lossy().contains("-linux-"))
+                folders.retain(|child| {
+                    child.file_name().is_some_and(|name| name.to_string_lossy().contains("-linux-"))
                 });
                 folders.into_iter().chain([folder])
-            }));
+            }),
+        );
         let has_linker = |folder: &PathBuf| {
-            ["ld-linux", "ld-musl", "ld64.so"].iter().any(|it| !children(folder, it).is_empty())
+            ["ld-linux", "ld-musl", "ld64.so"]
+                .iter()
+                .any(|start| !children(folder, start).is_empty())
         };
         let mut libraries = Self {
             install,
@@ -124,8 +128,9 @@ impl<'a> Libraries<'a> {
             opened_names: RefCell::default(),
         };
         let variable = install.variable("LD_LIBRARY_PATH").unwrap_or_default();
-        let mut folders =
-            Vec::from_iter(variable.split(':').filter(|it| !it.is_empty()).map(str::to_owned));
+        let mut folders = Vec::from_iter(
+            variable.split(':').filter(|folder| !folder.is_empty()).map(str::to_owned),
+        );
         if libraries.is_system {
             libraries.read_configuration("/etc/ld.so.conf", 0, &mut folders);
         }
@@ -137,8 +142,8 @@ impl<'a> Libraries<'a> {
     fn read_configuration(&self, file: &str, depth: usize, folders: &mut Vec<String>) {
         let text = self
             .inside(file.as_ref())
-            .filter(|it| it.is_file())
-            .and_then(|it| std::fs::read(it).ok());
+            .filter(|real| real.is_file())
+            .and_then(|real| std::fs::read(real).ok());
         let text = String::from_utf8_lossy(&text.unwrap_or_default()).into_owned();
         for line in text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()) {
             let Some(pattern) = line.strip_prefix("include ").filter(|_| depth < 4) else {
@@ -151,7 +156,7 @@ impl<'a> Libraries<'a> {
             let folder = pattern.parent().unwrap_or(&pattern);
             for file in self.inside(folder).iter().flat_map(|real| children(real, start)) {
                 let included = folder.join(file.file_name().unwrap_or_default());
-                if let Some(included) = included.to_str().filter(|it| it.ends_with(end)) {
+                if let Some(included) = included.to_str().filter(|name| name.ends_with(end)) {
                     self.read_configuration(included, depth + 1, folders);
                 }
             }
@@ -185,7 +190,8 @@ impl<'a> Libraries<'a> {
                 return (start.starts_with(b"\x7fELF") && start.get(60..62)? == [0, 0])
                     .then(Rc::default);
             };
-            let [rpath, runpath] = linkage.search_paths().map(|it| it.map(str::to_owned).collect());
+            let [rpath, runpath] =
+                linkage.search_paths().map(|paths| paths.map(str::to_owned).collect());
             Some(Rc::new(Needs {
                 machine: linkage.machine,
                 soname: linkage.soname().map(str::to_owned),
@@ -204,8 +210,11 @@ impl<'a> Libraries<'a> {
     }
 
     fn opened_names(&self, real: &Path) -> Rc<BTreeSet<String>> {
-        let read =
-            || Rc::new(Input::open(real).and_then(|it| library_names_in(&it)).unwrap_or_default());
+        let read = || {
+            Rc::new(
+                Input::open(real).and_then(|input| library_names_in(&input)).unwrap_or_default(),
+            )
+        };
         self.opened_names.borrow_mut().entry(real.to_owned()).or_insert_with(read).clone()
     }
 
@@ -225,7 +234,7 @@ impl<'a> Libraries<'a> {
                 let origin = file.origin.to_string_lossy();
                 let paths = paths
                     .iter()
-                    .map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
+                    .map(|path| path.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
                 Vec::from_iter(paths.filter_map(|path| self.inside(path.as_ref())))
             };
             let inherited = [folders(&needs.rpath), file.inherited.clone()].concat();
@@ -263,8 +272,8 @@ impl<'a> Libraries<'a> {
             None => self
                 .by_name
                 .iter()
-                .filter(|it| has_version(it.0))
-                .flat_map(|it| it.1.clone())
+                .filter(|entry| has_version(entry.0))
+                .flat_map(|entry| entry.1.clone())
                 .collect(),
         };
         let located =
@@ -285,7 +294,8 @@ impl<'a> Libraries<'a> {
             |lack| closure.unmet.push(Unmet { name: name.into(), needed_by: asker.into(), lack });
         // The dynamic linker passes over a library for another architecture, but not a damaged one.
         let is_native = |(real, _): &(PathBuf, PathBuf)| {
-            self.needs(real).is_none_or(|it| it.machine == needs.machine || it.machine == 0)
+            self.needs(real)
+                .is_none_or(|other| other.machine == needs.machine || other.machine == 0)
         };
         let in_folder = |folder: &PathBuf| Some((self.inside(&folder.join(name))?, folder.clone()));
         let on_path = folders.iter().filter_map(in_folder).find(is_native);
@@ -319,18 +329,22 @@ impl<'a> Libraries<'a> {
     fn is_that_library(&self, real: &Path, name: &str, asker: &Path) -> bool {
         let Some(needs) = self.needs(real) else { return false };
         let stem = |name: &str| {
-            name.rsplit('/').next().and_then(|it| it.split(".so").next()).map(str::to_owned)
+            name.rsplit('/').next().and_then(|last| last.split(".so").next()).map(str::to_owned)
         };
         if needs.soname.as_deref().is_none_or(|own| stem(own) == stem(name)) {
             return true;
         }
-        let linkage = |path| Input::open(path).and_then(|it| Linkage::read(&it)).ok().flatten();
+        let linkage =
+            |path| Input::open(path).and_then(|input| Linkage::read(&input)).ok().flatten();
         linkage(real).zip(linkage(asker)).is_some_and(|(library, asker)| {
             let exports = HashSet::<_>::from_iter(library.exports());
             let is_standard = |name: &str| name.starts_with("_Z") || name.starts_with("__");
-            // Any library may have these, so they do not show that it is the right one.
+            // Any C++ library may export such symbols, so they do not identify this one.
             asker.imports().any(|name| !is_standard(name) && exports.contains(name))
-                && !needs.soname.as_ref().is_some_and(|own| asker.needed().any(|it| it == own))
+                && !needs
+                    .soname
+                    .as_ref()
+                    .is_some_and(|own| asker.needed().any(|needed| needed == own))
         })
     }
 

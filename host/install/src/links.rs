@@ -70,7 +70,7 @@ impl Resolver<'_> {
         if let Ok(from_root) = text.strip_prefix("/") {
             match self.resolve(self.root.to_owned(), from_root, through) {
                 Some(end) => return Some(end),
-                // A loop is not tried a second way, which would double the work at each turn.
+                // After a loop of links, do not try the other reading too: that doubles the work at each link.
                 None if through.len() == LINK_LIMIT => return None,
                 None => through.truncate(passed),
             }

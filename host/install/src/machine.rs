@@ -77,7 +77,7 @@ impl Machine {
         if nodes.is_empty() {
             return Err(no_gpu("the driver lists none"));
         }
-        // HSA chooses first, and HIP among those. Only to HIP is an empty list the same as none.
+        // HSA filters the GPUs first, and HIP filters the rest. Only HIP treats an empty list as unset.
         let list_for_hip = |name| env::var(name).ok().filter(|list| !list.is_empty());
         let of_hip = list_for_hip("HIP_VISIBLE_DEVICES").or(list_for_hip("CUDA_VISIBLE_DEVICES"));
         for list in env::var("ROCR_VISIBLE_DEVICES").into_iter().chain(of_hip) {

@@ -42,7 +42,7 @@ impl Install {
             return Vec::new();
         }
         let users = self.users_by_archive();
-        // What cannot be read may be a binary that needs one.
+        // An unreadable file may be a binary that needs an archive.
         let is_all_known = self.with_outside().all(|file| {
             file.damage.is_none() && (file.kind != Kind::Split || self.packed(file).is_ok())
         });

@@ -36,7 +36,7 @@ pub enum NoteKind {
     Hint,
 }
 
-/// Something that the user should hear, and that is no failure.
+/// A warning or hint for the user, which is not a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Note {

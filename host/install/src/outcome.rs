@@ -146,7 +146,7 @@ impl Outcome {
                 "there are no files for {gpu}, so MIOpen compiles and tunes its kernels when it runs; only time is lost"
             ),
             (Self::Degraded(faults), _) => {
-                Vec::from_iter(faults.iter().map(|it| &*it.what)).join("; ")
+                Vec::from_iter(faults.iter().map(|fault| &*fault.what)).join("; ")
             }
             (Self::Optional, _) => format!(
                 "hipSPARSELt serves few GPUs by design, and {gpu} is not among them; only its products of sparse matrices are lost"

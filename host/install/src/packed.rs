@@ -64,7 +64,8 @@ impl Packed {
         let input = Input::open(path)?;
         let binary = read_split_binary(&input)?;
         // HIP passes a library's real path, and the shim the one that it was opened by.
-        let has_shim = Linkage::read(&input)?.is_some_and(|it| it.imports().any(is_from_shim));
+        let has_shim =
+            Linkage::read(&input)?.is_some_and(|linkage| linkage.imports().any(is_from_shim));
         let is_resolved = path.is_symlink() && !has_shim;
         let loaded_as = if is_resolved { real_path(path) } else { path.to_owned() };
         let marker = binary.marker()?;

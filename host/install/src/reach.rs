@@ -52,21 +52,22 @@ impl Scope {
             return;
         }
         let mut more = Vec::new();
-        for component in install.components().iter().filter(|it| self.has_component(it)) {
+        for component in
+            install.components().iter().filter(|component| self.has_component(component))
+        {
             for part in &component.parts {
                 match part {
                     Part::Files(files) => {
-                        let shared = install
-                            .files
-                            .iter()
-                            .filter(|file| file.shared_in().is_some_and(|it| it.1 == files.path));
+                        let shared = install.files.iter().filter(|file| {
+                            file.shared_in().is_some_and(|database| database.1 == files.path)
+                        });
                         more.extend(
                             files.files.iter().copied().chain(shared).map(|file| file.real.clone()),
                         );
                     }
-                    Part::Split(file) => {
-                        more.extend(install.packed(file).iter().flat_map(|it| it.archives.clone()))
-                    }
+                    Part::Split(file) => more.extend(
+                        install.packed(file).iter().flat_map(|binary| binary.archives.clone()),
+                    ),
                     Part::Fat(_) => {}
                 }
             }

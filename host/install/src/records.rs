@@ -131,8 +131,9 @@ impl Install {
         for above in real_path(&self.path).ancestors().skip(1).filter(|_| also_above) {
             // pip puts a package's programs in `bin`, outside the folder of its record.
             let pythons = ["lib", "lib64"].map(|lib| children(&above.join(lib), "python")).concat();
-            let sites =
-                pythons.iter().flat_map(|it| [it.join("site-packages"), it.join("dist-packages")]);
+            let sites = pythons
+                .iter()
+                .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")]);
             let packages = sites.chain([above.to_owned()]).flat_map(|site| children(&site, ""));
             let paths = packages.map(|package| package.join("RECORD"));
             let paths = paths.chain(children(&above.join("conda-meta"), ""));
@@ -143,7 +144,7 @@ impl Install {
 
     /// The record of pip or conda that lists each file, by the file's path.
     pub fn owners(&self) -> HashMap<PathBuf, Record> {
-        // conda's come last, and so win: it also lists what pip's records do.
+        // conda's records come last and win, since conda also lists the files in pip's records.
         let files = self.records(true).into_iter().flat_map(|record| {
             let names = record.names(&std::fs::read(&record.path).unwrap_or_default());
             names.into_iter().map(move |name| (record.base().join(name), record.clone()))

@@ -49,13 +49,17 @@ impl Install {
                 Part::Fat(file) => std::slice::from_ref(file),
                 Part::Files(files) => &files.files,
                 Part::Split(file) => {
-                    labels
-                        .extend(self.packed(file).iter().flat_map(|it| self.installed_targets(it)));
+                    labels.extend(
+                        self.packed(file).iter().flat_map(|binary| self.installed_targets(binary)),
+                    );
                     continue;
                 }
             };
             labels.extend(
-                files.iter().flat_map(|file| file.targets()).flat_map(|it| it.keys().cloned()),
+                files
+                    .iter()
+                    .flat_map(|file| file.targets())
+                    .flat_map(|targets| targets.keys().cloned()),
             );
         }
         labels

@@ -135,7 +135,8 @@ impl Judge<'_> {
         gpu: &TargetId,
     ) -> Result<Vec<Outcome>> {
         let mut outcomes = self.outcomes(component, gpu)?;
-        for outcome in outcomes.iter_mut().filter(|it| matches!(it, Outcome::NotBuilt(_))) {
+        for outcome in outcomes.iter_mut().filter(|outcome| matches!(outcome, Outcome::NotBuilt(_)))
+        {
             if component.is_optional() {
                 *outcome = Outcome::Optional;
             }
@@ -237,7 +238,7 @@ impl Judge<'_> {
                 None => {}
             }
         }
-        // Nothing there changes, so it weighs nothing when before and after are compared.
+        // `slim` does not change that folder, so it cannot make the verdict worse.
         if self.examiner.is_none() && files.is_elsewhere() {
             return Ok(Outcome::Loads { only_on: None, entries: Vec::new() });
         }
@@ -281,7 +282,7 @@ impl Judge<'_> {
         let mut built_for = self.install.installed_targets(binary);
         built_for.extend(binary.stamps.keys().cloned());
         if !binary.stamps.is_empty()
-            && !built_for.iter().any(|it| hip_takes(&TargetId::of_label(it), target))
+            && !built_for.iter().any(|label| hip_takes(&TargetId::of_label(label), target))
         {
             return Ok(Outcome::NotBuilt(binary.stamps.keys().cloned().collect()));
         }
@@ -305,7 +306,7 @@ impl Judge<'_> {
         if let Some(gpu) = working.into_iter().min_by_key(|gpu| gpu.as_str().len()) {
             return Ok(Outcome::Loads { only_on: fails_on_a_real_gpu.then_some(gpu), entries });
         }
-        // The first failure that got as far as an archive tells the most.
+        // Report the first failure that opened an archive, as it is the most specific.
         let failure =
             failures.into_iter().min_by_key(|outcome| matches!(outcome, Outcome::NoArchive(_)));
         Ok(failure.unwrap_or(Outcome::NoArchive(Vec::new())))

@@ -106,7 +106,8 @@ impl Obstacles {
         }
         while let Some((binary, program)) = pending.pop() {
             if privileged.insert(binary.to_owned(), install.name_of(&program.path())).is_none()
-                && let Ok(Some(linkage)) = Input::open(binary).and_then(|it| Linkage::read(&it))
+                && let Ok(Some(linkage)) =
+                    Input::open(binary).and_then(|input| Linkage::read(&input))
             {
                 let needed = linkage.needed().filter_map(|name| by_name.get(name));
                 pending.extend(needed.flatten().map(|&library| (library, program)));
@@ -157,13 +158,14 @@ pub fn note_glibc<'a>(
     shim: &Shim,
     notes: &mut Notes,
 ) -> Result<()> {
-    // No ROCm has run on an older one.
+    // No ROCm release runs on an older glibc.
     let Some(needed) = shim.glibc.as_ref().filter(|needed| needed[..] > [2, 17][..]) else {
         return Ok(());
     };
     let mut most_demanding = None;
     for path in binaries {
-        let glibc = Linkage::read(&Input::open(path)?)?.and_then(|it| it.newest_version("GLIBC_"));
+        let glibc = Linkage::read(&Input::open(path)?)?
+            .and_then(|linkage| linkage.newest_version("GLIBC_"));
         most_demanding = most_demanding.max(glibc.map(|glibc| (glibc, path)));
     }
     if let Some((own, path)) = most_demanding.filter(|(own, _)| own < needed) {

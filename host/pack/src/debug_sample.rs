@@ -49,7 +49,10 @@ impl Sample {
         self.room = room;
         let object = read()?;
         let sections = code_object_sections(&object).into_iter().flatten();
-        self.add(size, sections.filter(|(name, _)| is_debug_section(name)).map(|it| it.1).sum());
+        self.add(
+            size,
+            sections.filter(|(name, _)| is_debug_section(name)).map(|section| section.1).sum(),
+        );
         Ok(())
     }
 

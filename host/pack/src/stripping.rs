@@ -122,7 +122,9 @@ pub(crate) fn notable_share(debug_bytes: u64, code_bytes: u64) -> Option<u128> {
 
 /// Debug archives inside the output would ship with it.
 pub(crate) fn note_if_inside(debug_dir: Option<&Path>, output: &Path, notes: &mut Notes) {
-    if let Some(folder) = debug_dir.filter(|it| real_path(it).starts_with(real_path(output))) {
+    if let Some(folder) =
+        debug_dir.filter(|folder| real_path(folder).starts_with(real_path(output)))
+    {
         let note =
             "the folder for the original code is inside the output; leave it out of what you ship";
         notes.about(folder, NoteKind::Hint, note);

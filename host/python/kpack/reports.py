@@ -15,7 +15,7 @@ class Stripped:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that the user should hear, and that is no failure."""
+    """A warning or hint for the user, which is not a failure."""
     path: Path  # The file or folder concerned.
     kind: str  # What it is about. One of layout, unchanged, left_out, no_code, compatibility, not_examined, environment, replaced, allowed, hint.
     message: str  # The whole text, which names the file where that helps.
@@ -29,7 +29,7 @@ class ArchiveReport:
     objects: int  # How many entries it has.
     bytes: int  # Its size.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class WrittenArchive:
@@ -74,7 +74,7 @@ class SplitReport(Outlook):
     archives: List[WrittenArchive]  # The archives, in order of their paths.
     dropped_targets: List[str]  # Targets whose code was left out, as asked.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
-    notes: List[Note]  # Anything else that the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class SplitArtifact(SplitReport):
@@ -86,7 +86,7 @@ class SplitArtifact(SplitReport):
 class ArtifactsReport:
     """The artifacts that were split."""
     artifacts: List[SplitArtifact]  # In the order of their inputs.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class CheckedBinary:
@@ -124,7 +124,7 @@ class CheckReport:
     archives: int  # How many archives were checked.
     objects: int  # How many of their objects were decoded.
     problems: List[Problem]  # One for each file and GPU that fails.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
     fat_binaries: int  # How many fat binaries, static libraries and object files were checked.
     databases: int  # How many kernel databases and folders of loose code were checked.
     wheels: int  # How many wheels were unpacked and checked.
@@ -165,7 +165,7 @@ class DiffReport:
     bytes_before: int  # The size of the whole first build.
     bytes_after: int  # The size of the second.
     failures: List[str]  # Why it fails `fail_on` or `max_growth`.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class DoctorReport:
@@ -182,7 +182,7 @@ class ExtractReport:
     """What was extracted."""
     files: List[Path]  # The files that were written.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class JoinedBinary:
@@ -198,7 +198,7 @@ class JoinReport:
     binaries: List[JoinedBinary]  # Each binary.
     database_files: int  # How many files of kernel databases were unpacked or stripped.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class Argument:
@@ -255,7 +255,7 @@ class ListReport:
     group: Optional[str]  # The group, if the path is an archive.
     family: Optional[str]  # The family, if the path is an archive.
     objects: List[ListedObject]  # Each object, once.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class LoadedKernel:
@@ -341,7 +341,7 @@ class PruneReport(Outlook):
     bytes_freed: int  # The bytes that they free together.
     tree_bytes_before: int  # The size of the whole tree as it was. A file with several names counts once.
     tree_bytes_after: int  # Its new size.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class CombinedArtifact:
@@ -353,7 +353,7 @@ class CombinedArtifact:
 class RecombineReport:
     """What recombining wrote."""
     artifacts: List[CombinedArtifact]  # For each component, the host artifact and then the groups.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class Relinked:
@@ -366,7 +366,7 @@ class Relinked:
 class RelinkReport:
     """What `relink` did."""
     binaries: List[Relinked]  # Each binary.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class ScannedFile:
@@ -381,7 +381,7 @@ class ScannedFile:
 class ScanReport:
     """What `scan` found."""
     files: List[ScannedFile]  # Every file and link, in sorted order.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class FileSize:
@@ -405,7 +405,7 @@ class SizeReport:
     targets: List[Share]  # By target.
     sections: List[Share]  # By section of the code objects.
     kernels: List[Share]  # The instructions by kernel, with the instances of one template together.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class SlimmedFile:
@@ -428,7 +428,7 @@ class SlimReport(Outlook):
     tree_bytes_before: int  # The size of the whole tree as it was. A file with several names counts once.
     tree_bytes_after: int  # Its new size.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
-    notes: List[Note]  # What else the user should hear.
+    notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
 class OperatorCost:

@@ -1,4 +1,4 @@
-//! Running an operation without the GIL, while Python still hears of progress and of Ctrl-C.
+//! Running an operation without the GIL, while Python still gets progress and sees Ctrl-C.
 
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;

@@ -58,9 +58,15 @@ fn show_table(report: &CheckReport, root: &Path) -> Result<()> {
     let name = |row: &ComponentSupport| {
         let own = row.path.file_name().map(Path::new).unwrap_or(&row.path);
         let is_unique =
-            report.components.iter().take(ROWS).filter(|it| it.path.ends_with(own)).count() == 1;
+            report.components.iter().take(ROWS).filter(|other| other.path.ends_with(own)).count()
+                == 1;
         let is_folder = own.extension().is_none();
-        let relative = row.path.strip_prefix(root).ok().filter(|it| *it != "").unwrap_or(&row.path);
+        let relative = row
+            .path
+            .strip_prefix(root)
+            .ok()
+            .filter(|relative| *relative != "")
+            .unwrap_or(&row.path);
         if is_unique && !is_folder { own } else { relative }.display().to_string()
     };
     for gpus in report.gpus.chunks(COLUMNS) {
@@ -89,9 +95,12 @@ fn show_table(report: &CheckReport, root: &Path) -> Result<()> {
             terminal::print(format_args!("Everything runs on:{}", list(gpus.iter().collect())))?
         }
     }
-    for variable in BTreeSet::from_iter(report.overrides.iter().map(|it| &it.variable)) {
-        let gpus =
-            report.overrides.iter().filter(|it| it.variable == *variable).map(|it| &it.target);
+    for variable in BTreeSet::from_iter(report.overrides.iter().map(|needed| &needed.variable)) {
+        let gpus = report
+            .overrides
+            .iter()
+            .filter(|needed| needed.variable == *variable)
+            .map(|needed| &needed.target);
         terminal::print(format_args!(
             "With {variable}, which AMD does not support, also on:{}",
             list(gpus.collect())

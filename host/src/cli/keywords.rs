@@ -69,7 +69,7 @@ pub fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
 
 /// A keyword's default as a Python literal, unless it is required.
 pub fn default(flag: &Arg) -> Option<String> {
-    let values = Vec::from_iter(flag.get_default_values().iter().filter(|it| !it.is_empty()));
+    let values = Vec::from_iter(flag.get_default_values().iter().filter(|value| !value.is_empty()));
     Some(match (Kind::of(flag), &values[..]) {
         _ if flag.is_required_set() => return None,
         (Kind::Switch { default: true }, _) => "True".into(),

@@ -1,7 +1,6 @@
 //! `kpack scan`
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use kpack_base::Result;
@@ -101,5 +100,5 @@ pub(super) fn run(Arguments { tree, json, mut options }: Arguments) -> Result<()
     if totals.costs.is_empty() {
         return terminal::print("There is no GPU code.");
     }
-    terminal::print(format_args!("\n{}", totals.table(io::stdout().is_terminal())))
+    terminal::print(format_args!("\n{}", totals.table(terminal::width().is_some())))
 }

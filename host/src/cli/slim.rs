@@ -40,7 +40,8 @@ fn show(report: &SlimReport, flag: &str) -> Result<()> {
         })
         .collect();
     // A database has thousands of files, so each folder gets one row.
-    let deleted = Vec::from_iter(report.removals.iter().filter(|it| it.action == Action::Delete));
+    let deleted =
+        Vec::from_iter(report.removals.iter().filter(|removal| removal.action == Action::Delete));
     let is_library = |removal: &Removal| {
         let name = removal.path.file_name().unwrap_or_default().to_string_lossy();
         removal.is_unreached

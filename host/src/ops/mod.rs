@@ -2,7 +2,7 @@
 //!
 //! Each takes options, and gives a report that serializes to what `--json` prints. One that writes
 //! also has a `plan_` form, which makes every check and gives a [`Plan`] without writing anything.
-//! The options hold a `Progress`, which hears how far the work has come and can cancel it.
+//! The options hold a `Progress`, which reports how far the work has come and can cancel it.
 //!
 //! ```
 //! use kpack_host::ops::{self, CheckOptions, PruneOptions, Reach, Selection};

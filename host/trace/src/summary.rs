@@ -285,19 +285,26 @@ impl fmt::Display for Summary {
             write!(f, "\nrecords of process {pid}, not counted above: {count}")?;
         }
         if !self.operators.is_empty() {
-            f.write_str("\nCostliest operators:\n  loads        ms  faults        ms  migrations        ms       MiB  operator")?;
-        }
-        for cost in &self.operators {
-            write!(f, "\n  {:5} {:9.3}", cost.loads, ms(cost.load_ns))?;
-            write!(f, " {:7} {:9.3}", cost.faults, ms(cost.fault_ns))?;
-            write!(
-                f,
-                " {:11} {:9.3} {:9.1}",
-                cost.migrations,
-                ms(cost.migration_ns),
-                mib(cost.bytes)
-            )?;
-            write!(f, "  {}", cost.name)?;
+            let heading =
+                [">loads", ">ms", ">faults", ">ms", ">migrations", ">ms", ">MiB", "operator"];
+            let rows = self.operators.iter().map(|cost| {
+                let [load, fault, migration] = [cost.load_ns, cost.fault_ns, cost.migration_ns]
+                    .map(|ns| format!("{:.3}", ms(ns)));
+                let [loads, faults, migrations] =
+                    [cost.loads, cost.faults, cost.migrations].map(|count| count.to_string());
+                [
+                    loads,
+                    load,
+                    faults,
+                    fault,
+                    migrations,
+                    migration,
+                    format!("{:.1}", mib(cost.bytes)),
+                    cost.name.to_string(),
+                ]
+            });
+            let table = kpack_base::text::table(heading, rows);
+            write!(f, "\nCostliest operators:\n  {}", table.replace('\n', "\n  "))?;
         }
         if !self.hottest.is_empty() {
             f.write_str("\nHottest ranges:")?;

@@ -96,5 +96,5 @@ fn doctor_prefers_the_hip_under_rocm_path() {
     symlink(HIP_6.dir().join("lib"), rocm.path().join("lib")).unwrap();
     let mut doctor = kpack();
     doctor.arg("doctor").env("ROCM_PATH", rocm.path());
-    assert_doctor_finds(&mut doctor, Hip::V6, "6.3", &json!([1, 2]));
+    assert_doctor_finds(&mut doctor, Hip::V6, "6.3", &json!([2]));
 }

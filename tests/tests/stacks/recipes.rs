@@ -112,7 +112,7 @@ fn the_rpm_recipe() {
     put(dir.path().join("rocblas.spec"), preamble.to_owned() + &recipe);
     shell(
         dir.path(),
-        "rpmbuild -bb --define \"_topdir $PWD\" --define '_libdir /usr/lib64' rocblas.spec",
+        "rpmbuild -bb --define \"_topdir $PWD\" --define '_libdir /usr/lib/x86_64-linux-gnu' rocblas.spec",
     );
     let requires = shell(dir.path(), "rpm -qp --requires RPMS/*/rocblas-1-*");
     assert!(requires.contains("libamdhip64") && !requires.contains("kpack"), "{requires}");
@@ -120,5 +120,5 @@ fn the_rpm_recipe() {
         dir.path(),
         "for package in RPMS/*/rocblas-{1,gfx1100}-*; do rpm2cpio $package | cpio -id; done",
     );
-    assert_runs_as_before(&dir.path().join("usr/lib64"));
+    assert_runs_as_before(&dir.path().join("usr/lib/x86_64-linux-gnu"));
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use kpack_tests::libfat::libfat;
 
+use super::context::{Bench, kpack};
 use super::harness::{interleave, measure};
 use super::report::{Goal, Report};
-use super::{Bench, kpack};
 
 fn split_tree(bench: &Bench, binaries: usize) -> Result<PathBuf> {
     let input = bench.path(&format!("{binaries} fat"));

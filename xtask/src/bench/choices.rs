@@ -8,10 +8,10 @@ use kpack_tests::catalog::{CYLLAMA, HIP_6, LLVM};
 use kpack_tests::real_hip::{DISPATCH_LOG, Dispatch, Hip, compile_host};
 use kpack_tests::tools::tool;
 
+use super::context::{Bench, kpack};
 use super::harness::{interleave, measure};
 use super::hip::Runner;
 use super::slim::bytes_in;
-use super::{Bench, kpack};
 use crate::{install, shell};
 
 const GFX1100: u32 = 110000;

@@ -9,9 +9,10 @@ use kpack_tests::debian_root::DebianRoot;
 use kpack_tests::stack::{Client, Desk, database};
 use kpack_tests::tools::tool;
 
+use super::context::{Bench, kpack};
 use super::harness::{Sample, interleave, measure};
+use super::installs;
 use super::report::{Figure, Goal, Report};
-use super::{Bench, installs, kpack};
 use crate::{install, shell};
 
 /// The size of the files at some paths.

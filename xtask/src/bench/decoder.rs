@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use kpack_core::archive::{Archive, Entry, Workspace};
 use kpack_tests::catalog::ROCSPARSE;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave};
 use super::report::{Goal, Report};
-use super::{Bench, archive_in};
 use crate::{install, shell};
 
 /// Decodes an entry, which is this frame, into a buffer of its size. Returns the bytes written.

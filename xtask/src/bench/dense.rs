@@ -9,11 +9,11 @@ use kpack_tests::catalog::{BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, ROCRAN
 use kpack_tests::code_objects::bundle_section_len;
 use kpack_tests::tools::Tool;
 
+use super::context::{Bench, archive_in, kpack};
 use super::harness::{interleave, measure};
-use super::probe::{self, timed};
+use super::probe;
 use super::report::{Figure, Goal, Report};
 use super::slim::files_of;
-use super::{Bench, archive_in, kpack};
 use crate::{install, shell};
 
 const PACKED_PER_SECOND: f64 = 30e6;
@@ -166,46 +166,4 @@ fn every_target(bench: &Bench, report: &mut Report) -> Result<()> {
         Goal::AtMostTimes(1.75),
     );
     Ok(())
-}
-
-fn decoded(archive: &Path) -> Result<Vec<Vec<u8>>> {
-    let archive = Archive::open(archive)?;
-    archive.index().entries().map(|entry| Ok(archive.fetch(entry.key, entry.target)?)).collect()
-}
-
-/// The seconds that our writer takes for an archive's objects.
-pub fn write(archive: &Path, output: &Path) -> Result<f64> {
-    let objects = decoded(archive)?;
-    let mut writer = ArchiveWriter::create(output, "bench", "bench", &WriteOptions::default())?;
-    let add = |(number, object): (usize, &Vec<u8>)| {
-        Ok(writer.add(&number.to_string(), "gfx942", object)?)
-    };
-    Ok(timed(|| objects.iter().enumerate().try_for_each(add))?.0)
-}
-
-/// The same for libzstd's level 3 as it comes, with checksums. It writes one frame after another.
-pub fn write_stock(archive: &Path, output: &Path) -> Result<f64> {
-    let objects = decoded(archive)?;
-    let mut file = fs::File::create(output)?;
-    let mut context = zstd::bulk::Compressor::new(3)?;
-    context.include_checksum(true)?;
-    let add =
-        |object: &Vec<u8>| Ok(std::io::Write::write_all(&mut file, &context.compress(object)?)?);
-    Ok(timed(|| objects.iter().try_for_each(add))?.0)
-}
-
-/// The seconds that the bare loop takes for the frames of [`write_stock`].
-pub fn load_stock(archive: &Path, frames: &Path) -> Result<f64> {
-    let mut objects = probe::objects(archive)?;
-    let bytes = fs::read(frames)?;
-    let mut rest = &bytes[..];
-    for object in &mut objects {
-        let len = zstd::zstd_safe::find_frame_compressed_size(rest)
-            .map_err(|_| anyhow::anyhow!("a bad frame"))?;
-        object.size =
-            zstd::zstd_safe::get_frame_content_size(rest).ok().flatten().unwrap_or(0) as usize;
-        object.frame = Some(((bytes.len() - rest.len()) as u64, len));
-        rest = &rest[len..];
-    }
-    probe::bare_loop(frames, &objects)
 }

@@ -8,7 +8,7 @@ use kpack_core::device::{
     Access, Mapping, MemoryKind, PeId, PeMmu, Permissions, PhysicalAddress, VirtualAllocator,
 };
 
-use super::Bench;
+use super::context::Bench;
 use super::harness::{Sample, interleave};
 use super::probe::timed;
 use super::report::{Goal, Report};

@@ -9,9 +9,9 @@ use kpack_host::core::code_object::CodeObject;
 use kpack_host::core::target::Target;
 use kpack_tests::catalog::ROCSPARSE;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, archive_in};
 use crate::firmware::Image;
 use crate::{install, shell};
 

@@ -12,7 +12,7 @@ use kpack_tests::hip::Clang;
 use kpack_tests::real_hip::{Hip, compile_host, compile_module};
 use kpack_tests::tools::tool;
 
-use super::Bench;
+use super::context::Bench;
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
 use crate::{install, shell};

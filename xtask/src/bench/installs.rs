@@ -12,9 +12,9 @@ use kpack_tests::libfat::libfat;
 use kpack_tests::stack::{for_llama, linked_copy};
 use kpack_tests::tools::tool;
 
+use super::context::{Bench, kpack};
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, kpack};
 use crate::{install, shell};
 
 pub const TAR_ZSTD: &str = "`tar \\| zstd -3 -T2`";

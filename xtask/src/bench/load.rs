@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use kpack_tests::catalog::ROCSPARSE;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave, measure};
+use super::probe;
 use super::report::{Figure, Goal, Report};
-use super::{Bench, archive_in, probe};
 use crate::install;
 
 const TARGET: &str = "gfx1030";

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod choices;
+mod context;
 mod databases;
 mod decoder;
 mod dense;
@@ -26,19 +27,18 @@ mod wheel;
 
 use std::cell::OnceCell;
 use std::env;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use kpack_tests::peer::Peer;
 use kpack_tests::product::{cargo, target_dir};
 
+use self::context::Bench;
 pub use self::probe::Probe;
 use self::report::Report;
 use crate::library::Library;
 use crate::shell;
-use crate::wheels::{self, Wheels};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,7 +48,7 @@ pub struct Options {
     /// Also time AMD's split, once; it takes minutes
     #[arg(long, requires = "peer")]
     peer_split: bool,
-    /// The command of an earlier release, built with `--profile dist`, to compare packing with
+    /// The command of an earlier release, built as it shipped, to compare packing with
     #[arg(long, value_name = "PATH")]
     earlier: Option<PathBuf>,
     /// Samples per figure; slow work takes fewer
@@ -112,58 +112,11 @@ enum Group {
     Schemes,
 }
 
-/// What the groups share.
-struct Bench {
-    peer: Option<Peer>,
-    peer_split: bool,
-    earlier: Option<PathBuf>,
-    library: Library,
-    rounds: usize,
-    wheels: OnceCell<Wheels>,
-    scratch: tempfile::TempDir,
-}
-
-impl Bench {
-    fn path(&self, name: &str) -> PathBuf {
-        self.scratch.path().join(name)
-    }
-
-    fn library(&self) -> PathBuf {
-        self.library.shared.clone()
-    }
-
-    /// The Python wheels, which are built on first use.
-    fn wheels(&self) -> Result<&Wheels> {
-        if let Some(built) = self.wheels.get() {
-            return Ok(built);
-        }
-        let built = wheels::build(&self.path("wheels"), "dist", &crate::dist::build_dir())?;
-        Ok(self.wheels.get_or_init(|| built))
-    }
-
-    /// Splits `input` into `out`, whose archives are `.kpack/bench_<target>.kpack`.
-    fn split(&self, input: &Path, out: &Path) -> Command {
-        let mut kpack = kpack();
-        kpack.args(["split", "--name", "bench", "-j", "2"]).arg(input).arg("-o").arg(out);
-        kpack
-    }
-}
-
-/// The optimized command.
-fn kpack() -> Command {
-    Command::new(crate::dist::build_dir().join("dist/kpack"))
-}
-
-/// Where [`Bench::split`] puts a target's archive.
-fn archive_in(out: &Path, target: &str) -> PathBuf {
-    out.join(format!(".kpack/bench_{target}.kpack"))
-}
-
 pub fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) {
         // The baselines run in this program, so it must be optimized like the product.
         // In the product's folder, each build would make the other's shim stale.
-        let again = ["run", "--profile=dist", "--package", "xtask"];
+        let again = ["run", "--release", "--package", "xtask"];
         let mut release = cargo();
         release.current_dir(".").args(again).arg("--target-dir").arg(target_dir().join("bench"));
         return shell::run(release.arg("--").args(env::args_os().skip(1)));

@@ -8,9 +8,10 @@ use anyhow::Result;
 use kpack_host::Archive;
 use kpack_tests::catalog::ROCSPARSE;
 
+use super::context::{Bench, kpack};
 use super::harness::{Sample, interleave, measure};
+use super::probe;
 use super::report::{Goal, Report};
-use super::{Bench, kpack, probe};
 use crate::{install, shell};
 
 fn run_kpack(bench: &Bench, verb: &str, path: &Path) -> Result<Sample> {

@@ -11,10 +11,10 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kpack_host::{ArchiveWriter, WriteOptions};
 use kpack_tests::capi::{Archive, Library, Request};
 use kpack_tests::fixtures::marker;
 
-use super::dense;
 use super::harness::Sample;
 use crate::shell::{Queue, files_in, share, show};
 
@@ -68,9 +68,9 @@ impl Probe {
                 (fetch_all(&Library::load(library)?, archive, *threads)?, 0)
             }
             Self::BareLoop { archive } => (bare_loop(archive, &objects(archive)?)?, 0),
-            Self::Write { archive, output } => (dense::write(archive, output)?, 0),
-            Self::WriteStock { archive, output } => (dense::write_stock(archive, output)?, 0),
-            Self::LoadStock { archive, frames } => (dense::load_stock(archive, frames)?, 0),
+            Self::Write { archive, output } => (write(archive, output)?, 0),
+            Self::WriteStock { archive, output } => (write_stock(archive, output)?, 0),
+            Self::LoadStock { archive, frames } => (load_stock(archive, frames)?, 0),
             Self::FrameSizes { archive } => (0.0, frame_sizes(archive)?),
         };
         println!("{seconds} {bytes}");
@@ -230,4 +230,46 @@ fn frame_sizes(path: &Path) -> Result<usize> {
     let objects = objects(path)?;
     let mut bare = Bare::new(path, &objects)?;
     objects.iter().map(|object| Ok(zstd::bulk::compress(&bare.decode(object)?, 3)?.len())).sum()
+}
+
+fn decoded(archive: &Path) -> Result<Vec<Vec<u8>>> {
+    let archive = kpack_host::Archive::open(archive)?;
+    archive.index().entries().map(|entry| Ok(archive.fetch(entry.key, entry.target)?)).collect()
+}
+
+/// The seconds that our writer takes for an archive's objects.
+fn write(archive: &Path, output: &Path) -> Result<f64> {
+    let objects = decoded(archive)?;
+    let mut writer = ArchiveWriter::create(output, "bench", "bench", &WriteOptions::default())?;
+    let add = |(number, object): (usize, &Vec<u8>)| {
+        Ok(writer.add(&number.to_string(), "gfx942", object)?)
+    };
+    Ok(timed(|| objects.iter().enumerate().try_for_each(add))?.0)
+}
+
+/// The same for libzstd's level 3 as it comes, with checksums. It writes one frame after another.
+fn write_stock(archive: &Path, output: &Path) -> Result<f64> {
+    let objects = decoded(archive)?;
+    let mut file = fs::File::create(output)?;
+    let mut context = zstd::bulk::Compressor::new(3)?;
+    context.include_checksum(true)?;
+    let add =
+        |object: &Vec<u8>| Ok(std::io::Write::write_all(&mut file, &context.compress(object)?)?);
+    Ok(timed(|| objects.iter().try_for_each(add))?.0)
+}
+
+/// The seconds that the bare loop takes for the frames of [`write_stock`].
+fn load_stock(archive: &Path, frames: &Path) -> Result<f64> {
+    let mut objects = objects(archive)?;
+    let bytes = fs::read(frames)?;
+    let mut rest = &bytes[..];
+    for object in &mut objects {
+        let len = zstd::zstd_safe::find_frame_compressed_size(rest)
+            .map_err(|_| anyhow::anyhow!("a bad frame"))?;
+        object.size =
+            zstd::zstd_safe::get_frame_content_size(rest).ok().flatten().unwrap_or(0) as usize;
+        object.frame = Some(((bytes.len() - rest.len()) as u64, len));
+        rest = &rest[len..];
+    }
+    bare_loop(frames, &objects)
 }

@@ -11,9 +11,9 @@ use kpack_tests::python_package::torch_cache;
 use kpack_tests::roctx::{CURRENT, Machine};
 use kpack_tests::tools::tool;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, archive_in};
 use crate::{install, shell};
 
 /// The time that a script of `tests/python` prints.

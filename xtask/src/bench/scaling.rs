@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave, measure};
+use super::probe;
 use super::report::{Figure, Goal, Report};
 use super::synthetic::{TARGET, fat_library};
-use super::{Bench, archive_in, probe};
 
 /// The most entries that public reports show in one library.
 const ENTRIES: u64 = 1253;

@@ -5,9 +5,10 @@ use std::fs;
 use anyhow::Result;
 use kpack_tests::catalog::{CUPY, JAX, ROCRAND, ROCSPARSE};
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave, measure};
+use super::probe;
 use super::report::Figure;
-use super::{Bench, archive_in, probe};
 use crate::install;
 
 const TARGET: &str = "gfx1030";

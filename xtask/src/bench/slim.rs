@@ -9,9 +9,9 @@ use kpack_host::scan::Scanner;
 use kpack_tests::catalog::{BITSANDBYTES, CUPY, CYLLAMA, JAX, ONNXRUNTIME, ROCRAND, ROCSPARSE};
 use kpack_tests::tools::Tool;
 
+use super::context::{Bench, kpack};
 use super::harness::{interleave, measure};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, kpack};
 use crate::install;
 
 fn slim(input: &Path, gpu: &str, out: &Path) -> Command {

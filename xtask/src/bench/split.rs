@@ -6,9 +6,10 @@ use anyhow::Result;
 use kpack_tests::catalog::{ROCSPARSE, ZSTD};
 use kpack_tests::tools::tool;
 
+use super::context::Bench;
 use super::harness::{Sample, interleave, measure};
+use super::probe;
 use super::report::{Figure, Goal, Report};
-use super::{Bench, probe};
 use crate::{install, shell};
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {

@@ -12,9 +12,9 @@ use kpack_tests::driver::{Gpu, Machine};
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
+use super::context::{Bench, kpack};
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, kpack};
 
 const MILLION: u64 = 1_000_000;
 

@@ -7,11 +7,12 @@ use anyhow::Result;
 use kpack_tests::capi::{Library, Request};
 use kpack_tests::fixtures::marker;
 
+use super::context::{Bench, archive_in};
 use super::harness::{Sample, interleave, measure};
 use super::probe::{Bare, failed, objects, timed};
 use super::report::{Goal, Report};
+use super::synthetic;
 use super::synthetic::fat_library;
-use super::{Bench, archive_in, synthetic};
 
 /// As many as rocSPARSE has, but so small that the decode does not drown the difference.
 const OBJECTS: u32 = 111;

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use kpack_tests::catalog::{CUPY, ZIP};
 use kpack_tests::tools::tool;
 
+use super::context::{Bench, kpack};
 use super::harness::{Sample, interleave, measure};
 use super::report::{Figure, Goal, Report};
-use super::{Bench, kpack};
 use crate::{install, shell};
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {

@@ -7,7 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
-use super::modules::Module;
+use anyhow::{Result, ensure};
+use kpack_tests::product::root;
+
+use super::modules::{self, Module};
+use crate::workspace;
 
 /// For each file, the files that it depends on, each with one path that leads there.
 type Graph<'a> = BTreeMap<&'a Path, BTreeMap<&'a Path, String>>;
@@ -125,7 +129,7 @@ fn reachable<'a>(graph: &Graph<'a>, start: &'a Path) -> BTreeSet<&'a Path> {
 }
 
 /// A paragraph for each group of files that all depend on each other. Paths are shown from `root`.
-pub fn violations(modules: &[Module], root: &Path) -> Vec<String> {
+fn violations(modules: &[Module], root: &Path) -> Vec<String> {
     let graph = graph_of(modules);
     let reach: BTreeMap<_, _> = graph.keys().map(|&file| (file, reachable(&graph, file))).collect();
     let mut groups: BTreeSet<Vec<&Path>> = BTreeSet::new();
@@ -144,4 +148,89 @@ pub fn violations(modules: &[Module], root: &Path) -> Vec<String> {
         violations.push(text);
     }
     violations
+}
+
+/// Fails if any library or program of the workspace has one.
+pub fn check() -> Result<()> {
+    let mut found = Vec::new();
+    for root_file in workspace::root_files()? {
+        found.extend(violations(&modules::read(&root_file)?, root()));
+    }
+    ensure!(found.is_empty(), "{}", found.join("\n"));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// The violations in a crate of these files. The first is its root.
+    fn check(files: &[(&str, &str)]) -> Vec<String> {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        violations(&modules::read(&root.path().join(files[0].0)).unwrap(), root.path())
+    }
+
+    /// The violations when `b` uses `a`, and `a` holds this code.
+    fn check_with_a(code: &str) -> Vec<String> {
+        check(&[
+            ("lib.rs", "mod a; mod b; pub use a::A; pub use b::{B as Renamed, *};"),
+            ("a.rs", &format!("pub struct A; {code}")),
+            ("b/mod.rs", "use crate::A; pub struct B; pub fn make() {}"),
+        ])
+    }
+
+    #[test]
+    fn a_cycle_is_reported_with_its_edges() {
+        let expected = "2 files form an import cycle:\n  \
+            a.rs uses b/mod.rs (crate::b::B)\n  b/mod.rs uses a.rs (crate::A)";
+        assert_eq!(check_with_a("use crate::b::B;"), [expected]);
+    }
+
+    #[test]
+    fn every_way_of_naming_an_item_is_an_edge() {
+        for code in [
+            "use super::Renamed;",
+            "use crate::make;",
+            "use crate::b::{self}; fn f() { b::make() }",
+            "use crate::b::*; fn f() { make() }",
+            "fn f(_: Vec<crate::Renamed>) {}",
+            "fn f() { super::b::B::new(); }",
+            "fn f() { assert!(vec![crate::b::make()].is_empty()); }",
+            "fn f() { use crate::b::B; }",
+            "mod inner { use super::super::b::B; }",
+            "pub use crate::b::B; fn f(_: B) {}",
+        ] {
+            assert_eq!(check_with_a(code).len(), 1, "{code}");
+        }
+    }
+
+    #[test]
+    fn re_exports_tests_and_other_crates_are_no_edges() {
+        for code in [
+            "pub use crate::b::B;",
+            "pub(crate) use crate::b::make; fn f(make: u8) -> u8 { make }",
+            "#[cfg(test)] mod tests { use crate::b::B; }",
+            "use other::b::B;",
+            "/// See [`crate::b::B`].\nfn f() {}",
+        ] {
+            assert!(check_with_a(code).is_empty(), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_cycle_may_pass_through_a_parent() {
+        let found = check(&[
+            ("lib.rs", "mod a; mod b; pub struct Top(a::A);"),
+            ("a.rs", "pub struct A(crate::b::B);"),
+            ("b.rs", "pub struct B(Box<super::Top>);"),
+        ]);
+        assert!(found[0].starts_with("3 files"), "{found:?}");
+    }
 }

@@ -1,12 +1,9 @@
 //! `cargo xtask lint`
 
-mod crates;
 mod cycles;
-mod graph;
 mod modules;
 
 use anyhow::Result;
-pub use crates::published_crates;
 use kpack_tests::catalog::{CARGO_DENY, CORTEX_M, CXX, PYTHON_LINTERS, PYTHON_ORACLE, UEFI};
 use kpack_tests::product::{cargo, root, target_dir};
 use kpack_tests::tools::tool;
@@ -29,13 +26,13 @@ const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Check only the structure: the crate graph, import cycles, printing and allowed dead code
+    /// Look only for import cycles between files
     #[arg(long)]
     graph: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    graph::check()?;
+    cycles::check()?;
     if options.graph {
         return Ok(());
     }

@@ -24,8 +24,6 @@ pub struct Module {
     pub imports: Vec<Import>,
     /// The paths in its code and in its private `use` declarations. A macro's name ends in `!`.
     pub mentions: BTreeSet<ItemPath>,
-    /// Whether an attribute turns off the dead-code lint for all of it.
-    pub allows_dead_code: bool,
 }
 
 /// One name that a `use` declaration brings into scope.
@@ -44,11 +42,10 @@ pub fn read(root_file: &Path) -> Result<Vec<Module>> {
 }
 
 /// `folder` holds the files of the module's children.
-fn add_file(modules: &mut Vec<Module>, mut module: Module, folder: &Path) -> Result<()> {
+fn add_file(modules: &mut Vec<Module>, module: Module, folder: &Path) -> Result<()> {
     let context = || format!("cannot read {}", module.file.display());
     let text = fs::read_to_string(&module.file).with_context(context)?;
     let syntax = syn::parse_file(&text).with_context(context)?;
-    module.allows_dead_code |= syntax.attrs.iter().any(allows_dead_code);
     add_items(modules, module, &syntax.items, folder)
 }
 
@@ -77,7 +74,7 @@ fn add_child(
     child: &ItemMod,
     folder: &Path,
 ) -> Result<()> {
-    if child.attrs.iter().any(|attribute| words_of(attribute) == ["cfg", "test"]) {
+    if child.attrs.iter().any(is_cfg_test) {
         return Ok(());
     }
     let name = child.ident.to_string();
@@ -86,7 +83,6 @@ fn add_child(
         name,
         file: modules[parent].file.clone(),
         parent: Some(parent),
-        allows_dead_code: child.attrs.iter().any(allows_dead_code),
         ..Module::default()
     };
     if let Some((_, items)) = &child.content {
@@ -112,20 +108,8 @@ fn explicit_path(attribute: &Attribute) -> Option<String> {
     None
 }
 
-/// The words of an attribute such as `#[allow(a, b)]`, its name first.
-fn words_of(attribute: &Attribute) -> Vec<String> {
-    let Meta::List(list) = &attribute.meta else { return Vec::new() };
-    let mut words = segments(&list.path);
-    let arguments = list.tokens.to_string();
-    let arguments = arguments.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.extend(arguments.filter(|word| !word.is_empty()).map(str::to_owned));
-    words
-}
-
-fn allows_dead_code(attribute: &Attribute) -> bool {
-    let words = words_of(attribute);
-    let has_any = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
-    has_any(&["allow", "expect"]) && has_any(&["dead_code", "unused", "warnings"])
+fn is_cfg_test(attribute: &Attribute) -> bool {
+    matches!(&attribute.meta, Meta::List(list) if list.path.is_ident("cfg") && list.tokens.to_string() == "test")
 }
 
 fn defined_name(item: &Item) -> Option<String> {

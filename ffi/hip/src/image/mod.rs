@@ -145,8 +145,11 @@ impl<'a> Contents<'a> {
     }
 
     fn dynamic_values(self, tag: DynamicTag) -> impl Iterator<Item = usize> {
-        let range =
-            self.0.of_kind(libc::PT_DYNAMIC).next().map(|it| self.0.addresses(it, it.p_filesz));
+        let range = self
+            .0
+            .of_kind(libc::PT_DYNAMIC)
+            .next()
+            .map(|segment| self.0.addresses(segment, segment.p_filesz));
         let range = range.unwrap_or_default();
         let entries = self.records::<Dyn64<LE>>(range.start, range.len() / size_of::<Dyn64<LE>>());
         let entries = entries.iter().take_while(|entry| entry.d_tag.get(LE) != elf::DT_NULL);

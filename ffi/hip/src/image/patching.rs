@@ -43,11 +43,12 @@ impl Contents<'_> {
             self.records::<Rela64<LE>>(start, len / size_of::<Rela64<LE>>())
         });
         let mut is_complete = true;
-        for relocation in
-            relocations.filter(|it| it.r_sym(LE, false) != 0 && it.r_addend.get(LE) == 0)
-        {
-            let Some(symbol) =
-                symbols.get(relocation.r_sym(LE, false) as usize).filter(|it| is_import(it))
+        for relocation in relocations.filter(|relocation| {
+            relocation.r_sym(LE, false) != 0 && relocation.r_addend.get(LE) == 0
+        }) {
+            let Some(symbol) = symbols
+                .get(relocation.r_sym(LE, false) as usize)
+                .filter(|symbol| is_import(symbol))
             else {
                 continue;
             };
@@ -95,8 +96,11 @@ impl Contents<'_> {
 
     /// The pages that the dynamic linker makes read-only once it has filled them.
     fn constant_after_loading(self) -> Range<usize> {
-        let range =
-            self.0.of_kind(libc::PT_GNU_RELRO).next().map(|it| self.0.addresses(it, it.p_memsz));
+        let range = self
+            .0
+            .of_kind(libc::PT_GNU_RELRO)
+            .next()
+            .map(|segment| self.0.addresses(segment, segment.p_memsz));
         let range = range.unwrap_or_default();
         range.start / page_size() * page_size()..range.end / page_size() * page_size()
     }

@@ -130,7 +130,7 @@ impl WorkFolder {
         let parent = real_path(&std::env::temp_dir());
         for leftover in crate::rocm::children(&parent, PREFIX) {
             // Only a lock shows that its run is dead. It may also be another user's.
-            let folder = leftover.symlink_metadata().ok().filter(|it| it.is_dir());
+            let folder = leftover.symlink_metadata().ok().filter(|metadata| metadata.is_dir());
             let opened = folder.and_then(|_| File::open(&leftover).ok());
             if let Some(_locked) = opened.filter(|folder| folder.try_lock().is_ok()) {
                 let _ = fs::remove_dir_all(&leftover);

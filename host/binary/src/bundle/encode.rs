@@ -181,7 +181,7 @@ impl NewBundle {
                 alignment: alignment_of(payload.range.start),
             });
         }
-        reader.finish()?;
+        reader.finish_dropping_rest()?;
         if is_same {
             return Ok(copy(kept));
         }

@@ -255,6 +255,13 @@ impl PayloadReader<'_> {
         Ok(bytes)
     }
 
+    /// For a caller that drops the payloads which it has not read. With no checksum at its end, the
+    /// rest of a stream says nothing of the bytes before, and most of the time would go there.
+    pub(super) fn finish_dropping_rest(&mut self) -> Result<()> {
+        self.stream.take_if(|stream| !stream.has_checksum);
+        self.finish()
+    }
+
     /// Verifies the compressed stream that the payloads came from.
     pub fn finish(&mut self) -> Result<()> {
         let finished = self.stream.take().map_or(Ok(()), |stream| stream.finish().map(drop));

@@ -12,6 +12,9 @@ use kpack_core::bundle::{Compressed, Method};
 /// LLVM compresses with long-distance matching, whose windows pass libzstd's default bound.
 const ZSTD_WINDOW_LOG: u32 = if cfg!(target_pointer_width = "64") { 31 } else { 30 };
 
+/// In the byte behind a frame's magic.
+const ZSTD_HAS_CHECKSUM: u8 = 1 << 2;
+
 /// The unread part of a range of a file.
 type Unread = io::Take<Cursor>;
 
@@ -23,6 +26,8 @@ enum Codec {
 pub(super) struct Stream {
     codec: Codec,
     plain_size: u64,
+    /// Whether the stream ends with a checksum, which LLVM leaves out of zstd's.
+    pub has_checksum: bool,
     /// How much of the plain bundle has been decoded.
     pub position: u64,
 }
@@ -48,7 +53,10 @@ impl Stream {
             decoder.window_log_max(ZSTD_WINDOW_LOG)?;
             Codec::Zstd(decoder)
         };
-        Ok(Self { codec, plain_size: header.plain_size, position: 0 })
+        let descriptor = input.read(position + 4..position + 5).unwrap_or_default();
+        let has_checksum = header.method == Method::Zlib
+            || descriptor.first().is_none_or(|byte| byte & ZSTD_HAS_CHECKSUM != 0);
+        Ok(Self { codec, has_checksum, plain_size: header.plain_size, position: 0 })
     }
 
     fn next(&mut self, len: u64) -> io::Take<&mut dyn Read> {

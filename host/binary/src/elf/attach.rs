@@ -43,10 +43,12 @@ pub(crate) fn plan_attach(input: &Input, shim: &Shim, path: &str, calls: Calls) 
     let marker = elf.stored(Elf::MARKER).next();
     // Without a marker, the section that this is about is the one that grows.
     let symbols = elf.sections.iter().find(|section| section.kind == elf::SHT_DYNSYM);
-    let names = symbols.map(|it| it.link as usize).filter(|&index| index < elf.sections.len());
+    let names =
+        symbols.map(|section| section.link as usize).filter(|&index| index < elf.sections.len());
     let section = marker.or(names.filter(|_| calls == Calls::AndFiles));
     let file = Valid::new(&elf, section.ok_or_else(no_marker)?, input)?;
-    let linkage = Linkage::of(&elf, input)?.filter(|it| marker.is_none() || calls_hip(it));
+    let linkage =
+        Linkage::of(&elf, input)?.filter(|linkage| marker.is_none() || calls_hip(linkage));
     let linkage = linkage.ok_or_else(|| {
         Refusal::Unrewritable
             .because("it does not take HIP from a shared library, so the shim cannot serve it")

@@ -67,7 +67,8 @@ impl Linkage {
 
     /// The folders of its `DT_RPATH`, and those of its `DT_RUNPATH`.
     pub fn search_paths(&self) -> [impl Iterator<Item = &str>; 2] {
-        [elf::DT_RPATH, elf::DT_RUNPATH].map(|tag| self.names_of(tag).flat_map(|it| it.split(':')))
+        [elf::DT_RPATH, elf::DT_RUNPATH]
+            .map(|tag| self.names_of(tag).flat_map(|list| list.split(':')))
     }
 
     /// The name that programs need it by.
@@ -113,7 +114,8 @@ pub fn library_names_in(input: &Input) -> Result<BTreeSet<String>> {
     let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_+-.".contains(byte);
     let mut names = BTreeSet::new();
     let Some(elf) = Elf::read(input)? else { return Ok(names) };
-    let constants = elf.sections.iter().filter(|it| matches!(&*elf.name(it), ".rodata" | ".data"));
+    let constants =
+        elf.sections.iter().filter(|section| matches!(&*elf.name(section), ".rodata" | ".data"));
     for section in constants.map(Section::file_range) {
         for start in section.clone().step_by(STEP as usize) {
             let from = start.saturating_sub(MARGIN).max(section.start);

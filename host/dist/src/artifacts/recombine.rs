@@ -51,7 +51,7 @@ pub struct CombinedArtifact {
 pub struct RecombineReport {
     /// For each component, the host artifact and then the groups.
     pub artifacts: Vec<CombinedArtifact>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }
@@ -124,7 +124,7 @@ impl<'a> Recombiner<'a> {
     fn check_none_missing(&mut self, name: &str, component: &Component) -> Result<()> {
         let missing: BTreeSet<_> =
             self.listed().filter(|wanted| !wanted.has_code_in(component.devices.keys())).collect();
-        // A component with no GPU code at all misses nothing.
+        // A component with no GPU code cannot lack a target.
         if missing.is_empty() || component.devices.is_empty() {
             return Ok(());
         }

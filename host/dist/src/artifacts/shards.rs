@@ -92,7 +92,7 @@ pub(super) fn compare_hosts(
     let differs = |path: PathBuf, how: &str| Err(Refusal::Inconsistent.because(how).in_file(path));
     for found in contents(other)?.iter().filter(|found| !is_in_archive_folder(found)) {
         match unmatched.remove(&found.relative) {
-            // Their bytes differ with the size of the code that was cut out.
+            // Split binaries differ between shards with the size of the code that was cut out.
             Some(twin) if twin.kind == Kind::Split && found.kind == Kind::Split => {
                 let is_compatible = ask_for_same_keys(twin, found)?;
                 if !is_compatible {

@@ -65,7 +65,7 @@ pub struct SplitArtifact {
 pub struct ArtifactsReport {
     /// In the order of their inputs.
     pub artifacts: Vec<SplitArtifact>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }
@@ -205,7 +205,10 @@ impl ArtifactJob<'_> {
         let installs =
             prefixes.iter().map(|prefix| self.open(prefix)).collect::<Result<Vec<_>>>()?;
         let layout = TreeLayout {
-            readers: TreeLayout::most_readers(self.input, installs.iter().flat_map(|it| &it.files)),
+            readers: TreeLayout::most_readers(
+                self.input,
+                installs.iter().flat_map(|install| &install.files),
+            ),
             search_path: archive_path(self.name, TARGET_PLACEHOLDER),
             also_beside: true,
             shim_path: format!(
@@ -390,13 +393,14 @@ impl Splitting {
             change.make_root(&self.input, artifact)?;
         }
         let devices = self.devices.iter().filter(|(_, device)| !device.databases.is_empty());
-        let devices =
-            devices.flat_map(|(artifact, it)| it.prefixes.iter().map(move |own| (artifact, own)));
+        let devices = devices
+            .flat_map(|(artifact, device)| device.prefixes.iter().map(move |own| (artifact, own)));
         for (artifact, prefix) in
             self.prefixes.iter().map(|own| (&self.host_artifact, own)).chain(devices)
         {
-            let folders =
-                Vec::from_iter(Path::new(prefix).ancestors().filter(|it| *it != "" && *it != "."));
+            let folders = Vec::from_iter(
+                Path::new(prefix).ancestors().filter(|folder| *folder != "" && *folder != "."),
+            );
             for folder in folders.into_iter().rev() {
                 change.copy_folder(&self.input.join(folder), &artifact.join(folder))?;
             }

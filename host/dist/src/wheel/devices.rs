@@ -79,7 +79,11 @@ impl Packages<'_> {
         // A generic target also covers GPUs whose own code and databases were dropped.
         let is_wanted = |gpu: &Device| {
             self.selection.includes(&gpu.0)
-                || self.selection.targets().iter().any(|it| it.bare().without_strict() == gpu.0)
+                || self
+                    .selection
+                    .targets()
+                    .iter()
+                    .any(|target| target.bare().without_strict() == gpu.0)
         };
         self.devices
             .iter()

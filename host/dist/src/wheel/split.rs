@@ -65,7 +65,7 @@ pub fn plan_split_wheel(
     }
     note_dropped_databases(&layout, &mut notes);
     if let Some(reason) =
-        layout.packing.settings.shim.as_ref().and_then(|it| broken_tag(&layout.host_stem(), it))
+        layout.packing.settings.shim.as_ref().and_then(|shim| broken_tag(&layout.host_stem(), shim))
     {
         let cause = format!("{reason}; leave out --any-hip, or change the tag");
         return Err(Refusal::Inconsistent.because(cause).in_file(input));
@@ -117,8 +117,9 @@ fn note_lost_extras(layout: &WheelLayout, notes: &mut Notes) {
     };
     let packages = layout.packages();
     let extras = packages.extras();
-    let is_lost =
-        |name: &String| name.starts_with("device-") && extras.iter().all(|it| it.name != *name);
+    let is_lost = |name: &String| {
+        name.starts_with("device-") && extras.iter().all(|extra| extra.name != *name)
+    };
     let lost = comma_separated(earlier.metadata.all("Provides-Extra").into_iter().filter(is_lost));
     if !lost.is_empty() {
         let note =

@@ -46,7 +46,7 @@ pub(super) fn survey(
     let mut roles = Vec::new();
     parallel::map_in_order(
         options.split.threads,
-        // Members are streamed, so they weigh nothing.
+        // Members are streamed, so they count as 0 against the limit on memory.
         source.members.iter().map(|member| Ok((member, 0))),
         |(), member| role_of(source, member, options, settings, spool),
         |role: Result<_>| {

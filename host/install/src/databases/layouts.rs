@@ -117,7 +117,7 @@ fn miopen(folders: &[&str], name: &str) -> Option<Fit> {
     }
     let depth = match folders {
         [.., "miopen", "db"] => Some(folders.len()),
-        // That is where they lie on Windows.
+        // On Windows, MIOpen's databases lie beside its DLL.
         [.., "bin"] => None,
         _ => return None,
     };
@@ -277,7 +277,7 @@ pub struct DatabaseFile {
 impl DatabaseFile {
     /// Goes by the real path, since the tree may itself be a database's folder or lie in one.
     pub fn of(root: &Path, relative: &Path, real: &Path, is_folder: bool) -> Option<Self> {
-        // Every target's name starts so, and few other names hold it.
+        // A quick filter: every target's name starts with this, and few other names contain it.
         real.as_os_str().as_encoded_bytes().windows(3).find(|letters| letters == b"gfx")?;
         let (handler, fit) = Handler::all().find_map(|handler| {
             Some((

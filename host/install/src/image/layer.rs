@@ -99,10 +99,10 @@ fn inside(path: &Path) -> Result<PathBuf> {
 /// Whether some command reads a file that is not GPU code by its first bytes.
 fn is_read_by_name(name: &Path) -> bool {
     let absolute = Path::new("/").join(name);
-    let is_in = |folder: &str| name.parent().is_some_and(|it| it.ends_with(folder));
+    let is_in = |folder: &str| name.parent().is_some_and(|parent| parent.ends_with(folder));
     let is_record = name.ends_with("RECORD")
         || is_in("conda-meta")
-        || (is_in("dpkg/info") && name.extension().is_some_and(|it| it == "list"));
+        || (is_in("dpkg/info") && name.extension().is_some_and(|extension| extension == "list"));
     is_record
         || name.ends_with("ld.so.conf")
         || is_in("ld.so.conf.d")

@@ -33,7 +33,7 @@ impl Merged {
     /// Where a folder is, if its links are followed as in a process whose root is the image.
     pub fn resolve(&self, folder: &Path) -> PathBuf {
         let parts = |path: &Path| {
-            Vec::from_iter(path.components().rev().map(|it| it.as_os_str().to_owned()))
+            Vec::from_iter(path.components().rev().map(|part| part.as_os_str().to_owned()))
         };
         let (mut real, mut rest): (_, Vec<OsString>) = (PathBuf::new(), parts(folder));
         let mut links = 0;
@@ -66,7 +66,8 @@ impl Merged {
     /// Removes what is at a path or below it, if a layer under `layer` put it there.
     fn remove_below(&mut self, path: &Path, layer: usize, keeps_folder: bool) {
         let below = self.0.range(path.to_owned()..).take_while(|(own, _)| own.starts_with(path));
-        let going = below.filter(|(own, it)| it.layer < layer && !(keeps_folder && *own == path));
+        let going =
+            below.filter(|(own, visible)| visible.layer < layer && !(keeps_folder && *own == path));
         for path in Vec::from_iter(going.map(|(own, _)| own.clone())) {
             self.0.remove(&path);
         }
@@ -84,7 +85,7 @@ impl Merged {
             return Ok(());
         };
         if let Some(hidden) =
-            name.to_str().and_then(|it| it.strip_prefix(WHITEOUT)).filter(|_| has_whiteouts)
+            name.to_str().and_then(|name| name.strip_prefix(WHITEOUT)).filter(|_| has_whiteouts)
         {
             let is_opaque = name == OPAQUE;
             self.remove_below(
@@ -94,7 +95,7 @@ impl Merged {
             );
             return Ok(());
         }
-        for above in folder.ancestors().filter(|it| *it != "") {
+        for above in folder.ancestors().filter(|above| *above != "") {
             let implied = Visible { member: None, layer, kind: MemberKind::Folder, contents: None };
             let visible = self.0.entry(above.to_owned()).or_insert(implied);
             if visible.kind != MemberKind::Folder {
@@ -106,8 +107,10 @@ impl Merged {
         }
         let mut kind = member.kind.clone();
         if let MemberKind::HardLink(target) = &member.kind {
-            let file =
-                self.0.get(&self.place_of(target)).filter(|it| it.kind != MemberKind::Folder);
+            let file = self
+                .0
+                .get(&self.place_of(target))
+                .filter(|visible| visible.kind != MemberKind::Folder);
             let absent = || {
                 Error::malformed(format!(
                     "its member {:?} is a link to {target:?}, which is not there",
@@ -117,7 +120,8 @@ impl Merged {
             let file = file.ok_or_else(absent)?;
             (kind, member.contents) = (file.kind.clone(), file.contents);
         }
-        if kind != MemberKind::Folder || self.0.get(&member.place).is_some_and(|it| it.kind != kind)
+        if kind != MemberKind::Folder
+            || self.0.get(&member.place).is_some_and(|visible| visible.kind != kind)
         {
             self.remove_below(&member.place, usize::MAX, false);
         }

@@ -131,7 +131,10 @@ impl Store {
         self.archive = Some(input.clone());
         if input.read_start(4)? == b"PK\x03\x04" {
             self.form = Form::Zip;
-            return Ok(self.path.extension().is_none_or(|it| it != "whl" && it != "conda"));
+            return Ok(self
+                .path
+                .extension()
+                .is_none_or(|extension| extension != "whl" && extension != "conda"));
         }
         let Some(first) = first_name(&input) else { return Ok(false) };
         let first = first.iter().next().unwrap_or_default().to_string_lossy();
@@ -146,7 +149,8 @@ impl Store {
     fn list_archive(&mut self, input: &Arc<Input>, progress: &Progress) -> Result<()> {
         let compression = Compression::of(input)?;
         let scratch = (compression != Compression::None).then(WorkFolder::scratch).transpose()?;
-        let plain = scratch.as_ref().map_or(self.path.clone(), |it| it.path().join("archive"));
+        let plain =
+            scratch.as_ref().map_or(self.path.clone(), |folder| folder.path().join("archive"));
         if scratch.is_some() {
             let mut reader = LayerReader::open(input, progress)?.take(super::layer::BYTE_LIMIT);
             io::copy(&mut reader, &mut File::create_new(&plain).in_file(&plain)?)
@@ -166,7 +170,7 @@ impl Store {
         let is_docker = || self.files.contains_key("manifest.json");
         if !self.files.contains_key("oci-layout")
             && !is_docker()
-            && !self.files.keys().any(|it| it.starts_with("blobs/sha256/"))
+            && !self.files.keys().any(|name| name.starts_with("blobs/sha256/"))
         {
             return Ok(());
         }
@@ -247,10 +251,14 @@ impl Store {
             digest,
             diff_id: Some(id.into()),
         }));
-        let variables = texts("/config/Env").filter_map(|it| it.split_once('='));
+        let variables = texts("/config/Env").filter_map(|setting| setting.split_once('='));
         let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
-        let names = |layers: &[Layer]| Vec::from_iter(layers.iter().map(|it| it.name.clone()));
-        if !self.images.iter().any(|it| it.config == config && names(&it.layers) == names(&layers))
+        let names =
+            |layers: &[Layer]| Vec::from_iter(layers.iter().map(|layer| layer.name.clone()));
+        if !self
+            .images
+            .iter()
+            .any(|image| image.config == config && names(&image.layers) == names(&layers))
         {
             self.images.push(Image { config, layers, variables });
         }
@@ -306,7 +314,7 @@ impl Store {
         let bytes = input.read(0..input.len())?;
         let stated = name
             .strip_prefix("blobs/sha256/")
-            .or(name.strip_suffix(".json").filter(|it| it.len() == 64));
+            .or(name.strip_suffix(".json").filter(|stem| stem.len() == 64));
         let mut hashed = Hashing::new(io::sink());
         io::copy(&mut &bytes[..], &mut hashed)?;
         check_digest(stated.map(|hex| format!("sha256:{hex}")).as_deref(), &hashed.digest())

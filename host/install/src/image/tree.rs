@@ -68,8 +68,9 @@ impl Unpacked {
                     unpacker.read_tar(store, layer)
                 }?;
                 let mut numbered = members.iter_mut().enumerate();
-                numbered
-                    .try_for_each(|(at, it)| merged.add((number, at), it, store.has_layers()))?;
+                numbered.try_for_each(|(at, member)| {
+                    merged.add((number, at), member, store.has_layers())
+                })?;
                 Ok(members)
             };
             layers.push(
@@ -92,12 +93,13 @@ impl Unpacked {
         fs::create_dir_all(&image.root).in_file(&image.root)?;
         image.lay_out(&merged, contents.path())?;
         for member in image.layers.iter().flatten() {
-            if let Some(number) = member.contents.filter(|it| !image.shown.contains_key(it)) {
+            if let Some(number) = member.contents.filter(|number| !image.shown.contains_key(number))
+            {
                 let absolute = Path::new("/").join(&member.place);
                 let is_gpu_code = DatabaseFile::of("/".as_ref(), &member.place, &absolute, false)
                     .is_some()
-                    || Found::at(&contents.path().join(number.to_string())).is_ok_and(|it| {
-                        it.is_gpu_file() || it.kind == crate::found::Kind::CodeObject
+                    || Found::at(&contents.path().join(number.to_string())).is_ok_and(|file| {
+                        file.is_gpu_file() || file.kind == crate::found::Kind::CodeObject
                     });
                 *image.hidden.entry(number).or_default() |= is_gpu_code;
             }
@@ -120,7 +122,7 @@ impl Unpacked {
                     let folder = place.parent().unwrap_or(place);
                     let way = pathdiff::diff_paths(merged.place_of(&folder.join(text)), folder);
                     sys::symlink(
-                        &way.filter(|it| *it != Path::new("")).unwrap_or(".".into()),
+                        way.filter(|way| *way != Path::new("")).unwrap_or(".".into()),
                         &path,
                     )
                 }
@@ -161,8 +163,8 @@ impl Unpacked {
     pub fn attributes(&self, relative: &Path) -> Option<&Attributes> {
         let (layer, at) = self.nodes.get(relative)?.member?;
         let member = &self.layers[layer][at];
-        let is_file = |it: &&Member| {
-            it.contents == member.contents && matches!(it.kind, MemberKind::File { .. })
+        let is_file = |other: &&Member| {
+            other.contents == member.contents && matches!(other.kind, MemberKind::File { .. })
         };
         let file = matches!(member.kind, MemberKind::HardLink(_))
             .then(|| self.layers.iter().flatten().find(is_file));
@@ -171,9 +173,9 @@ impl Unpacked {
 
     /// Whether a program gets rights from its file, which its copy in the folder does not show.
     pub(crate) fn is_privileged(&self, relative: &Path) -> bool {
-        self.attributes(relative).is_some_and(|it| {
-            it.mode & 0o6000 != 0
-                || it.records.iter().any(|(key, _)| key.ends_with("security.capability"))
+        self.attributes(relative).is_some_and(|attributes| {
+            attributes.mode & 0o6000 != 0
+                || attributes.records.iter().any(|(key, _)| key.ends_with("security.capability"))
         })
     }
 }

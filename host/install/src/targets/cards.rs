@@ -94,7 +94,7 @@ fn all() -> impl Iterator<Item = (String, &'static str)> {
             let (series, models) = series.split_once(": ").unwrap_or_default();
             models
                 .split(", ")
-                .map(move |it| (format!("{series} {it}").trim().to_owned(), processor))
+                .map(move |model| (format!("{series} {model}").trim().to_owned(), processor))
         })
     })
 }
@@ -102,14 +102,15 @@ fn all() -> impl Iterator<Item = (String, &'static str)> {
 /// A name with only the letters and digits that tell products apart.
 fn key_of(name: &str) -> String {
     let lower = name.to_lowercase();
-    // A processor's own name goes on with that of its GPU.
+    // A CPU's marketing name may end with its GPU's, as in "w/ Radeon 780M".
     let lower = lower.rsplit(" w/ ").next().unwrap_or_default();
     let mut words = Vec::from_iter(lower.split(|c: char| !c.is_ascii_alphanumeric()));
     let is_ryzen = words.contains(&"ryzen") || words.contains(&"ai");
     let is_card = words.iter().any(|word| word.starts_with("r9"));
-    words.retain(|word| {
-        !FILLER.contains(word) && !(is_ryzen && !is_card && RYZEN_FILLER.contains(word))
-    });
+    words.retain(|word| !FILLER.contains(word));
+    if is_ryzen && !is_card {
+        words.retain(|word| !RYZEN_FILLER.contains(word));
+    }
     words.concat()
 }
 

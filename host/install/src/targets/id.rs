@@ -126,7 +126,7 @@ impl TargetId {
     /// A target, or else the name of a product.
     pub(super) fn of_card_or_target(typed: &str) -> Result<Self> {
         let target = typed.parse::<Self>();
-        if target.as_ref().is_ok_and(|it| it.kind != TargetKind::Other)
+        if target.as_ref().is_ok_and(|target| target.kind != TargetKind::Other)
             || is_spelled_as_target(typed)
         {
             return target;

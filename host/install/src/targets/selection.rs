@@ -126,13 +126,11 @@ impl Selection {
     }
 
     /// Parses one value of a flag.
-    #[doc(hidden)]
     pub fn parser(reach: Reach) -> impl Fn(&str) -> Result<Self> + Clone {
         move |list| Self::parse(&[list], reach)
     }
 
     /// Makes `--target` choose the code to look at.
-    #[doc(hidden)]
     pub fn filter_flag(flag: Arg) -> Arg {
         let help = "Only this target. A bare processor means each of its feature variants";
         flag.value_name("T").value_parser(Self::parser(Reach::WithVariants)).help(help)

@@ -116,7 +116,7 @@ impl Identity {
             |file| source.text(&format!("{dist_info}/{file}")).map(|text| Headers::parse(&text));
         let metadata = read("METADATA")?;
         let wheel = read("WHEEL")?;
-        // They all become part of file names.
+        // Each of these becomes part of a file name, so each must be safe in one.
         let field = |headers: &Headers, file: &str, name: &str, is_valid: fn(&str) -> bool| {
             match headers.get(name) {
                 Some(value) if is_valid(&value) => Ok(value),

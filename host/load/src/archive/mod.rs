@@ -46,7 +46,6 @@ impl Archive {
     }
 
     /// Like [`Archive::open`], for a file that is open already.
-    #[doc(hidden)]
     pub fn from_input(input: Input) -> Result<Self> {
         crate::profiling::configure_from_env();
         let catalog = Arc::new(Catalog::read(&input)?);
@@ -54,7 +53,6 @@ impl Archive {
     }
 
     /// Like [`Archive::open`], but takes over `catalog` if the file has not changed since that.
-    #[doc(hidden)]
     pub fn reopen(path: &Path, catalog: Arc<Catalog>) -> Result<Self> {
         let input = Input::open(path)?;
         if kpack_base::sys::FileVersion::of(input.metadata()) != catalog.version {
@@ -110,7 +108,6 @@ impl Archive {
     }
 
     /// Like [`Archive::fetch_into`], for a C caller's buffer, which may be uninitialized.
-    #[doc(hidden)]
     pub fn fetch_into_uninit(
         &self,
         key: &str,
@@ -124,7 +121,6 @@ impl Archive {
     }
 
     /// Where an entry's stored bytes are.
-    #[doc(hidden)]
     pub fn locate(&self, entry: &Entry<'_>) -> Result<Stored> {
         self.catalog.locate(entry, &self.input)
     }

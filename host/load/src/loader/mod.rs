@@ -128,7 +128,6 @@ impl Loader {
 
     /// The same for a program that may close any descriptor. It keeps none open.
     #[cfg(unix)]
-    #[doc(hidden)]
     pub fn without_descriptors() -> Self {
         let mut loader = Self::from_env();
         loader.pool.opener = Some(kpack_base::input::Input::open_mapped);
@@ -138,7 +137,6 @@ impl Loader {
     /// Keeps the archives that a binary has now, whatever becomes of their files. Returns the targets
     /// that they are for, or `None` if this loader holds other versions of them.
     #[cfg(unix)]
-    #[doc(hidden)]
     pub fn hold(&self, marker: &[u8], binary: &Path) -> Option<Vec<String>> {
         let Ok(marker) = kpack_core::marker::Marker::parse(marker) else { return Some(Vec::new()) };
         let paths = paths::SearchPaths::new(&self.options, &marker, binary);
@@ -182,7 +180,6 @@ impl Loader {
 
     /// Like [`Loader::load`], and also tells which entry of which archive was chosen. An entry
     /// that is among `held` is not decoded again.
-    #[doc(hidden)]
     pub fn load_labelled(
         &self,
         marker: &[u8],
@@ -240,7 +237,6 @@ impl Loader {
 
     /// What [`Loader::load`] would try for these targets, in order: each candidate, with the path
     /// and table of contents of an archive that declares it. Also a line for each path tried.
-    #[doc(hidden)]
     pub fn resolve(&self, marker: &[u8], binary: &Path, targets: &[&str]) -> Result<Resolution> {
         let request = Request { marker, binary: binary.as_os_str(), targets };
         let (plan, search_log) = Plan::resolve(request, &self.options, &self.pool)?;

@@ -21,7 +21,7 @@ pub struct Access {
 /// Who may read a copy of a file, or of what it holds.
 pub fn readers(path: &Path, file: &Metadata) -> Readers {
     match sys::readers(file) {
-        // With a list, the group's bits say only what its entries may do at most.
+        // With an access control list, the group's bits are only a mask over its entries.
         readers if readers != Readers::ALL && has_attribute(path, ACL) => Readers::NONE,
         readers => readers,
     }

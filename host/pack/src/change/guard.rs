@@ -222,7 +222,8 @@ impl Guard {
                 return Ok(true);
             }
         }
-        Ledger::of(ledgers, place).map_or(Ok(false), |it| it.vouches_for(place, &self.progress))
+        Ledger::of(ledgers, place)
+            .map_or(Ok(false), |ledger| ledger.vouches_for(place, &self.progress))
     }
 
     /// Each output has its place, its path as it was named, and its content.
@@ -244,7 +245,7 @@ impl Guard {
             }
         }
         for (place, path, content) in outputs {
-            // A link that is written first would lead what follows anywhere.
+            // A link that is written first could redirect later outputs out of the folder.
             let mut above = place.ancestors().skip((!matches!(content, Content::Folder)).into());
             if let Some(file) = above.find(|above| files.contains(above)) {
                 let cause = format!("{} would be both a folder and a file or link", file.display());
@@ -262,7 +263,8 @@ type Output = (PathBuf, PathBuf, Content);
 fn check_writable(places: &[&Path], outputs: &[Output]) -> Result<()> {
     // A copy gives its folders their originals' modes, so it may open those of an earlier copy.
     let is_opened = |(place, _, content): &&Output| {
-        matches!(content, Content::Folder) && place.metadata().is_ok_and(|it| sys::is_own(&it))
+        matches!(content, Content::Folder)
+            && place.metadata().is_ok_and(|metadata| sys::is_own(&metadata))
     };
     let mut writable = HashSet::<&Path>::from_iter(
         outputs.iter().filter(is_opened).map(|(place, ..)| place.as_path()),

@@ -100,7 +100,7 @@ impl Ledger {
         if first.is_none_or(|(listed, _)| *listed != path) {
             return Ok(false);
         }
-        // What cannot be read proves nothing.
+        // An unreadable file cannot be shown to be safe to replace.
         let line = self.line(place, place, progress);
         progress.check().map(|()| line.is_ok_and(|line| self.lines.contains(&line)))
     }

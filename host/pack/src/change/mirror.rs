@@ -36,7 +36,7 @@ impl Mirror {
                     let what = format_args!("copying {}", from.display());
                     copied.map(drop).map_err(|error| Error::from(error).about(what))
                 })?;
-                // The install may take equal files for one.
+                // `--smallest` treats equal files as hard links, which their metadata does not show.
                 self.first_copies.extend(found.shared_id.map(|id| (id, to.to_owned())));
                 Ok(())
             }

@@ -21,7 +21,9 @@ pub(super) fn check(
     for (archive, users) in install.users_by_archive() {
         let Some(successor) = replaced.get(archive) else { continue };
         let new = successor.and_then(|file| Archive::open(file).ok());
-        for (file, binary) in users.into_iter().filter(|(it, _)| !replaced.contains_key(&it.real)) {
+        for (file, binary) in
+            users.into_iter().filter(|(file, _)| !replaced.contains_key(&file.real))
+        {
             if !new.as_ref().map_or(Ok(false), |new| serves(&install, binary, archive, new))? {
                 let cause = format!(
                     "{} still needs it; delete that binary, or choose another name or output",

@@ -284,8 +284,9 @@ impl Change {
             if replaced.keys().any(|place| place.starts_with(&ledger.root)) {
                 needed::check(&ledger.root, &replaced, &self.progress)?;
             }
-            let is_its =
-                |place| Ledger::of(&self.ledgers, place).is_some_and(|it| it.root == ledger.root);
+            let is_its = |place| {
+                Ledger::of(&self.ledgers, place).is_some_and(|nearest| nearest.root == ledger.root)
+            };
             let own = steps.iter().filter(|(place, ..)| ledger.is_kept && is_its(place));
             let own = Vec::from_iter(own.map(|(place, _, new)| (&**place, *new)));
             written.push((position, self.lines(ledger, &own)?));
@@ -305,7 +306,7 @@ impl Change {
         }
         for (folder, tree) in std::mem::take(&mut self.emptied).into_iter().rev() {
             let mut inside =
-                folder.ancestors().take_while(|it| it.starts_with(&tree) && *it != tree);
+                folder.ancestors().take_while(|above| above.starts_with(&tree) && *above != tree);
             let _ = inside.try_for_each(fs::remove_dir);
         }
         self.batch.commit()
@@ -362,7 +363,8 @@ impl Change {
     /// those and the ledger make the tree at `tree` larger than its other files tell.
     pub fn finish_in(&mut self, tree: &Path) -> Result<i64> {
         self.finish()?;
-        let ledger = self.ledgers.iter().find(|it| it.is_read && it.root == real_path(tree));
+        let ledger =
+            self.ledgers.iter().find(|ledger| ledger.is_read && ledger.root == real_path(tree));
         Ok(self.growth + ledger.map_or(0, |ledger| ledger.text().len() as i64))
     }
 

@@ -13,6 +13,9 @@ use kpack_load::packed_file::PackedFile;
 use crate::stripping::{Stripped, Stripper, has_debug_sections};
 use crate::writer::{Encoder, WriteOptions, packed_file};
 
+/// The place of a code object in its file, and its target.
+type Code = (Range<usize>, String);
+
 /// The form that files are to have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -123,7 +126,7 @@ impl Contents {
 
     /// The place and target of each code object, in order. `None` if a packed file could not tell
     /// of them all.
-    fn code(&self) -> Result<Option<Vec<(Range<usize>, String)>>> {
+    fn code(&self) -> Result<Option<Vec<Code>>> {
         if self.bytes.starts_with(b"\x7fELF") {
             let target = target_of_code_object(&self.bytes);
             return Ok(target.map(|target| vec![(0..self.bytes.len(), target)]));

@@ -112,7 +112,7 @@ impl<'a> Survey<'a> {
         self.groups.retain(|group| {
             let mut files = Vec::from_iter(group.databases.values().flatten());
             let is_packed_already = files.iter().any(|file| file.is_packed_file());
-            // Tables save the most in the least time.
+            // Try the tables first: they save the most bytes in the least time.
             files.sort_by_key(|file| (file.has_bundles(), std::cmp::Reverse(file.len)));
             let cost: u64 = group.readers.iter().map(|reader| cost(reader)).sum();
             let mut saved = 0;
@@ -142,10 +142,14 @@ impl<'a> Survey<'a> {
 
     /// Leaves the databases that this library reads, since it turns out not to get the shim.
     pub fn give_up(&mut self, reader: &Found, notes: &mut Notes) {
-        let reads = |group: &mut Group<'_>| group.readers.iter().any(|it| it.real == reader.real);
+        let reads =
+            |group: &mut Group<'_>| group.readers.iter().any(|member| member.real == reader.real);
         for group in self.groups.extract_if(.., reads) {
             let reason = because(reader, "it is not packed");
-            group.databases.iter().for_each(|(it, files)| note_unpacked(it, files, &reason, notes));
+            group
+                .databases
+                .iter()
+                .for_each(|(folder, files)| note_unpacked(folder, files, &reason, notes));
         }
     }
 
@@ -160,7 +164,9 @@ impl<'a> Survey<'a> {
     ) -> Result<Vec<Attachment>> {
         let mut attachments = Vec::new();
         let mut shims = Shims::default();
-        let readers = HashMap::<_, _>::from_iter(self.readers().map(|it| (&it.real, it.shared_id)));
+        let readers = HashMap::<_, _>::from_iter(
+            self.readers().map(|reader| (&reader.real, reader.shared_id)),
+        );
         let is_reader = |file: &Found| {
             readers.contains_key(&file.real)
                 || (file.shared_id.is_some() && readers.values().any(|id| *id == file.shared_id))
@@ -169,7 +175,9 @@ impl<'a> Survey<'a> {
             let input = Input::open(&names[0].path())?;
             let linkage = Linkage::read(&input)?.filter(Linkage::opens_files_through_shim);
             let mut all = names.iter().flat_map(|name| install.links_to(name).chain([*name]));
-            if linkage.is_some_and(|it| all.all(|name| shims.fault(&name.path(), &it).is_none())) {
+            if linkage.is_some_and(|linkage| {
+                all.all(|name| shims.fault(&name.path(), &linkage).is_none())
+            }) {
                 continue;
             }
             let rewrite =
@@ -183,7 +191,7 @@ impl<'a> Survey<'a> {
     /// The form for any file or link of the install.
     pub fn form_of(&self, file: &Found, options: &WriteOptions) -> Form {
         let is_packed =
-            |home: Home| self.groups.iter().any(|it| it.databases.contains_key(&home.folder));
+            |home: Home| self.groups.iter().any(|group| group.databases.contains_key(&home.folder));
         if Home::of(file).is_some_and(is_packed) {
             Form::Packed(options.clone())
         } else {

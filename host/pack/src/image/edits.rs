@@ -70,17 +70,17 @@ impl Tree {
 pub(super) fn of(image: &Unpacked) -> Result<Vec<Edits>> {
     let tree = Tree::read(image)?;
     let is_deleted = |place: &Path| {
-        image.nodes.get(place).is_some_and(|it| it.is_on_disk) && !tree.ids.contains_key(place)
+        image.nodes.get(place).is_some_and(|node| node.is_on_disk) && !tree.ids.contains_key(place)
     };
     // If one name of a file changes or goes, all are written anew, since any may hold its contents.
     let members = image.layers.iter().flatten();
-    let touched = members.filter(|it| {
+    let touched = members.filter(|member| {
         let is_shown = image
             .nodes
-            .get(&it.place)
+            .get(&member.place)
             .and_then(|node| node.member)
-            .is_some_and(|(layer, at)| std::ptr::eq(&image.layers[layer][at], *it));
-        is_deleted(&it.place) || (is_shown && tree.changed.contains(&it.place))
+            .is_some_and(|(layer, at)| std::ptr::eq(&image.layers[layer][at], *member));
+        is_deleted(&member.place) || (is_shown && tree.changed.contains(&member.place))
     });
     let touched = HashSet::<_>::from_iter(touched.filter_map(|member| member.contents));
     let mut all = Vec::new();
@@ -91,10 +91,10 @@ pub(super) fn of(image: &Unpacked) -> Result<Vec<Edits>> {
             let is_shown = image
                 .nodes
                 .get(&member.place)
-                .is_some_and(|it| it.member == Some((layer, position)));
-            let is_touched = member
-                .contents
-                .is_some_and(|it| touched.contains(&it) || image.hidden.get(&it) == Some(&true));
+                .is_some_and(|node| node.member == Some((layer, position)));
+            let is_touched = member.contents.is_some_and(|number| {
+                touched.contains(&number) || image.hidden.get(&number) == Some(&true)
+            });
             if is_deleted(&member.place) || (is_touched && !is_shown) {
                 edits.replaced.insert(position, None);
             } else if is_touched {
@@ -124,7 +124,8 @@ pub(super) fn of(image: &Unpacked) -> Result<Vec<Edits>> {
 
 /// A new file lies in `.kpack` beside a binary. It joins that one's layer, and gets its owner and time.
 fn add(image: &Unpacked, tree: &Tree, place: &Path, all: &mut [Edits]) -> Result<()> {
-    let home = place.ancestors().find(|it| it.ends_with(ARCHIVE_FOLDER)).and_then(Path::parent);
+    let home =
+        place.ancestors().find(|folder| folder.ends_with(ARCHIVE_FOLDER)).and_then(Path::parent);
     let name = place.file_name().unwrap_or_default().to_string_lossy();
     let beside = image.nodes.range(home.unwrap_or(place).to_owned()..);
     let beside = beside.take_while(|(other, _)| home.is_some_and(|home| other.starts_with(home)));
@@ -136,19 +137,23 @@ fn add(image: &Unpacked, tree: &Tree, place: &Path, all: &mut [Edits]) -> Result
     let model = beside.max();
     // A folder with only links to the binary has no changed file. Any layer that is rewritten will do.
     let highest_edited = all.iter().rposition(|edits| !edits.replaced.is_empty()).unwrap_or(0);
-    let layer = model.filter(|it| it.1).map_or(highest_edited, |it| it.2.0);
+    let layer = model.filter(|model| model.1).map_or(highest_edited, |model| model.2.0);
     // No whiteout or opaque folder of a higher layer may hide it.
     let hides = |member: &Member| {
         let hidden = member.place.file_name().and_then(|name| name.to_str()?.strip_prefix(".wh."));
-        hidden.is_some_and(|it| {
-            place.starts_with(member.place.with_file_name(if it == ".wh..opq" { "" } else { it }))
+        hidden.is_some_and(|hidden| {
+            place.starts_with(member.place.with_file_name(if hidden == ".wh..opq" {
+                ""
+            } else {
+                hidden
+            }))
         })
     };
     let layer =
         layer.max(image.layers.iter().rposition(|members| members.iter().any(hides)).unwrap_or(0));
     let path = image.root().join(place);
     let file = path.metadata().in_file(&path)?;
-    let owner = model.and_then(|it| image.attributes(it.3)).cloned().unwrap_or_default();
+    let owner = model.and_then(|model| image.attributes(model.3)).cloned().unwrap_or_default();
     let mode = sys::mode_and_owner(&file)[0] & 0o777;
     all[layer].added.push(NewMember {
         name: place.to_owned(),

@@ -161,7 +161,9 @@ fn steps_of(NewMember { name, attributes, file, linked_to }: NewMember) -> Resul
         _ => tar::EntryType::Regular,
     };
     let file = file.filter(|_| linked_to.is_none());
-    let size = file.as_ref().map_or(Ok(0), |it| it.metadata().map(|it| it.len()).in_file(it))?;
+    let size = file
+        .as_ref()
+        .map_or(Ok(0), |path| path.metadata().map(|metadata| metadata.len()).in_file(path))?;
     let fields = header.as_old_mut();
     for (key, path, field) in
         [("path", Some(name), &mut fields.name), ("linkpath", linked_to, &mut fields.linkname)]

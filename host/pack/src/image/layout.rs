@@ -119,7 +119,7 @@ fn point_at(descriptor: &mut Value, digest: &str, size: u64) {
     fields.retain(|key, _| key != "urls" && key != "data");
     if let Some(annotations) = fields.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| {
-            !["stargz", "zstd-chunked", "uncompressed"].iter().any(|it| key.contains(it))
+            !["stargz", "zstd-chunked", "uncompressed"].iter().any(|word| key.contains(word))
         });
     }
 }
@@ -158,7 +158,7 @@ impl<'a> Layout<'a> {
     fn edit(&mut self, layers: &'a [Vec<Option<NewLayer>>]) -> Result<()> {
         let store = self.store;
         for (old, layers) in
-            store.images.iter().zip(layers).filter(|it| it.1.iter().any(Option::is_some))
+            store.images.iter().zip(layers).filter(|image| image.1.iter().any(Option::is_some))
         {
             let mut config: Value = store.json(&old.config)?;
             for (id, new) in items(&mut config, "/rootfs/diff_ids").zip(layers) {
@@ -183,10 +183,12 @@ impl<'a> Layout<'a> {
         let of_images = store
             .images
             .iter()
-            .flat_map(|it| it.layers.iter().map(|it| &it.name).chain([&it.config]));
+            .flat_map(|image| image.layers.iter().map(|layer| &layer.name).chain([&image.config]));
         let of_images = BTreeSet::from_iter(of_images.map(|name| store.real_name(name)));
-        let others =
-            store.files.keys().filter(|it| !it.starts_with("blobs/") && !of_images.contains(*it));
+        let others = store
+            .files
+            .keys()
+            .filter(|name| !name.starts_with("blobs/") && !of_images.contains(*name));
         others.into_iter().try_for_each(|name| self.keep(name))
     }
 
@@ -199,7 +201,7 @@ impl<'a> Layout<'a> {
                 point_at(descriptor, &digest, size as u64);
                 self.renamed.insert(old, digest);
                 let annotations = descriptor.get_mut("annotations").and_then(Value::as_object_mut);
-                for value in annotations.into_iter().flat_map(|it| it.values_mut()) {
+                for value in annotations.into_iter().flat_map(|fields| fields.values_mut()) {
                     *value =
                         self.renamed.get(text(value, "")).map_or(value.clone(), |new| json!(new));
                 }
@@ -226,7 +228,9 @@ impl<'a> Layout<'a> {
                 text(&manifest, "/subject/digest"),
                 &tagged,
             ];
-            if let Some(subject) = subjects.into_iter().find(|it| self.renamed.contains_key(*it)) {
+            if let Some(subject) =
+                subjects.into_iter().find(|subject| self.renamed.contains_key(*subject))
+            {
                 let note = format_args!(
                     "the attestation {digest} is dropped, because it is about {subject}, which has changed"
                 );
@@ -253,7 +257,7 @@ impl<'a> Layout<'a> {
         let layers = manifest["layers"].as_array().into_iter().flatten();
         layers
             .chain([&manifest["config"]])
-            .try_for_each(|it| self.keep(&Store::blob_name(text(it, "/digest"))))
+            .try_for_each(|descriptor| self.keep(&Store::blob_name(text(descriptor, "/digest"))))
     }
 
     /// The digest and size of a manifest or index, if it changes.
@@ -265,7 +269,7 @@ impl<'a> Layout<'a> {
         let mut manifest: Value = self.store.json(&name)?;
         let config = text(&manifest, "/config/digest").to_owned();
         let layers = Vec::from_iter(
-            items(&mut manifest, "/layers").map(|it| Store::blob_name(text(it, "/digest"))),
+            items(&mut manifest, "/layers").map(|layer| Store::blob_name(text(layer, "/digest"))),
         );
         let is_changed = match self.image_of(&Store::blob_name(&config), &layers) {
             Some(NewImage { layers, config: (new, size), .. }) => {
@@ -285,15 +289,17 @@ impl<'a> Layout<'a> {
     }
 
     fn image_of(&self, config: &str, layers: &[String]) -> Option<&NewImage<'a>> {
-        self.images.iter().find(|it| {
-            it.old.config == config && it.old.layers.iter().map(|it| &it.name).eq(layers)
+        self.images.iter().find(|image| {
+            image.old.config == config
+                && image.old.layers.iter().map(|layer| &layer.name).eq(layers)
         })
     }
 
     fn edit_docker_manifest(&mut self) -> Result<()> {
         let mut manifest: Value = self.store.json("manifest.json")?;
         for entry in items(&mut manifest, "") {
-            let names = Vec::from_iter(items(entry, "/Layers").map(|it| text(it, "").to_owned()));
+            let names =
+                Vec::from_iter(items(entry, "/Layers").map(|layer| text(layer, "").to_owned()));
             let image = self.image_of(text(entry, "/Config"), &names);
             let mut layers = Vec::from_iter(names.iter().map(|name| self.store.real_name(name)));
             if let Some(NewImage { old, layers: new, config }) = image {
@@ -304,14 +310,14 @@ impl<'a> Layout<'a> {
                     let sources = entry.get_mut("LayerSources").and_then(Value::as_object_mut);
                     sources
                         .into_iter()
-                        .for_each(|it| it.retain(|id, _| Some(id) != old.diff_id.as_ref()));
+                        .for_each(|fields| fields.retain(|id, _| Some(id) != old.diff_id.as_ref()));
                 }
             }
             layers
                 .iter()
                 .map(String::as_str)
                 .chain([text(entry, "/Config")])
-                .try_for_each(|it| self.keep(it))?;
+                .try_for_each(|name| self.keep(name))?;
             entry
                 .as_object_mut()
                 .ok_or_else(|| Error::malformed("its manifest.json is malformed"))?
@@ -324,11 +330,12 @@ impl<'a> Layout<'a> {
     fn write_tar(&self, output: &mut dyn Write) -> Result<()> {
         let mut tar = tar::Builder::new(output);
         let folders = self.files.keys().flat_map(|name| Path::new(name).ancestors().skip(1));
-        let folders = BTreeSet::from_iter(folders.filter(|it| *it != "").map(PathBuf::from));
+        let folders =
+            BTreeSet::from_iter(folders.filter(|folder| *folder != "").map(PathBuf::from));
         let entries = folders
             .into_iter()
-            .map(|it| (it, None))
-            .chain(self.files.iter().map(|(name, it)| (name.into(), Some(it))));
+            .map(|folder| (folder, None))
+            .chain(self.files.iter().map(|(name, source)| (name.into(), Some(source))));
         for (name, source) in entries {
             let mut header = tar::Header::new_gnu();
             let len = source.map_or(0, Source::len);

@@ -32,7 +32,7 @@ pub struct ExtractOptions {
     /// Also replace files that are in the way, and that kpack did not write or someone has changed.
     #[arg(long)]
     pub force: bool,
-    /// Hears of the bytes that are written, and can cancel.
+    /// Is told how many bytes are written, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -46,7 +46,7 @@ pub struct ExtractReport {
     pub files: Vec<PathBuf>,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

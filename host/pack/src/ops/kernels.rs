@@ -22,7 +22,7 @@ pub struct KernelsOptions {
     /// Only the kernels whose name, mangled or not, matches this pattern with * and ?.
     #[arg(long, value_name = "GLOB")]
     pub name: Option<String>,
-    /// Hears of the bytes that are done, and can cancel.
+    /// Is told how many bytes are done, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -165,7 +165,7 @@ pub(super) fn kernels_in(
     let (pattern, mut any_matched) = (Pattern::new(options.name.as_deref()), false);
     let mut done = 0;
     let mut total = 0_u64;
-    if options.progress.is_heard() {
+    if options.progress.has_listener() {
         options.filter.visit(install, |object| {
             total = total.saturating_add(object.size);
             Ok(())

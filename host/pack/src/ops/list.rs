@@ -49,7 +49,7 @@ pub struct ListReport {
     pub family: Option<String>,
     /// Each object, once.
     pub objects: Vec<ListedObject>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

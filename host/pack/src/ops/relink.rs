@@ -67,7 +67,7 @@ pub struct Relinked {
 pub struct RelinkReport {
     /// Each binary.
     pub binaries: Vec<Relinked>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

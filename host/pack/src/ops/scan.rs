@@ -85,7 +85,7 @@ impl Serialize for ScannedFile {
 pub struct ScanReport {
     /// Every file and link, in sorted order.
     pub files: Vec<ScannedFile>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

@@ -197,7 +197,8 @@ fn plan_tree(
         let mut report = packing.write(change, |_, _| Vec::new())?;
         hosts.write(change, &packing)?;
         let rewritten = databases.write(change, &output, &packing.settings, &mut report.notes)?;
-        report.shim_bytes = packing.settings.shim.as_ref().map_or(0, |it| it.bytes.len() as u64);
+        report.shim_bytes =
+            packing.settings.shim.as_ref().map_or(0, |shim| shim.bytes.len() as u64);
         let sizes = rewritten.iter().map(|file| (file.bytes, file.target.clone()));
         let moved = databases.devices.values().flat_map(DeviceFiles::sizes);
         report.count_copies(hosts.copies().chain(sizes).chain(moved), hosts.shims.len());

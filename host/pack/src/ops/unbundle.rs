@@ -88,7 +88,8 @@ fn plan_one(
     let mut guard = Guard::new(options.force, &options.progress).inside(&folder);
     all_inputs.iter().for_each(|input| guard.reads(input));
     let mut files = HashMap::new();
-    for (number, (position, payload)) in payloads().enumerate().filter(|(_, (_, it))| is_wanted(it))
+    for (number, (position, payload)) in
+        payloads().enumerate().filter(|(_, (_, payload))| is_wanted(payload))
     {
         let extension = if payload.id.starts_with("hip") { "hsaco" } else { "elf" };
         let id = portable(&payload.id);

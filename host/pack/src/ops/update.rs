@@ -58,7 +58,7 @@ pub struct UpdateOptions {
     /// Also replace files that are in the way, and that kpack did not write or someone has changed.
     #[arg(long)]
     pub force: bool,
-    /// Hears of the bytes that are done, and can cancel.
+    /// Is told how many bytes are done, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }

@@ -73,16 +73,18 @@ impl Databases {
     ) -> Result<Self> {
         let split = packing.binaries.iter().map(|binary| &binary.path);
         let split = HashSet::<_>::from_iter(split.cloned());
-        let split = Vec::from_iter(install.files.iter().filter(|it| split.contains(&it.path())));
+        let split =
+            Vec::from_iter(install.files.iter().filter(|file| split.contains(&file.path())));
         let is_split = |file: &Found| {
-            let is_link = |it: &&Found| it.shared_id.is_some() && it.shared_id == file.shared_id;
-            split.iter().any(|it| it.real == file.real || is_link(it))
+            let is_link =
+                |other: &&Found| other.shared_id.is_some() && other.shared_id == file.shared_id;
+            split.iter().any(|other| other.real == file.real || is_link(other))
         };
         let place_of_shim = |names: &[&Found]| {
             let all =
                 names.iter().flat_map(|name| [*name].into_iter().chain(install.links_to(name)));
             let (path, copies) =
-                place_shim(&Vec::from_iter(all.map(|it| &*it.relative)), shim_path);
+                place_shim(&Vec::from_iter(all.map(|name| &*name.relative)), shim_path);
             let readers = readers_within(&install.path, &names[0].path());
             for copy in copies {
                 let all = hosts.shims.entry(host.join(copy)).or_default();

@@ -58,7 +58,8 @@ impl Packing {
         self.destinations = destinations;
         self.settings = settings;
 
-        let debug_archives = Vec::from_iter(written?.archives.into_iter().map(|it| it.path));
+        let debug_archives =
+            Vec::from_iter(written?.archives.into_iter().map(|archive| archive.path));
         stripper.add(Stripped { debug_archives, ..Stripped::default() });
         Ok(())
     }

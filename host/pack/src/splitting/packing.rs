@@ -203,13 +203,14 @@ impl Packing {
                 .map(|(target, objects)| (target.clone(), Stamp::of(objects.iter().copied())))
                 .collect();
             for (target, &stamp) in &stamps {
-                if let Some(archive) = self.destinations.get(target).and_then(|it| {
-                    open.get_mut(&with_prefix(&it.path, &binary.placement.archive_prefix))
+                if let Some(archive) = self.destinations.get(target).and_then(|destination| {
+                    open.get_mut(&with_prefix(&destination.path, &binary.placement.archive_prefix))
                 }) {
                     archive.writer.stamp(&binary.placement.kernel_name, target, stamp);
                     if stripper.is_on() {
                         let name = bundle_stamp_name(&binary.placement.kernel_name);
-                        let bundles = bundle_stamp(summaries[target].iter().map(|it| it.0));
+                        let bundles =
+                            bundle_stamp(summaries[target].iter().map(|summary| summary.0));
                         archive.writer.stamp(&name, target, bundles);
                     }
                 }

@@ -41,7 +41,7 @@ pub struct SplitReport {
     /// How the output will fare on the GPUs that were named.
     #[serde(flatten)]
     pub outlook: Outlook,
-    /// Anything else that the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

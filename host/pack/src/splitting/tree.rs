@@ -104,7 +104,7 @@ impl HostTree {
                 continue;
             }
             let readers = TreeLayout::most_readers(mount.input, names.iter().copied());
-            // Code that fewer may read gets archives of its own.
+            // A binary with fewer readers gets archives of its own.
             let archive_prefix = match readers {
                 _ if readers == layout.readers => String::new(),
                 _ => format!("mode{:o}-", readers.mode()),
@@ -122,7 +122,8 @@ impl HostTree {
             let all_names =
                 Vec::from_iter(names.iter().copied().chain(linked).map(|found| &*found.relative));
             let (shim_path, shim_copies) = place_shim(&all_names, &layout.shim_path);
-            let reads_database = names.iter().any(|it| self.database_readers.contains(&it.real));
+            let reads_database =
+                names.iter().any(|name| self.database_readers.contains(&name.real));
             let placement = Placement {
                 kernel_name: kernel_name(&mount.prefix.join(&names[0].relative)),
                 search_paths,

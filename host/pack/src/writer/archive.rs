@@ -100,14 +100,12 @@ impl ArchiveWriter {
     }
 
     /// An object as an archive with these options stores it. Many threads may call this at once.
-    #[doc(hidden)]
     pub fn stored_form(object: &[u8], options: &WriteOptions) -> Result<Vec<u8>> {
         Ok(Encoder::default().encode(object, options)?.bytes)
     }
 
     /// Appends to a plain archive the [stored form](Self::stored_form) of an object of `size` bytes.
     /// `metadata` is one MessagePack value, or nothing.
-    #[doc(hidden)]
     pub fn add_stored(
         &mut self,
         key: &str,
@@ -145,7 +143,7 @@ impl ArchiveWriter {
 
     /// Completes the file under its temporary name, and returns its length.
     ///
-    /// A dense archive is compressed only now, on `threads`. `advance` then hears of each entry's size.
+    /// A dense archive is compressed only now, on `threads`. `advance` is then given each entry's size.
     pub(crate) fn seal(
         &mut self,
         threads: usize,

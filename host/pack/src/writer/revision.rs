@@ -99,7 +99,7 @@ pub struct ArchiveReport {
     pub bytes: u64,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

@@ -192,11 +192,11 @@ def test_a_path_need_not_be_utf8():
 
 
 def test_progress_comes_on_the_callers_thread_and_ends_at_the_total():
-    heard = []
+    reports = []
     kpack.split(
-        "libfat.so", "out", progress=lambda *news: heard.append((threading.get_ident(), *news))
+        "libfat.so", "out", progress=lambda *news: reports.append((threading.get_ident(), *news))
     )
-    thread, done, total = heard[-1]
+    thread, done, total = reports[-1]
     assert thread == threading.get_ident()
     assert done == total > 0
 

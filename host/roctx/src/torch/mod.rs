@@ -145,20 +145,17 @@ pub fn remember_forward(id: ForwardId) {
 /// Ranges that are named by a number, for callers that cannot hold a guard. 0 is one that did not open.
 impl Roctx {
     /// Like [`Roctx::scope_with_backend`].
-    #[doc(hidden)]
     pub fn open_scope(&self, marker: &str, place: Place<'_>, backend: &str) -> u64 {
         scope::open(&self.0, marker, Opener::User(place), backend).unwrap_or(0)
     }
 
     /// A backward operator names its `forward`, and gets the scopes that were open around that.
-    #[doc(hidden)]
     pub fn open_operator(&self, name: &str, place: Place<'_>, forward: Option<ForwardId>) -> u64 {
         let origin = forward.and_then(forwards::find);
         scope::open(&self.0, name, Opener::Operator(place, origin.as_ref()), BACKEND).unwrap_or(0)
     }
 
     /// Ends a range of this thread, and any still open inside it.
-    #[doc(hidden)]
     pub fn close_range(&self, range: u64) {
         if range != 0 {
             scope::close(&self.0, range);
@@ -166,7 +163,6 @@ impl Roctx {
     }
 
     /// Like [`Roctx::stats`], in any tier.
-    #[doc(hidden)]
     pub fn counts(&self) -> Stats {
         self.0.counters.read()
     }

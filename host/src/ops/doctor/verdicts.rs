@@ -30,7 +30,7 @@ pub(super) fn examine(install: Option<&Path>) -> Section {
     let folder = install.or(hip.as_ref().and_then(|hip| hip.path.parent()));
     let beside_hip = folder.iter().filter(|_| install.is_none());
     let programs = Vec::from_iter(
-        beside_hip.flat_map(|it| LIBRARIES.map(|name| rocm::children(it, name))).flatten(),
+        beside_hip.flat_map(|folder| LIBRARIES.map(|name| rocm::children(folder, name))).flatten(),
     );
     let folder = folder.filter(|_| install.is_some() || !programs.is_empty());
     match (folder, Machine::here()) {

@@ -34,7 +34,8 @@ pub(super) fn revised(old: &[u8], truth: &mut Truth<'_>) -> Result<Vec<u8>> {
         }
         examined.insert(name);
     }
-    for name in list(&mut package, "/files").into_iter().flatten().filter_map(|it| it.as_str()) {
+    for name in list(&mut package, "/files").into_iter().flatten().filter_map(|name| name.as_str())
+    {
         if !examined.contains(name) && matches!(truth.of(name, None)?, Entry::Goes) {
             gone.insert(name.to_owned());
         }

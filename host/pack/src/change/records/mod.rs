@@ -127,7 +127,9 @@ impl Records {
         progress: &Progress,
     ) -> Result<Vec<Update<'_>>> {
         let mut updates = Vec::new();
-        for (record, source) in self.concerned.values().filter(|(it, _)| it.manager == manager) {
+        for (record, source) in
+            self.concerned.values().filter(|(record, _)| record.manager == manager)
+        {
             let old = fs::read(source).in_file(source)?;
             let bytes = revised(record, &old, state, progress)?;
             let is_in_place = *source == record.path;

@@ -51,7 +51,7 @@ impl State {
         for (archive, binaries) in install.users_by_archive() {
             users.insert(
                 archive.to_owned(),
-                binaries.iter().map(|(it, _)| it.real.clone()).collect(),
+                binaries.iter().map(|(file, _)| file.real.clone()).collect(),
             );
         }
         for binary in install
@@ -113,10 +113,11 @@ impl<'a> Truth<'a> {
             || users.is_some()
             || (state.records.contains(&file) && file != record.path)
             || is_named_like_ours(&state.install.path, &file);
-        // Uninstalling this package must not take it from the one that needs it.
+        // Uninstalling this package must not delete a file that another package needs.
         let is_anothers = state.is_listed_by_another(record, &file)
-            && users
-                .is_some_and(|users| users.iter().all(|it| state.is_listed_by_another(record, it)))
+            && users.is_some_and(|users| {
+                users.iter().all(|user| state.is_listed_by_another(record, user))
+            })
             && users.is_some_and(|users| !users.iter().any(|binary| state.lists(record, binary)));
         Ok(match found {
             _ if !is_ours => Entry::Stays,

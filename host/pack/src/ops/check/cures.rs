@@ -73,7 +73,9 @@ pub(super) fn hide_gpus(machine: &Machine, works: impl Fn(&str) -> bool) -> Opti
     let positions = Vec::from_iter(shown.iter().map(|gpu| gpu.position.to_string())).join(",");
     let others = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter();
     let unset = String::from_iter(
-        others.filter(|it| std::env::var_os(it).is_some()).map(|it| format!(", and unset {it}")),
+        others
+            .filter(|name| std::env::var_os(name).is_some())
+            .map(|name| format!(", and unset {name}")),
     );
     Some(format!(
         "everything runs on the other GPUs, so hide the {hidden}: set ROCR_VISIBLE_DEVICES={positions}{unset}"

@@ -30,14 +30,16 @@ pub(super) fn check(
     let own_hip = install.own_hip();
     let mut runtimes = HashMap::new();
     let mut from_system = BTreeSet::new();
-    let of_components = components.iter().filter_map(|it| Some((&it.library?.real, it.library)));
+    let of_components = components
+        .iter()
+        .filter_map(|component| Some((&component.library?.real, component.library)));
     let programs =
-        scope.programs.iter().filter(|real| !of_components.clone().any(|it| it.0 == *real));
+        scope.programs.iter().filter(|real| !of_components.clone().any(|start| start.0 == *real));
     for (real, library) in of_components.clone().chain(programs.map(|real| (real, None))) {
         let path = &library.map_or_else(|| shown(install, real), Found::path);
         let closure = libraries.closure(real, false);
         // The program that opens a plugin, or a variable, may bring what that needs.
-        let is_plugin = library.is_some_and(|it| !libraries.is_on_search_path(it))
+        let is_plugin = library.is_some_and(|library| !libraries.is_on_search_path(library))
             && !scope.programs.contains(real);
         for unmet in &closure.unmet {
             let problem = problem_of(install, path, real, unmet, own_hip.as_ref(), packages);
@@ -49,8 +51,8 @@ pub(super) fn check(
         }
         from_system.extend(closure.from_system);
         let hip = closure.files.iter().find(|file| HipRuntime::is_named(file));
-        let hip = hip.and_then(|it| {
-            runtimes.entry(it.clone()).or_insert_with(|| HipRuntime::read(it).ok()).as_ref()
+        let hip = hip.and_then(|path| {
+            runtimes.entry(path.clone()).or_insert_with(|| HipRuntime::read(path).ok()).as_ref()
         });
         let hip = hip.or(own_hip.as_ref().filter(|_| closure.unmet.is_empty()));
         if let Some((library, hip)) = library.zip(hip) {
@@ -97,7 +99,7 @@ fn problem_of(
         Lack::Damaged(file) => {
             let fault =
                 format!("{} is damaged, or is another library", shown(install, file).display());
-            (Cause::MissingLibrary, fault, packages.reinstall(&[file.clone()]))
+            (Cause::MissingLibrary, fault, packages.reinstall(std::slice::from_ref(file)))
         }
         Lack::OtherHip => {
             let own = own_hip.map(|hip| hip.version_text()).unwrap_or_default();
@@ -126,23 +128,30 @@ fn unreadable_code(install: &Install, library: &Found, hip: &HipRuntime) -> Opti
     }
     let bundles = if library.kind == Kind::Fat { library.bundles().ok()? } else { &[] };
     let compressions = BTreeSet::from_iter(bundles.iter().map(Bundle::compression_version));
-    if let Some(message) = compressions.into_iter().find_map(|it| hip.cannot_read(it, None)) {
+    if let Some(message) =
+        compressions.into_iter().find_map(|version| hip.cannot_read(version, None))
+    {
         let hint = "install a newer HIP, or run `kpack slim --pack --target all --yes`, whose result any HIP reads";
         return Some(Problem::new(path, Cause::WrongHip, message, hint));
     }
-    // One compiler made all its code, so the first object tells.
+    // One compiler made all of a library's code, so the first object's version holds for all.
     let first = || match library.kind {
-        Kind::Fat => bundles.iter().find_map(|it| it.reader(&input).read(it.code().next()?.1).ok()),
+        Kind::Fat => bundles
+            .iter()
+            .find_map(|bundle| bundle.reader(&input).read(bundle.code().next()?.1).ok()),
         _ => {
             let binary = install.packed(library).ok()?;
             let archive = install.open_archive(binary.archives.first()?).ok()?;
-            let entry =
-                archive.index().entries().find(|it| it.key.starts_with(&binary.kernel_name))?;
+            let entry = archive
+                .index()
+                .entries()
+                .find(|entry| entry.key.starts_with(&binary.kernel_name))?;
             archive.fetch(entry.key, entry.target).ok()
         }
     };
-    let object =
-        (!hip.reads_every_code_object()).then(first)?.filter(|it| it.starts_with(b"\x7fELF"))?;
+    let object = (!hip.reads_every_code_object())
+        .then(first)?
+        .filter(|object| object.starts_with(b"\x7fELF"))?;
     let message = hip.cannot_read(None, Some(object.get(ABI_VERSION)?.saturating_add(2)))?;
     Some(Problem::new(
         path,

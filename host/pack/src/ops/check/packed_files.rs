@@ -66,7 +66,9 @@ pub(super) fn check_readers(install: &Install, scope: &Scope, report: &mut Check
             let note = "it is packed, so its library needs the shim; that library is not here, and was not examined";
             report.notes.about(&folder, NoteKind::NotExamined, note);
         }
-        for library in readers.into_iter().map(|reader| reader.file).filter(|it| scope.has(it)) {
+        for library in
+            readers.into_iter().map(|reader| reader.file).filter(|library| scope.has(library))
+        {
             let path = &library.path();
             let linkage = Input::open(path).and_then(|input| Linkage::read(&input)).ok().flatten();
             let again = "run `kpack slim --pack --target all --yes` on the tree";
@@ -101,8 +103,8 @@ pub(super) fn check_readers(install: &Install, scope: &Scope, report: &mut Check
             report
                 .binaries
                 .iter_mut()
-                .filter(|it| it.path == *path)
-                .for_each(|it| it.loads_on.clear());
+                .filter(|binary| binary.path == *path)
+                .for_each(|binary| binary.loads_on.clear());
             report.problems.push(problem);
         }
     }

@@ -205,7 +205,7 @@ pub struct CheckReport {
     pub objects: usize,
     /// One for each file and GPU that fails.
     pub problems: Vec<Problem>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
     /// How many fat binaries, static libraries and object files were checked.
@@ -254,12 +254,12 @@ impl CheckReport {
             let is_shared = |own: &NeededOverride| {
                 more.overrides
                     .iter()
-                    .any(|it| (&it.target, &it.variable) == (&own.target, &own.variable))
+                    .any(|other| (&other.target, &other.variable) == (&own.target, &own.variable))
             };
             self.overrides.retain(is_shared);
         }
-        let new = Vec::from_iter(more.gpus.iter().filter(|it| !self.gpus.contains(it)).cloned());
-        let old = Vec::from_iter(self.gpus.iter().filter(|it| !more.gpus.contains(it)).cloned());
+        let new = Vec::from_iter(more.gpus.iter().filter(|gpu| !self.gpus.contains(gpu)).cloned());
+        let old = Vec::from_iter(self.gpus.iter().filter(|gpu| !more.gpus.contains(gpu)).cloned());
         self.components.iter_mut().for_each(|row| row.does_not_run.extend(new.clone()));
         more.components.iter_mut().for_each(|row| row.does_not_run.extend(old.clone()));
         self.gpus.extend(new);

@@ -39,7 +39,7 @@ pub struct CheckOptions {
     /// How many threads to use. The default, 0, is every core.
     #[arg(id = "jobs", jobs())]
     pub threads: usize,
-    /// Hears of the bytes that are decoded, and can cancel.
+    /// Is told how many bytes are decoded, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -115,7 +115,7 @@ fn check_wheels(
     options: &CheckOptions,
     report: &mut CheckReport,
 ) -> Result<()> {
-    // They have notes that they were not examined.
+    // Drop the notes that say that these wheels were not examined.
     paths.iter().for_each(|path| report.notes.forget(path));
     let mut examined = BTreeSet::new();
     for set in wheels::sets(paths, gpus, report)? {
@@ -164,7 +164,7 @@ fn check_install(
     };
     steps(&mut report).map_err(|error| install.rename_in_error(error))?;
     allow(&options.allow, &|named| libraries.named_by_user(named), &mut report);
-    let helped = report.overrides.iter_mut().flat_map(|it| &mut it.components);
+    let helped = report.overrides.iter_mut().flat_map(|needed| &mut needed.components);
     for path in report.components.iter_mut().map(|row| &mut row.path).chain(helped) {
         *path = install.name_of(path);
     }
@@ -270,9 +270,9 @@ fn allow(
                     || real.as_ref().is_some_and(|real| real_path(path).starts_with(real))
             })
         };
-        allowances
-            .iter()
-            .any(|it| it.cause == problem.cause && it.path.as_ref().is_none_or(is_about))
+        allowances.iter().any(|allowance| {
+            allowance.cause == problem.cause && allowance.path.as_ref().is_none_or(is_about)
+        })
     };
     for problem in report.problems.extract_if(.., is_allowed) {
         report.notes.about(

@@ -42,7 +42,9 @@ pub(super) fn check(
             _ => {}
         }
     }
-    for link in install.outside.iter().filter(|it| it.kind == Kind::Directory && scope.is_whole()) {
+    for link in
+        install.outside.iter().filter(|link| link.kind == Kind::Directory && scope.is_whole())
+    {
         let note = "it leads to a folder outside the tree, which was not examined";
         report.notes.about(&link.path(), NoteKind::NotExamined, note);
     }

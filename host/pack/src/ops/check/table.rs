@@ -33,7 +33,7 @@ impl<'a> Table<'a> {
         if !self.columns.contains_key(gpu) {
             let alone = Machine { gpus: Vec::new(), ..self.judge.machine.clone() };
             let judge = Judge { machine: &alone, ..self.judge };
-            let is_flawed = |outcome: &Outcome| matches!(outcome, Outcome::Loads { entries, .. } if entries.iter().any(|it| self.flaws.contains_key(&it.0)));
+            let is_flawed = |outcome: &Outcome| matches!(outcome, Outcome::Loads { entries, .. } if entries.iter().any(|entry| self.flaws.contains_key(&entry.0)));
             let mut column = Vec::new();
             for component in self.components {
                 let outcomes = judge.outcomes_in_use(component, gpu)?;
@@ -64,7 +64,7 @@ impl<'a> Table<'a> {
             let is_its_own = families[position].as_ref().is_some_and(|family| family.serves(gpu));
             if before[position] == Support::Fails
                 && !is_its_own
-                && (0..before.len()).any(|it| before[it] == Support::Runs && is_twin(it))
+                && (0..before.len()).any(|other| before[other] == Support::Runs && is_twin(other))
             {
                 column[position] = Support::NotNeeded;
             }
@@ -82,8 +82,10 @@ impl<'a> Table<'a> {
         let mut helpful = Vec::new();
         for setting in Override::all_for(gpu.processor()) {
             let column = self.column(&TargetId::of_label(setting.loads))?;
-            let stopped =
-                column.iter().position(|it| !it.is_enough()).map(|it| &components[it].path);
+            let stopped = column
+                .iter()
+                .position(|support| !support.is_enough())
+                .map(|other| &components[other].path);
             helpful.extend((column[position] == Support::Runs).then_some((setting, stopped)));
         }
         Ok(helpful.into_iter().min_by_key(|(_, stopped)| stopped.is_some()))
@@ -96,10 +98,12 @@ impl<'a> Table<'a> {
         gpus: &[(TargetId, TargetId)],
         report: &mut CheckReport,
     ) -> Result<()> {
-        let general = Vec::from_iter(report.problems.iter().filter(|it| it.target.is_none()));
+        let general =
+            Vec::from_iter(report.problems.iter().filter(|problem| problem.target.is_none()));
         let is_ruined = |path: &Path| general.iter().any(|problem| problem.component == path);
-        let mut rows =
-            Vec::from_iter(self.components.iter().map(|it| ComponentSupport::new(&it.path)));
+        let mut rows = Vec::from_iter(
+            self.components.iter().map(|component| ComponentSupport::new(&component.path)),
+        );
         for (gpu, seen_as) in gpus {
             let name = gpu.to_string();
             let column = self.column(seen_as)?.to_vec();
@@ -124,13 +128,13 @@ impl<'a> Table<'a> {
                 list.push(name.clone());
             }
             let is_sound = general.is_empty() && !rows.is_empty();
-            let has_problem = report.problems.iter().any(|it| {
-                it.target.as_deref().is_some_and(|it| TargetId::of_label(it).serves(gpu))
+            let has_problem = report.problems.iter().any(|problem| {
+                problem.target.as_deref().is_some_and(|label| TargetId::of_label(label).serves(gpu))
             });
             if is_sound
                 && !has_problem
                 && gpu == seen_as
-                && column.iter().all(|it| it.is_enough())
+                && column.iter().all(|support| support.is_enough())
                 && column.contains(&Support::Runs)
             {
                 report.runs_on.push(name);

@@ -39,7 +39,7 @@ pub(super) fn columns(
     let seen_as = |gpu: &TargetId| {
         let mut settings = Override::all_for(gpu.processor());
         let setting = settings.find(|setting| setting.is_meant_by(set.as_deref()));
-        (gpu.clone(), setting.map_or(gpu.clone(), |it| TargetId::of_label(it.loads)))
+        (gpu.clone(), setting.map_or(gpu.clone(), |setting| TargetId::of_label(setting.loads)))
     };
     named.iter().map(seen_as).collect()
 }
@@ -79,7 +79,7 @@ pub(super) fn check<'a>(
         checker.component(position, component)?;
         checker.report.problems[known..]
             .iter_mut()
-            .for_each(|it| it.component = component.path.clone());
+            .for_each(|problem| problem.component = component.path.clone());
     }
     Ok(checker.table)
 }
@@ -161,26 +161,32 @@ impl<'a> Checker<'a, '_> {
         let machine = self.judge.machine;
         let mut working = HashSet::new();
         for name in machine.gpus.iter().flat_map(|gpu| [&gpu.own, &gpu.seen_as]) {
-            if self.table.column(&TargetId::of_label(name))?.iter().all(|it| it.is_enough()) {
+            if self
+                .table
+                .column(&TargetId::of_label(name))?
+                .iter()
+                .all(|support| support.is_enough())
+            {
                 working.insert(&**name);
             }
         }
-        let mut here = machine.gpus.iter().filter(|it| it.seen_as == gpu.processor());
-        let disguised = here.find(|it| it.own != it.seen_as);
-        let own = disguised.map_or(gpu.clone(), |it| TargetId::of_label(&it.own));
+        let mut here = machine.gpus.iter().filter(|present| present.seen_as == gpu.processor());
+        let disguised = here.find(|present| present.own != present.seen_as);
+        let own = disguised.map_or(gpu.clone(), |present| TargetId::of_label(&present.own));
         let unset = disguised
-            .filter(|it| working.contains(&*it.own))
+            .filter(|present| working.contains(&*present.own))
             .map(|_| format!("everything runs on the {own} itself; unset {OVERRIDE_VARIABLE}"));
         let setting = self.table.override_for(position, &own)?;
         let setting = setting.map(|(setting, stopped)| cures::set_override(&own, setting, stopped));
         let variable =
-            unset.or_else(|| cures::hide_gpus(machine, |it| working.contains(it))).or(setting);
+            unset.or_else(|| cures::hide_gpus(machine, |name| working.contains(name))).or(setting);
         // A binary that was packed where it lies knows its GPUs, and has lost the archive of this one.
         let problems = &self.report.problems[first..];
-        let lost_archive = problems.iter().any(|it| it.cause == Cause::DevicePackageMissing);
+        let lost_archive =
+            problems.iter().any(|problem| problem.cause == Cause::DevicePackageMissing);
         let was_packed = lost_archive
-            && component.library.is_some_and(|it| {
-                self.judge.install.packed(it).is_ok_and(Packed::is_packed_in_place)
+            && component.library.is_some_and(|library| {
+                self.judge.install.packed(library).is_ok_and(Packed::is_packed_in_place)
             });
         let reinstall = (was_slimmed || was_packed).then(|| {
             let reinstall = self.packages.reinstall(&files_of(component));
@@ -221,12 +227,10 @@ impl<'a> Checker<'a, '_> {
             for gpu in &gpus {
                 let outcome = self.judge.outcomes(component, gpu)?.swap_remove(at);
                 is_for_some_gpu |= !matches!(outcome, Outcome::NotBuilt(_));
-                let is_split = matches!(part, Part::Split(_));
-                if (is_split || matches!(outcome, Outcome::Broken(_) | Outcome::Degraded(_)))
-                    && self.works(part, outcome, gpu)?
-                    && is_split
-                {
-                    loads_on.push(gpu.to_string());
+                if matches!(part, Part::Split(_)) {
+                    loads_on.extend(self.works(part, outcome, gpu)?.then(|| gpu.to_string()));
+                } else if matches!(outcome, Outcome::Broken(_) | Outcome::Degraded(_)) {
+                    self.works(part, outcome, gpu)?;
                 }
             }
             if let Part::Files(files) = part
@@ -317,7 +321,7 @@ impl<'a> Checker<'a, '_> {
                     }
                 }
             }
-            // Counting the part has reported it.
+            // `count` has already reported the damage.
             (Outcome::Unreadable(_), _) => return Ok(false),
             (
                 outcome @ (Outcome::Compiles
@@ -330,14 +334,20 @@ impl<'a> Checker<'a, '_> {
                 let kind = if is_open { NoteKind::NotExamined } else { NoteKind::NoCode };
                 // Both parts of hipSPARSELt would say the same.
                 let is_repeated = matches!(outcome, Outcome::Optional)
-                    && self.report.notes.last().is_some_and(|it| it.message.ends_with(&message));
+                    && self
+                        .report
+                        .notes
+                        .last()
+                        .is_some_and(|note| note.message.ends_with(&message));
                 if !is_repeated {
                     self.report.notes.about(path, kind, message);
                 }
                 return Ok(matches!(outcome, Outcome::Compiles));
             }
             (Outcome::Degraded(faults), _) => {
-                faults.iter().for_each(|it| self.note_once(&it.file, NoteKind::NoCode, &it.what));
+                faults
+                    .iter()
+                    .for_each(|fault| self.note_once(&fault.file, NoteKind::NoCode, &fault.what));
                 return Ok(true);
             }
             (Outcome::Broken(Fault { file, is_certain: false, .. }), _) => {

@@ -26,7 +26,7 @@ impl FromStr for Percent {
 
     fn from_str(typed: &str) -> Result<Self> {
         let number = typed.trim().trim_end_matches('%').trim().parse::<f64>().ok();
-        number.filter(|it| it.is_finite() && *it >= 0.0).map(Self).ok_or_else(|| {
+        number.filter(|number| number.is_finite() && *number >= 0.0).map(Self).ok_or_else(|| {
             Error::new(ErrorKind::InvalidArgument, "write a percentage such as 2% or 0.5%")
         })
     }
@@ -37,7 +37,10 @@ pub(super) fn bytes_of(install: &Install) -> u64 {
     let split = install.files.iter().filter(|file| file.kind == Kind::Split && !install.is_tree);
     let archives = split.flat_map(|file| install.packed(file)).flat_map(|binary| &binary.archives);
     install.bytes_of(|_| true)
-        + archives.flat_map(|it| it.metadata()).map(|it| it.len()).sum::<u64>()
+        + archives
+            .flat_map(|archive| archive.metadata())
+            .map(|metadata| metadata.len())
+            .sum::<u64>()
 }
 
 /// By each component's name without its version: whether it runs on each of the GPUs, and on which
@@ -58,7 +61,7 @@ fn served(
         let starts = !start.problems.iter().any(|problem| problem.component == component.path);
         for gpu in gpus.iter().filter(|_| starts) {
             let outcomes = judge.outcomes(&component, gpu)?;
-            let compiles = outcomes.iter().all(|it| matches!(it, Outcome::Compiles));
+            let compiles = outcomes.iter().all(|outcome| matches!(outcome, Outcome::Compiles));
             own.extend((Support::of(&outcomes) == Support::Runs && !compiles).then(|| gpu.clone()));
         }
     }
@@ -93,8 +96,9 @@ pub(super) fn lost_targets(
         new.entry(name.clone()).or_default();
     }
     let is_lost = |gpu: &&TargetId| {
-        let runs = |it: &BTreeSet<TargetId>| it.contains(gpu);
-        old.iter().any(|(name, own)| runs(own) && new.get(name).is_some_and(|it| !runs(it)))
+        let runs = |served: &BTreeSet<TargetId>| served.contains(gpu);
+        old.iter()
+            .any(|(name, own)| runs(own) && new.get(name).is_some_and(|successor| !runs(successor)))
             || (old.values().any(runs) && !new.values().any(runs))
             || (!old.is_empty() && old.values().all(runs) && !new.values().all(runs))
     };

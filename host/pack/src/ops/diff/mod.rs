@@ -30,7 +30,7 @@ pub struct DiffOptions {
     /// Fail if the second build is larger than the first by more than this, such as 2%.
     #[arg(long, value_name = "PERCENT")]
     pub max_growth: Option<Percent>,
-    /// Hears of the bytes that are done, and can cancel.
+    /// Is told how many bytes are done, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -89,7 +89,7 @@ pub struct DiffReport {
     pub bytes_after: u64,
     /// Why it fails `fail_on` or `max_growth`.
     pub failures: Vec<String>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }
@@ -158,7 +158,7 @@ pub fn diff(first: &Path, second: &Path, options: &DiffOptions) -> Result<DiffRe
     report.failures = gate::failures(&report.lost_targets, sizes, options.max_growth);
     let old = costs_of(&first_install, options, &mut report.notes)?;
     let mut new = match costs_of(&second_install, options, &mut report.notes) {
-        // To have lost all its code is the worst way to fail the gate.
+        // A new build with no code at all must fail the gate, and not end in an error.
         Err(error)
             if error.kind() == ErrorKind::KernelNotFound && !report.lost_targets.is_empty() =>
         {

@@ -44,7 +44,7 @@ pub struct JoinOptions {
     /// Also replace files that are in the way, and that kpack did not write or someone has changed.
     #[arg(long)]
     pub force: bool,
-    /// Hears of the bytes that are done, and can cancel.
+    /// Is told how many bytes are done, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -74,7 +74,7 @@ pub struct JoinReport {
     pub database_files: usize,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }
@@ -164,8 +164,9 @@ pub fn plan_join(input: &Path, output: &Path, options: &JoinOptions) -> Result<P
         for reader in &readers {
             let input = Input::open(&reader.path())?;
             let detached = kpack_binary::plan_detach(&input)?;
-            writer
-                .write(std::slice::from_ref(reader), &input, &|it| detached.write_to(&input, it))?;
+            writer.write(std::slice::from_ref(reader), &input, &|output| {
+                detached.write_to(&input, output)
+            })?;
         }
         let files =
             database_files.write(writer, 0, &stripper, &mut notes, |_| options.progress.check())?;

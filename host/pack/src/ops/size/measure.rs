@@ -83,7 +83,8 @@ pub fn size(path: &Path, options: &SizeOptions) -> Result<SizeReport> {
 }
 
 fn note_debug_sections(path: &Path, report: &mut SizeReport) {
-    let debug = report.sections.iter().filter(|it| kpack_binary::is_debug_section(&it.name));
+    let debug =
+        report.sections.iter().filter(|section| kpack_binary::is_debug_section(&section.name));
     let bytes = debug.fold(0, |sum, section| section.bytes.saturating_add(sum));
     if let Some(share) = notable_share(bytes, report.code_bytes) {
         let note = format_args!(

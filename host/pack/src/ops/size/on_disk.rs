@@ -66,7 +66,11 @@ pub(super) fn portions<'a>(install: &'a Install, progress: &Progress) -> Result<
         if names.iter().any(|name| copies.contains(&name.real)) {
             add(Use::Equal, None, file.len);
         } else if file.database.is_some() || file.shared_in().is_some() {
-            add(Use::Database, file.database.as_ref().map(|it| it.target.to_string()), file.len);
+            add(
+                Use::Database,
+                file.database.as_ref().map(|database| database.target.to_string()),
+                file.len,
+            );
         } else {
             let mut rest = file.len;
             // What is damaged has been noted, and counts as one piece.
@@ -110,16 +114,19 @@ pub(super) fn by_place(
 }
 
 pub(super) fn sum(portions: &[Portion<'_>]) -> TreeSize {
-    let of_kind = |kind| portions.iter().filter(|it| it.kind == kind).map(|it| it.bytes).sum();
+    let of_kind = |kind| {
+        portions.iter().filter(|portion| portion.kind == kind).map(|portion| portion.bytes).sum()
+    };
     let mut by_target = BTreeMap::<_, Share>::new();
-    for portion in portions.iter().filter(|it| it.kind == Use::GpuCode) {
+    for portion in portions.iter().filter(|portion| portion.kind == Use::GpuCode) {
         let name = portion.target.clone().unwrap_or_default();
         let share = by_target.entry(name.clone()).or_insert(Share { name, bytes: 0, count: 0 });
         share.bytes += portion.bytes;
         share.count += 1;
     }
-    let total = portions.iter().map(|it| it.bytes).sum();
-    let labels = BTreeSet::from_iter(portions.iter().filter_map(|it| it.target.as_deref()));
+    let total = portions.iter().map(|portion| portion.bytes).sum();
+    let labels =
+        BTreeSet::from_iter(portions.iter().filter_map(|portion| portion.target.as_deref()));
     let gpus = labels.iter().map(|label| TargetId::of_label(label).bare());
     let gpus = BTreeSet::from_iter(gpus.filter(|gpu| gpu.kind() == TargetKind::Gpu));
     let left_for = |gpu: TargetId| {
@@ -130,16 +137,17 @@ pub(super) fn sum(portions: &[Portion<'_>]) -> TreeSize {
                 && !keep.includes_database(&label)
         };
         let going = HashSet::<_>::from_iter(labels.iter().filter(goes).copied());
-        let is_lost =
-            |it: &&Portion<'_>| it.target.as_deref().is_some_and(|label| going.contains(label));
+        let is_lost = |portion: &&Portion<'_>| {
+            portion.target.as_deref().is_some_and(|label| going.contains(label))
+        };
         // A binary with no code for the GPU stays whole, and so does a loose code object.
         let files = portions.chunk_by(|a, b| a.file.real == b.file.real).filter(|own| {
-            let code = || own.iter().filter(|it| it.kind == Use::GpuCode);
+            let code = || own.iter().filter(|portion| portion.kind == Use::GpuCode);
             own[0].kind == Use::Database
                 || own[0].file.kind == Kind::Archive
-                || !code().all(|it| is_lost(&it))
+                || !code().all(|portion| is_lost(&portion))
         });
-        let lost: u64 = files.flatten().filter(is_lost).map(|it| it.bytes).sum();
+        let lost: u64 = files.flatten().filter(is_lost).map(|portion| portion.bytes).sum();
         Share { name: gpu.to_string(), bytes: total - lost, count: 1 }
     };
     let mut gpu_code = Vec::from_iter(by_target.into_values());

@@ -73,7 +73,7 @@ pub struct SizeReport {
     pub sections: Vec<Share>,
     /// The instructions by kernel, with the instances of one template together.
     pub kernels: Vec<Share>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
     /// The bytes on disk of each kind, file, target, section and, for instructions, kernel.

@@ -49,8 +49,8 @@ impl Groups {
         let names = self.listings.starting_with(&folder, &format!("{group}_")).into_iter();
         let is_found = |name: &String| {
             let target = name[group.len() + 1..].strip_suffix(".kpack");
-            target.is_some_and(|it| {
-                it.starts_with("gfx") || TargetId::of_label(it).kind() != TargetKind::Other
+            target.is_some_and(|label| {
+                label.starts_with("gfx") || TargetId::of_label(label).kind() != TargetKind::Other
             })
         };
         names.filter(is_found).map(|name| folder.join(name)).collect()
@@ -59,5 +59,8 @@ impl Groups {
 
 fn superseded_in(install: &Install) -> HashSet<PathBuf> {
     let unneeded = install.unneeded_archives().into_iter();
-    unneeded.filter(|it| it.is_superseded).map(|it| it.file.real.clone()).collect()
+    unneeded
+        .filter(|archive| archive.is_superseded)
+        .map(|archive| archive.file.real.clone())
+        .collect()
 }

@@ -31,7 +31,7 @@ impl Keeping {
         machine: Machine,
     ) -> Result<Self> {
         let gpus = named.expanded(&[TargetKind::Family, TargetKind::Generic]);
-        // Whoever names a GPU of this machine also means what HIP takes it for.
+        // If a named GPU is in this machine under an override, keep the code that it really loads.
         let here = machine
             .gpus
             .iter()

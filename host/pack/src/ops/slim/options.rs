@@ -71,7 +71,7 @@ pub struct SlimOptions {
     /// Also replace files that are in the way, and that kpack did not write or someone has changed.
     #[arg(long)]
     pub force: bool,
-    /// Hears of the bytes that are done, and can cancel.
+    /// Is told how many bytes are done, and can cancel the work.
     #[arg(skip)]
     pub progress: Progress,
 }
@@ -167,7 +167,7 @@ pub struct SlimReport {
     pub outlook: Outlook,
     /// What stripping saved, if it was asked for.
     pub stripped: Option<Stripped>,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
     /// The archives that were shrunk, as they are now.

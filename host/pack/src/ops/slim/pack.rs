@@ -130,7 +130,10 @@ impl PackedBinary {
         }
         let mut report = self.packing.write(change, |_, _| Vec::new())?;
         change.abandon();
-        report.archives.iter_mut().for_each(|it| it.path = moved(&it.path, &self.folder));
+        report
+            .archives
+            .iter_mut()
+            .for_each(|archive| archive.path = moved(&archive.path, &self.folder));
         Ok(report)
     }
 

@@ -50,7 +50,7 @@ pub struct PruneReport {
     /// How it will fare on the kept GPUs.
     #[serde(flatten)]
     pub outlook: Outlook,
-    /// What else the user should hear.
+    /// Warnings and hints for the user.
     #[serde(flatten)]
     pub notes: Notes,
 }

@@ -30,8 +30,9 @@ pub(super) fn packing_pays(
         let mut reader = bundle.reader(&input);
         for (_, payload) in bundle.code().filter(|(label, _)| keeps(label)) {
             let object = stripped(reader.read(payload)?);
-            let mut size =
-                |options| encoder.encode_alone(&object, options).map(|it| it.len() as i64);
+            let mut size = |options| {
+                encoder.encode_alone(&object, options).map(|encoded| encoded.len() as i64)
+            };
             let zstd = &WriteOptions::of(Scheme::Zstd);
             saved += match bundle.compression_version() {
                 Some(_) => size(zstd)? - size(options)?,

@@ -64,7 +64,7 @@ pub(super) fn add_tasks(
         file.has_bundles() && file.database.is_none() && has_kept_code(file)
     });
     if planner.work.options.smallest {
-        // The largest pays for the shim that the others of its folder share.
+        // Decide the largest first: it pays for the shim that the others in its folder then share.
         binaries.sort_by_key(|names| Reverse(names[0].len));
     }
     binaries.into_iter().try_for_each(|names| planner.add_binary(names, groups))?;
@@ -90,7 +90,9 @@ impl Planner<'_> {
             databases.keep_what_pays(&write, |reader| self.shim_bytes(&[reader]), &mut notes);
             self.work.notes.append(notes);
         }
-        self.shims.extend(Vec::from_iter(databases.readers().flat_map(|it| self.shims_of(&[it]))));
+        self.shims.extend(Vec::from_iter(
+            databases.readers().flat_map(|reader| self.shims_of(&[reader])),
+        ));
         self.databases = databases;
         Ok(())
     }
@@ -127,9 +129,11 @@ impl Planner<'_> {
 
     fn add_binary(&mut self, mut names: Vec<&Found>, groups: &mut Groups) -> Result<()> {
         self.work.options.progress.check()?;
-        // The archives lie beside the name that the most may reach.
+        // Put the archives beside the hard link that the most users can read.
         if names.len() > 1 {
-            names.sort_by_cached_key(|it| Reverse(readers_within(&self.install.path, &it.path())));
+            names.sort_by_cached_key(|name| {
+                Reverse(readers_within(&self.install.path, &name.path()))
+            });
         }
         let file = names[0];
         let packed = self.plan_packing(&names, groups)?;

@@ -82,15 +82,15 @@ pub(super) fn of<'a>(
                 let shared = install
                     .files
                     .iter()
-                    .filter(|file| file.shared_in().is_some_and(|it| it.1 == database.path));
+                    .filter(|file| file.shared_in().is_some_and(|home| home.1 == database.path));
                 files.extend(
                     database
                         .files
                         .iter()
                         .copied()
                         .chain(shared)
-                        .filter(|it| it.is_file())
-                        .map(|it| it.real.clone()),
+                        .filter(|file| file.is_file())
+                        .map(|file| file.real.clone()),
                 );
             }
         }
@@ -102,12 +102,14 @@ pub(super) fn of<'a>(
             files.extend(install.find(archive).map(|file| file.real.clone()));
         }
     }
-    components.retain(|it| it.library.is_none_or(|library| !files.contains(&library.real)));
+    components
+        .retain(|component| component.library.is_none_or(|library| !files.contains(&library.real)));
     let others = install
         .files
         .iter()
         .filter(|file| file.is_binary && !file.is_named_as_library() && !scope.has(file));
-    let stopped = others
-        .filter(|it| libraries.closure(&it.real, false).files.iter().any(|it| files.contains(it)));
+    let stopped = others.filter(|program| {
+        libraries.closure(&program.real, false).files.iter().any(|real| files.contains(real))
+    });
     Ok(Unreached { stopped: stopped.map(|file| install.name_of(&file.path())).collect(), files })
 }

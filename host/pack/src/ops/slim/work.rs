@@ -101,7 +101,7 @@ impl Work {
 
     pub fn rebundler<'a>(&'a self, dropped: &'a [String]) -> Rebundler<'a> {
         let SlimOptions { compress, drop_signature, threads, ref progress, .. } = self.options;
-        // It counts apart, since its file may yet be left whole.
+        // Count what is stripped separately, since the file may still be left whole.
         let stripper = Stripper::new(self.options.strip_debug);
         Rebundler { dropped, compress, stripper, drop_signature, threads, progress }
     }
@@ -125,7 +125,9 @@ impl Work {
     /// Those of them that no new archive replaces.
     pub fn deleted_in_place(&self) -> Vec<PathBuf> {
         let packed = self.tasks.iter().filter_map(|task| task.packed.as_ref());
-        let new = HashSet::<_>::from_iter(packed.flat_map(|it| it.packing.archives().into_keys()));
+        let new = HashSet::<_>::from_iter(
+            packed.flat_map(|binary| binary.packing.archives().into_keys()),
+        );
         let deleted = self.removals.iter().filter(|removal| removal.action == Action::Delete);
         deleted.map(|removal| removal.path.clone()).filter(|path| !new.contains(path)).collect()
     }
@@ -338,7 +340,7 @@ impl Work {
         )?;
         let mut databases = BTreeMap::new();
         for RewrittenFile { names, bytes, is_packed, .. } in
-            rewritten.into_iter().filter(|it| it.is_changed)
+            rewritten.into_iter().filter(|file| file.is_changed)
         {
             self.count(names, bytes, out);
             let path = Home::of(&names[0]).map_or_else(|| names[0].path(), |home| home.folder);
@@ -445,7 +447,7 @@ impl Work {
         };
         let binary = &packed.packing.binaries[0];
         out.writer.write(&task.names, &*binary.open()?, &|file| binary.write_host(file))?;
-        // Each binary would repeat what holds for the shim, or for the list of GPUs.
+        // Take the notes on the shim and on the list of GPUs only from the first binary.
         for note in report.notes.iter().filter(|note| {
             note.message.starts_with(&*note.path.to_string_lossy())
                 || (is_first && note.kind == NoteKind::Compatibility)

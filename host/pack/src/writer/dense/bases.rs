@@ -65,7 +65,7 @@ struct User {
 fn users(sketches: &[Sketch]) -> Vec<Vec<User>> {
     let mut by_size = Vec::from_iter(0..sketches.len());
     by_size.sort_by_key(|&object| sketches[object].filtered_size);
-    // Each is a sample, and below that the rank of an object that has it.
+    // The high bits of each item are a sample, and the low bits the rank of an object that has it.
     let mut holders = Vec::with_capacity(sketches.iter().map(|sketch| sketch.samples.len()).sum());
     for (&object, rank) in by_size.iter().zip(0_u64..) {
         holders

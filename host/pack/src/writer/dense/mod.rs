@@ -63,7 +63,7 @@ fn checked_frame(
     let mut frame = Vec::new();
     zstd.compress_streams(filtered, ends, &mut frame)?;
     frame.shrink_to_fit();
-    // Filtering has been undone already, so with this the whole object has been decoded.
+    // The filters were verified earlier, so decoding the frame completes the round trip.
     if decompress(&frame, prefix, filtered.len() as u64)? != filtered {
         let cause = "an object did not decode to itself";
         return Err(Error::new(ErrorKind::DecompressionFailed, cause));
