@@ -1,4 +1,4 @@
-"""Decodes dense records, written from docs/archive-format.md without sight of kpack's source."""
+"""Decodes dense records, written from core/src/dense/format.md without sight of kpack's source."""
 
 import struct
 from dataclasses import astuple, dataclass, replace

@@ -1,4 +1,4 @@
-//! The records of a dense archive, as `docs/archive-format.md` describes them.
+//! The records of a dense archive, as `core/src/dense/format.md` describes them.
 
 use std::ops::Range;
 

@@ -1,7 +1,5 @@
 //! What the end-to-end suites and `cargo xtask` share.
 
-#![allow(clippy::print_stdout, clippy::print_stderr, clippy::disallowed_methods)]
-
 pub mod capi;
 pub mod catalog;
 pub mod cli;

@@ -1,7 +1,5 @@
 //! Project tasks: `cargo xtask --help`.
 
-#![allow(clippy::print_stdout, clippy::print_stderr, clippy::disallowed_methods)]
-
 mod bench;
 mod bindings;
 mod core_library;

@@ -1,7 +1,8 @@
 //! The dense scheme: an object is filtered into streams, and compressed behind a similar one.
 //!
-//! `docs/archive-format.md` specifies it. This module serves `kpack-host`, and is no public API.
-//! Inside it, `None` means that the bytes are damaged, or that an object cannot be filtered.
+//! In this module, `None` means that the bytes are damaged, or that an object cannot be filtered.
+//!
+#![doc = include_str!("format.md")]
 
 mod dynamic;
 mod filter;

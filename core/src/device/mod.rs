@@ -21,6 +21,71 @@
 //! memory.release_tensor(&mut device, tensor)?;
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! # The machine
+//!
+//! The machine is a hierarchy. A rack contains systems in package (SIPs), each SIP contains cubes,
+//! and each cube contains processing elements (PEs). `AddressConfig` gives their numbers and sizes.
+//! A physical address is a PE, one of its memories and an offset.
+//!
+//! | Memory | A PE owns | By default |
+//! |---|---|---|
+//! | High-bandwidth memory (HBM) | One slice of its cube's HBM | 6 GiB |
+//! | Tightly coupled memory (TCM) | Its own TCM, except for the scheduler's part at the start | 12 MiB |
+//! | Static RAM (SRAM) | An equal share of its cube's SRAM | 4 MiB |
+//!
+//! `DeviceMemory` joins one `VirtualAllocator` with a `PeMemAllocator` for each PE. Both take the
+//! lowest free range that fits the size and the alignment. Allocating, freeing, mapping and
+//! translating are logarithmic in the number of ranges; only an allocator's first use of each
+//! alignment visits them all. A mapping is one entry whatever its size. `cargo xtask bench device`
+//! measures both claims.
+//!
+//! # Tensors
+//!
+//! 1. `deploy_tensor` takes one virtual range and HBM for each shard (`deploy_tensor_in` takes TCM
+//!    or SRAM), and returns a handle that cannot change. It touches no memory management unit (MMU)
+//!    and does not clear the memory.
+//! 2. `map` sends the handle's `MmuMapMsg`s. Each PE that holds a shard can then reach the whole
+//!    tensor.
+//! 3. `upload` and `download` copy row-major bytes.
+//! 4. `release_tensor` unmaps and frees. Dropping a handle frees nothing.
+//!
+//! | `Placement` | The virtual range holds |
+//! |---|---|
+//! | `RowWise(n)` | The row-major tensor, in equal runs of rows |
+//! | `ColumnWise(n)` | Equal runs of columns, each packed, one after another |
+//! | `Replicate(n)` | The row-major tensor; each PE sees its own copy |
+//! | `Shards(list)` | The row-major tensor, in the parts or copies that you list |
+//!
+//! An uneven split is an error. A failed `deploy_tensor` or `map` changes nothing.
+//!
+//! # Code objects
+//!
+//! `deploy_code` reserves a virtual range, backs it on each PE that you name, relocates the image
+//! once, maps it, uploads it and invalidates the instruction caches. `CodeHandle::kernel` gives the
+//! address that a dispatch names, and `release_code` undoes it all. A failure at any step undoes
+//! the earlier ones.
+//!
+//! Segments keep their permissions, rounded out to the device's pages. A page that segments share
+//! gets the permissions of all of them, so pages larger than the linker's (4 KiB) can make code
+//! writable. Whole pages between segments stay unmapped. The host needs a buffer the size of the
+//! image.
+//!
+//! # Devices
+//!
+//! Implement `Device` for your hardware: a page size, map, unmap, read, write and cache
+//! invalidation. The host's reads and writes go through a PE's MMU but ignore permissions. `unmap`
+//! cannot fail, since the memory is reused afterwards: a driver that cannot reach an MMU must stop
+//! or reset that PE.
+//!
+//! A kernel written against `KernelContext` records DMA commands by virtual address, unchecked.
+//! `SoftwareDevice::run` runs them through a PE's MMU and stops at the first fault, which carries
+//! the address. It executes no GPU instructions. It stores only the 1 KiB blocks that have held
+//! something other than zeros, so a microcontroller can model 48 GiB.
+//!
+//! Addresses and sizes are 64 bits everywhere. A buffer that the host cannot address or allocate is
+//! `Error::HostMemory`. Running out of heap for bookkeeping ends in Rust's allocation error
+//! handler.
 
 mod address;
 mod allocator;

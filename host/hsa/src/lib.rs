@@ -73,6 +73,18 @@
 //! let kernel = loaded.kernel("saxpy")?;
 //! # Ok(()) }
 //! ```
+//!
+//! # Init and fini kernels
+//!
+//! A compiler turns device constructors and destructors into `init` and `fini` kernels. `freeze`
+//! runs the `init` kernels in the metadata's order, and fails at the first that fails. `unload`
+//! runs the `fini` kernels in reverse order; dropping the executable does the same, but reports no
+//! error. They do not run after a failed `init`, or while another kernel may still be running.
+//!
+//! Each runs as one work-item, with 10 seconds, a stack of 16 KiB and a null pointer for each
+//! service. A constructor that prints or allocates therefore needs `freeze_with`, which takes other
+//! `InitOptions`. `kpack load` has no flag for that, and its constructors see the addresses of
+//! `--define`.
 
 mod bindings;
 mod code;

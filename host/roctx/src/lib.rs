@@ -11,6 +11,15 @@
 //! roctx.install(); // Loads now emit ranges too.
 //! let _step = roctx.scope("warm up");
 //! ```
+//!
+//! # The cache of built shims
+//!
+//! | In the cache | Is |
+//! |---|---|
+//! | `kpack_roctx-<tag>.so` | The shim. It is put there in one step, after it has loaded. If it stops loading, the next `build` replaces it |
+//! | `kpack_roctx-<tag>.build-failed` | The reason for a failure, a hint and the last 20 lines of errors. While it exists, only a rebuild runs CMake. A missing or killed CMake leaves none |
+//! | `cmake-build-<tag>` | The build folder, kept after a failure |
+//! | `kpack_roctx-<tag>.lock` | Held during a build. Processes that start together wait, with no time limit, and share the one build |
 
 mod backend;
 mod cache;

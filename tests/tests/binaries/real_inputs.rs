@@ -121,7 +121,7 @@ fn bitsandbytes() {
     split_and_load(&BITSANDBYTES.dir().join("tree"), [6, 12, 218]);
 }
 
-/// That reader was written from `docs/archive-format.md` alone.
+/// That reader was written from `core/src/dense/format.md` alone.
 #[test]
 fn python_reads_every_dense_filter() {
     require!(PYTHON_ORACLE);

@@ -12,6 +12,7 @@ mod kernel_commands;
 mod library;
 mod maintenance;
 mod other_forms;
+mod pages;
 mod random_installs;
 mod reach;
 mod scanner;

@@ -1,7 +1,5 @@
 //! `check` against the real rocBLAS, on a stack that is harmed at random.
 
-#![expect(clippy::print_stdout, reason = "--nocapture shows how many cases agreed")]
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -19,7 +19,7 @@ fn llama_does_the_same_in_the_smallest_image() {
         .succeeds();
     skopeo_copy(dir.path(), "oci:small:v1 oci:copy:v1");
     let small = DebianRoot(Image(dir.path().join("copy")).unpack(dir.path().join("root")));
-    assert!(!names(&small.libraries()).iter().any(|name| name.starts_with("libMIOpen")));
+    assert!(!names(&small.libraries()).iter().any(|name| name.starts_with("librocrand")));
     let desk = Desk::gfx1100();
     assert_eq!(
         desk.run(&small, Client::Llama).unwrap(),

@@ -1,13 +1,13 @@
-//! The guide's Debian and RPM recipes, built around the real rocBLAS.
+//! The README's example, and the guide's Debian and RPM recipes, built around the real rocBLAS.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use kpack_tests::catalog::{HIP_7_2, PACKAGERS};
+use kpack_tests::catalog::{HIP_7_2, PACKAGERS, STACK_6_4};
 use kpack_tests::debian_root::DebianRoot;
 use kpack_tests::files::{chmod, names, put};
-use kpack_tests::pages::blocks;
+use kpack_tests::pages::{assert_prints_what_it_shows, blocks};
 use kpack_tests::product::{build_dir, scratch};
 use kpack_tests::run::Run;
 use kpack_tests::stack::{Client, Desk, library, linked_copy};
@@ -121,4 +121,11 @@ fn the_rpm_recipe() {
         "for package in RPMS/*/rocblas-{1,gfx1100}-*; do rpm2cpio $package | cpio -id; done",
     );
     assert_runs_as_before(&dir.path().join("usr/lib/x86_64-linux-gnu"));
+}
+
+#[test]
+fn the_readmes_example() {
+    require_larger!(STACK_6_4);
+    let (folder, _stack) = linked_copy(&STACK_6_4.dir());
+    assert_eq!(assert_prints_what_it_shows("README.md", folder.path()), 2);
 }

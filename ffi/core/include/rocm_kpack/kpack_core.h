@@ -23,25 +23,43 @@ extern "C" {
 typedef int32_t kpack_core_status_t;
 enum {
     KPACK_CORE_OK = 0,
+    /* Also for a zstd archive with no workspace. */
     KPACK_CORE_INVALID_ARGUMENT = 1,
+    /* Lend more. The entry, the object and the kernel each tell their size beforehand. */
     KPACK_CORE_BUFFER_TOO_SMALL = 2,
     KPACK_CORE_READ_FAILED = 3,
     KPACK_CORE_NOT_AN_ARCHIVE = 4,
+    /* Check that you gave the exact length of the archive, and then write the archive again. */
     KPACK_CORE_DAMAGED_ARCHIVE = 5,
     KPACK_CORE_UNSUPPORTED = 6,
+    /* A size is past what the CPU can address; nothing wraps around. */
     KPACK_CORE_TOO_LARGE = 7,
+    /* Use the key as `kpack list` shows it, with its `#0`. */
     KPACK_CORE_NO_SUCH_KEY = 8,
+    /* Name the GPU in lower case and with each feature that it has: code for `gfx90a:xnack-` does
+     * not suit a bare `gfx90a`. Otherwise pack code for it, or for its generic target. */
     KPACK_CORE_NO_CODE_FOR_GPU = 9,
     KPACK_CORE_BAD_CODE_OBJECT = 10,
+    /* Give the symbol an address. Each one that a relocation names needs one, even if it is weak.
+     * */
     KPACK_CORE_UNRESOLVED_SYMBOL = 11,
+    /* Align the base to the object's alignment, normally 4 KiB, and the argument buffer to the
+     * kernel's, at least 16. */
     KPACK_CORE_BAD_ADDRESS = 12,
     KPACK_CORE_NO_SUCH_KERNEL = 13,
+    /* Pass each argument that is not hidden, with its exact size. A pointer has 8 bytes. */
     KPACK_CORE_ARGUMENT_COUNT = 14,
     KPACK_CORE_ARGUMENT_SIZE = 15,
+    /* Give 1 for an unused dimension, and fewer than 2^32 work-items in each. gfx12 takes at most
+     * 65,536 groups along y and z. */
     KPACK_CORE_BAD_GRID = 16,
+    /* Use a group that the kernel was compiled for. */
     KPACK_CORE_GROUP_TOO_LARGE = 17,
     KPACK_CORE_REQUIRED_GROUP_SIZE = 18,
+    /* Ask for less dynamic LDS, or raise `lds_limit` if the GPU has more than 64 KiB. */
     KPACK_CORE_LDS_TOO_LARGE = 19,
+    /* Put the service's address, or the size of your queue's scratch, in the launch. kpack
+     * implements none of them. */
     KPACK_CORE_NEEDS_PRINTF = 20,
     KPACK_CORE_NEEDS_HOSTCALL = 21,
     KPACK_CORE_NEEDS_HEAP = 22,

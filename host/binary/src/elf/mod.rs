@@ -1,8 +1,25 @@
-//! ELF executables and shared libraries. `docs/binaries.md` explains the rewrite.
+//! ELF executables and shared libraries.
 //!
 //! A split goes through these files in turn: `headers` reads, `validate` makes the arithmetic of
 //! the rest safe, `pointers` and `repoint` follow and change the wrappers, `layout` and `room`
 //! decide what is cut and moved, and `split` turns it all into edits.
+//!
+//! Code and data keep their addresses, and the program header table keeps its place: old kernels,
+//! `strip` and `patchelf` mishandle a table that has moved. The whole change is planned before a
+//! byte is written.
+//!
+//! 1. The marker goes where the bundles began, and that section is renamed. Up to 4 KiB of
+//!    addresses are reserved for it, but the section is exactly as long as the marker, as AMD's
+//!    Python reader requires. If it does not fit, its second search path is dropped.
+//! 2. Each wrapper, and its relocation, is pointed at the marker, as is each symbol that named a
+//!    bundle. RELA, RELR, non-PIE and static links all work.
+//! 3. The rest of the section is cut from the file, in a multiple of the segments' alignment, and
+//!    is no longer mapped. Its `PT_LOAD` becomes two, or just shorter if nothing followed the
+//!    bundles.
+//! 4. Two segments need one more program header. A library or dynamic PIE also gets room after the
+//!    table, where `patchelf` adds headers without checking. To make that room, the build ID moves
+//!    further into the first page, and what was there moves behind the marker. Only `.interp`,
+//!    notes, hash tables, `.dynsym`, `.dynstr` and version tables ever move.
 
 mod attach;
 mod detach;
