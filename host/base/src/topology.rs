@@ -64,15 +64,17 @@ impl Node {
     /// GPU, and the same with `_<node>` after its name for one.
     pub fn reported_processor(&self) -> Option<String> {
         const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
-        let overridden = |name: &str| {
-            let version = std::env::var(name).ok()?;
-            let mut numbers = version.split('.').map(|number| number.trim().parse().ok());
-            Some(processor_name(numbers.next()??, numbers.next()??, numbers.next()??))
-        };
+        let overridden = |name: &str| processor_of_version(&std::env::var(name).ok()?);
         overridden(&format!("{OVERRIDE}_{}", self.number))
             .or_else(|| overridden(OVERRIDE))
             .or_else(|| self.processor())
     }
+}
+
+/// The processor that a version such as `10.3.0` stands for.
+pub fn processor_of_version(version: &str) -> Option<String> {
+    let mut numbers = version.split('.').map(|number| number.trim().parse().ok());
+    Some(processor_name(numbers.next()??, numbers.next()??, numbers.next()??))
 }
 
 fn processor_name(major: u64, minor: u64, step: u64) -> String {

@@ -173,6 +173,8 @@ fn is_coff_with_bundles(start: &[u8]) -> bool {
 fn container(start: &[u8], path: &Path) -> Option<&'static str> {
     let has_ending =
         |ending: &str| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_digest = name.len() == 64 && name.iter().all(u8::is_ascii_hexdigit);
     match start {
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Some("a zstd file"),
         [0xed, 0xab, 0xee, 0xdb, ..] => Some("an RPM package"),
@@ -180,7 +182,13 @@ fn container(start: &[u8], path: &Path) -> Option<&'static str> {
             Some("a wheel, which is read only when it is named itself")
         }
         [b'P', b'K', 3, 4, ..] if has_ending(".conda") => Some("a conda package"),
-        _ if [".tar.xz", ".tar.bz2"].into_iter().any(has_ending) => {
+        [b'P', b'K', 3, 4, ..] if has_ending(".zip") => {
+            Some("a zip file, which is read only when it is named itself")
+        }
+        [0x1f, 0x8b, ..] if is_digest => Some(
+            "a layer of an image, which is read only if the image is named itself and is in Docker's or OCI's form",
+        ),
+        _ if [".tar.xz", ".txz", ".tar.bz2", ".tbz2"].into_iter().any(has_ending) => {
             Some("a tar file, which is read only if it is plain or compressed with gzip or zstd")
         }
         _ => [".tar", ".tar.gz", ".tgz"]

@@ -12,12 +12,16 @@ use crate::image::Hashing;
 use crate::install::Install;
 
 impl Install {
-    /// Each set of two or more equal files. A file is the list of its hard links.
-    pub fn equal_files(&self, progress: &Progress) -> Result<Vec<Vec<Vec<&Found>>>> {
+    /// Each set of two or more equal files among those that pass. A file is the list of its hard links.
+    pub fn equal_files(
+        &self,
+        passes: impl Fn(&Found) -> bool,
+        progress: &Progress,
+    ) -> Result<Vec<Vec<Vec<&Found>>>> {
         let is_candidate = |file: &Found| {
             let is_library = file.is_binary && file.is_named_as_library();
             let is_of_database = file.database.is_some() || file.shared_in().is_some();
-            (is_library || is_of_database) && file.len > 0 && file.damage.is_none()
+            (is_library || is_of_database) && file.len > 0 && file.damage.is_none() && passes(file)
         };
         let mut by_len = BTreeMap::<_, Vec<_>>::new();
         for names in self.with_hard_links(is_candidate) {

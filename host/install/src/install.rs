@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kpack_base::paths::real_path;
+use kpack_base::topology::processor_of_version;
 use kpack_base::{Error, Progress, Result};
 use kpack_load::{Archive, Loader, LoaderOptions};
 
@@ -18,6 +19,7 @@ use crate::machine::OVERRIDE_VARIABLE;
 use crate::note::{NoteKind, Notes};
 use crate::packed::Packed;
 use crate::source::Source;
+use crate::targets::TargetId;
 use crate::walk::walk;
 use crate::wheel::unpacked::Unpacked;
 
@@ -209,6 +211,19 @@ impl Install {
             if part.starts_with('/') { format!("{root}{part}") } else { part.to_owned() }
         });
         Some(Vec::from_iter(parts).join(":"))
+    }
+
+    /// The other GPU that the override has HIP take one for. A container's holds for any GPU. This
+    /// process's may be meant for another machine, so it holds only within a generation.
+    pub fn overridden(&self, gpu: &TargetId) -> Option<TargetId> {
+        let other = processor_of_version(&self.variable(OVERRIDE_VARIABLE)?)?;
+        let is_own = self
+            .container()
+            .is_some_and(|container| container.image().variables.contains_key(OVERRIDE_VARIABLE));
+        let generation =
+            |processor: &str| processor.get(..processor.len().saturating_sub(2)).map(str::to_owned);
+        let holds = is_own || generation(&other) == generation(gpu.processor());
+        (holds && other != gpu.processor()).then(|| TargetId::of_label(&other))
     }
 
     /// What a folder holds, at any depth.

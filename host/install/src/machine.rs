@@ -40,11 +40,6 @@ impl Override {
     pub fn users_of(processor: &str) -> impl Iterator<Item = &'static str> {
         OVERRIDES.into_iter().filter(move |row| row.1 == processor).flat_map(|row| row.2.split(' '))
     }
-
-    /// Whether it is what this value of the variable means.
-    pub fn is_meant_by(self, value: Option<&str>) -> bool {
-        value.is_some_and(|version| version.trim() == self.version)
-    }
 }
 
 /// One GPU that HIP sees.

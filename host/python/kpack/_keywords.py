@@ -19,12 +19,13 @@ CreateOptions = TypedDict("CreateOptions", {"group": "str | None", "family": "st
 DiffOptions = TypedDict("DiffOptions", {"targets": "Names", "fail_on": "str | None",
     "max_growth": "str | None", "progress": "Listener"}, total=False)
 ExtractOptions = TypedDict("ExtractOptions", {"key": "str | None", "targets": "Names",
-    "strip_debug": "bool", "force": "bool", "progress": "Listener"}, total=False)
+    "kernel": "str | None", "strip_debug": "bool", "force": "bool",
+    "progress": "Listener"}, total=False)
 JoinOptions = TypedDict("JoinOptions", {"targets": "Names", "compress": "bool | int",
     "strip_debug": "bool", "drop_signature": "bool", "force": "bool",
     "progress": "Listener"}, total=False)
 KernelsOptions = TypedDict("KernelsOptions", {"key": "str | None", "targets": "Names",
-    "progress": "Listener"}, total=False)
+    "name": "str | None", "progress": "Listener"}, total=False)
 ListOptions = TypedDict("ListOptions", {"targets": "Names", "progress": "Listener"}, total=False)
 NormalizeOptions = TypedDict("NormalizeOptions", {"check": "bool",
     "progress": "Listener"}, total=False)
@@ -47,15 +48,15 @@ ScanOptions = TypedDict("ScanOptions", {"jobs": "int", "progress": "Listener"}, 
 SizeOptions = TypedDict("SizeOptions", {"targets": "Names", "force": "bool",
     "progress": "Listener"}, total=False)
 SlimOptions = TypedDict("SlimOptions", {"output": "AnyPath | None", "yes": "bool",
-    "compress": "bool | int", "pack": "bool", "smallest": "bool", "keep_databases": "bool",
-    "shim": "AnyPath | None", "compression": "str", "level": "int | None", "strip_debug": "bool",
-    "debug_dir": "AnyPath | None", "drop_signature": "bool", "jobs": "int", "force": "bool",
-    "progress": "Listener"}, total=False)
-SplitOptions = TypedDict("SplitOptions", {"name": "str | None", "archive_dir": "AnyPath | None",
-    "targets": "Names", "compression": "str", "level": "int | None", "plain": "bool",
-    "strip_debug": "bool", "debug_dir": "AnyPath | None", "jobs": "int", "drop_signature": "bool",
-    "any_hip": "bool", "shim": "AnyPath | None", "keep_databases": "bool", "keep_going": "bool",
+    "programs": "Names", "compress": "bool | int", "pack": "bool", "smallest": "bool",
+    "keep_databases": "bool", "shim": "AnyPath | None", "compression": "str", "level": "int | None",
+    "strip_debug": "bool", "debug_dir": "AnyPath | None", "drop_signature": "bool", "jobs": "int",
     "force": "bool", "progress": "Listener"}, total=False)
+SplitOptions = TypedDict("SplitOptions", {"name": "str | None", "archive_dir": "AnyPath | None",
+    "per_target": "bool", "targets": "Names", "compression": "str", "level": "int | None",
+    "plain": "bool", "strip_debug": "bool", "debug_dir": "AnyPath | None", "jobs": "int",
+    "drop_signature": "bool", "any_hip": "bool", "shim": "AnyPath | None", "keep_databases": "bool",
+    "keep_going": "bool", "force": "bool", "progress": "Listener"}, total=False)
 UnbundleOptions = TypedDict("UnbundleOptions", {"target": "str | None", "skip_host": "bool",
     "force": "bool", "progress": "Listener"}, total=False)
 UpdateOptions = TypedDict("UpdateOptions", {"remove": "Names", "targets": "Names",
@@ -66,8 +67,8 @@ VerifyOptions = TypedDict("VerifyOptions", {"progress": "Listener"}, total=False
 WheelOptions = TypedDict("WheelOptions", {"device_package_prefix": "str | None",
     "overlay_root": "str | None", "device_requires_dist": "Names", "rocm_bootstrap": "bool",
     "output_format": "str", "databases": "Names | None", "generate_variant_wheel": "bool",
-    "variant_label": "str", "tmp_dir": "AnyPath | None", "targets": "Names", "compression": "str",
-    "level": "int | None", "plain": "bool", "strip_debug": "bool", "debug_dir": "AnyPath | None",
-    "jobs": "int", "drop_signature": "bool", "any_hip": "bool", "shim": "AnyPath | None",
-    "keep_databases": "bool", "keep_going": "bool", "force": "bool",
+    "variant_label": "str", "tmp_dir": "AnyPath | None", "per_target": "bool", "targets": "Names",
+    "compression": "str", "level": "int | None", "plain": "bool", "strip_debug": "bool",
+    "debug_dir": "AnyPath | None", "jobs": "int", "drop_signature": "bool", "any_hip": "bool",
+    "shim": "AnyPath | None", "keep_databases": "bool", "keep_going": "bool", "force": "bool",
     "progress": "Listener"}, total=False)

@@ -72,6 +72,7 @@ class SplitReport(Outlook):
     tree_bytes_before: int  # The size of the whole input.
     tree_bytes_after: int  # The size of the whole output, with every archive.
     archives: List[WrittenArchive]  # The archives, in order of their paths.
+    trees: List[Path]  # With a tree for each target: those, and the host's.
     dropped_targets: List[str]  # Targets whose code was left out, as asked.
     stripped: Optional[Stripped]  # What stripping saved, if it was asked for.
     notes: List[Note]  # Warnings and hints for the user.
@@ -331,6 +332,7 @@ class Removal:
     action: str  # Whether it is deleted, or replaced by a smaller one. One of create, replace, delete.
     targets: List[str]  # The targets whose code goes.
     bytes: int  # The bytes that this frees.
+    unreached: bool  # Whether it goes because no program of `--for` reaches it.
 
 @dataclass(frozen=True)
 class PruneReport(Outlook):
@@ -384,6 +386,25 @@ class ScanReport:
     notes: List[Note]  # Warnings and hints for the user.
 
 @dataclass(frozen=True)
+class Share:
+    """The bytes of one target, section or kernel."""
+    name: str  # What they belong to.
+    bytes: int  # How many they are.
+    count: int  # How many objects, or instances of a kernel, they are spread over.
+
+@dataclass(frozen=True)
+class TreeSize:
+    """Every byte that the input has on disk, or would have unpacked. A file with several names counts once."""
+    total_bytes: int  # The sum of the next five.
+    gpu_code_bytes: int  # GPU code as it is stored, in binaries, archives and loose files.
+    database_bytes: int  # The files of kernel databases.
+    host_code_bytes: int  # The rest of programs and libraries.
+    other_bytes: int  # All other files.
+    equal_bytes: int  # Libraries and database files that are equal to one which is counted above.
+    gpu_code: List[Share]  # The GPU code by target. Its counts are of files.
+    after_slim: List[Share]  # For each GPU, about what `slim` would leave, with no packing.
+
+@dataclass(frozen=True)
 class FileSize:
     """One file that holds GPU code."""
     path: Path  # Where it is. A kernel database is one entry, for its folder.
@@ -391,16 +412,10 @@ class FileSize:
     code_bytes: int  # The bytes of its GPU code once decoded.
 
 @dataclass(frozen=True)
-class Share:
-    """The bytes of one target, section or kernel."""
-    name: str  # What they belong to.
-    bytes: int  # How many they are, once decoded.
-    count: int  # How many objects, or instances of a kernel, they are spread over.
-
-@dataclass(frozen=True)
 class SizeReport:
     """Where the bytes go. Each list starts with the largest."""
     code_bytes: int  # The bytes of all GPU code, once decoded.
+    on_disk: TreeSize  # The whole input, whichever targets were asked for.
     files: List[FileSize]  # By file.
     targets: List[Share]  # By target.
     sections: List[Share]  # By section of the code objects.
@@ -421,6 +436,9 @@ class SlimReport(Outlook):
     """What was slimmed, or would be."""
     dry_run: bool  # Whether nothing was changed, as asked.
     wheel: Optional[Path]  # The new wheel, if one was written.
+    image: Optional[Path]  # The new image, tar file or zip file, if one was written.
+    stopped_programs: List[Path]  # The other programs that need a library which `--for` removes.
+    linked_bytes: int  # What it saves that equal files become hard links.
     files: List[SlimmedFile]  # Each binary, bundle and database that changes, and each archive that shrinks.
     removals: List[Removal]  # Each archive and database file that loses some or all of its code.
     bytes_before: int  # The size of all those as they were.

@@ -237,6 +237,26 @@ fn the_images_own_override_counts() {
 }
 
 #[test]
+fn an_unusual_override_keeps_its_code_and_a_layer_needs_no_padding() {
+    require!(IMAGE_TOOLS);
+    let dir = scratch();
+    put(dir.path().join("root/libfat.so"), build_of_libfat(0));
+    let image = Image::of_root(&dir.path().join("root"), dir.path().join("image"));
+    image.umoci(&["config", "--config.env", "HSA_OVERRIDE_GFX_VERSION=10.3.0"]).succeeds();
+    kpack_in(dir.path(), "slim image --target gfx1100 -o small").succeeds();
+    let root = Image(dir.path().join("small")).unpack(dir.path().join("small root"));
+    assert_eq!(checked(&root, ".")["runs_on"], json!(["gfx1030", "gfx1100"]));
+
+    put(dir.path().join("a.zip"), b"PK\x03\x04");
+    put(dir.path().join("a.txz"), b"\xfd7zXZ\0");
+    let layer = image.layers()[0].file_name().unwrap().to_str().unwrap().to_owned();
+    assert_mentions(
+        &kpack_in(dir.path(), "scan .").notes(),
+        &["a.zip: not examined", "a.txz: not examined", &layer],
+    );
+}
+
+#[test]
 fn each_image_of_an_index_is_slimmed_and_a_false_attestation_goes() {
     require!(IMAGE_TOOLS);
     let dir = scratch();
@@ -296,6 +316,9 @@ fn a_bad_image_is_refused_by_name_and_nothing_is_written() {
     refused("up.tar", &["up.tar", "escaped", "leads outside"]);
     put(dir.path().join("cut.tar"), &library().finish()[..60_000]);
     refused("cut.tar", &["cut.tar", "cut short"]);
+
+    put(dir.path().join("two.tar"), [library().finish(), library().finish()].concat());
+    refused("two.tar", &["two.tar", "several are joined"]);
 
     // A link to a folder of this machine leads to that folder of the archive.
     let through = library().symlink("out", dir.path().to_str().unwrap()).file("out/escaped", b"x");

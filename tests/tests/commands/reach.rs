@@ -100,6 +100,8 @@ fn only_equal_files_that_agree_in_all_else_become_hard_links() {
     let sizes = report(dir.path(), "size t")["on_disk"].clone();
     let [fat, host] = ["liba.so", "program"].map(|name| tree.join(name).metadata().unwrap().len());
     assert_eq!(sizes["equal_bytes"], 4 * fat + host);
+    let left = report(dir.path(), "slim t --target gfx1030")["tree_bytes_after"].as_u64().unwrap();
+    assert!(sizes["after_slim"][0]["bytes"].as_u64().unwrap().abs_diff(left) < 5 * 4096);
     let planned = report(dir.path(), "slim t --target gfx1100 --smallest");
     assert_eq!(planned["tree_bytes_before"], sizes["total_bytes"]);
     for (flags, output) in [("-o copy", "copy"), ("--yes", "t")] {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
+use std::thread;
 
 use kpack_base::input::{Input, check_object_size};
 use kpack_base::{Refusal, Result};
@@ -20,6 +21,8 @@ const ALIGNMENT: u64 = 4096;
 const ZSTD_LEVEL: i32 = 3;
 /// With long-distance matching, zstd finds what the objects for several GPUs share.
 const ZSTD_WINDOW_LOG: u32 = 27;
+/// Past this, hashing a bundle is worth a thread.
+const LARGE_BYTES: usize = 4 << 20;
 
 /// A bundle that is ready to be placed in a file.
 #[derive(Clone, Debug)]
@@ -77,24 +80,57 @@ fn plain(entries: Vec<NewEntry>, former_targets: &BTreeSet<&str>) -> Vec<Piece> 
     pieces
 }
 
-/// `pieces` make a plain bundle, from `input`.
-fn compress(pieces: Vec<Piece>, input: &Input, version: u16, method: Method) -> Result<Vec<Piece>> {
-    let rewrite = Rewrite::new(pieces, Vec::new());
-    let mut plain = Vec::new();
-    kpack_base::input::reserve(&mut plain, rewrite.size())?;
-    rewrite.write_to(input, &mut plain)?;
-    let (method_number, stream) = if method == Method::Zlib {
+/// The bytes of some pieces. A decoded object may be hundreds of megabytes, so its buffer is reused.
+fn joined(pieces: Vec<Piece>, input: &Input) -> Result<Vec<u8>> {
+    let mut all = Vec::new();
+    for piece in pieces {
+        match piece {
+            Piece::Bytes(mut bytes) if bytes.len() > all.len() => {
+                bytes.try_reserve_exact(all.len()).map_err(std::io::Error::from)?;
+                bytes.splice(0..0, all);
+                all = bytes;
+            }
+            piece => {
+                all.try_reserve_exact(piece.len() as usize).map_err(std::io::Error::from)?;
+                Rewrite::new(vec![piece], Vec::new()).write_to(input, &mut all)?;
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The number of the method, and the stream.
+fn encode(plain: &[u8], method: Method) -> Result<(u16, Vec<u8>)> {
+    Ok(if method == Method::Zlib {
         let mut encoder =
             flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
-        encoder.write_all(&plain)?;
+        encoder.write_all(plain)?;
         (0_u16, encoder.finish()?)
     } else {
         let mut encoder = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
         encoder.long_distance_matching(true)?;
         encoder.window_log(ZSTD_WINDOW_LOG)?;
         encoder.include_checksum(true)?;
-        (1, encoder.compress(&plain)?)
-    };
+        let mut stream = encoder.compress(plain)?;
+        stream.shrink_to_fit();
+        (1, stream)
+    })
+}
+
+/// `pieces` make a plain bundle, from `input`.
+fn compress(pieces: Vec<Piece>, input: &Input, version: u16, method: Method) -> Result<Vec<Piece>> {
+    let plain = joined(pieces, input)?;
+    // The hash takes half as long as compressing, and a large bundle has the cores to itself.
+    let (encoded, hash) = thread::scope(|scope| {
+        let hash = || Md5::digest(&plain);
+        let hasher = (plain.len() > LARGE_BYTES)
+            .then(|| thread::Builder::new().spawn_scoped(scope, hash).ok());
+        (
+            encode(&plain, method),
+            hasher.flatten().and_then(|hasher| hasher.join().ok()).unwrap_or_else(hash),
+        )
+    });
+    let (method_number, stream) = encoded?;
     let header_size = match version {
         1 => 20,
         2 => 24,
@@ -113,7 +149,7 @@ fn compress(pieces: Vec<Piece>, input: &Input, version: u16, method: Method) -> 
             _ => header.extend(size.to_le_bytes()),
         }
     }
-    header.extend(&Md5::digest(&plain)[..8]);
+    header.extend(&hash[..8]);
     Ok(vec![Piece::Bytes(header), Piece::Bytes(stream)])
 }
 

@@ -9,12 +9,10 @@ use std::path::{Component, Path, PathBuf};
 use kpack_base::{Error, InFile, Progress, Refusal, Result};
 use kpack_binary::may_hold_code;
 
-use super::store::{Layer, Store, check_digest};
+use super::store::{BYTE_LIMIT, Layer, Store, check_digest};
 use super::stream::{Hashing, LayerReader, damaged};
 use crate::databases::{DatabaseFile, Handler};
 
-/// What the files of one image may add up to.
-pub(super) const BYTE_LIMIT: u64 = 512 << 30;
 /// How many members its layers may have together.
 const MEMBER_LIMIT: usize = 2 << 20;
 /// What is kept of a file that need not be read, so that its kind can still be told.
@@ -111,11 +109,22 @@ fn is_read_by_name(name: &Path) -> bool {
 }
 
 /// Counts the bytes that the tar reader has taken.
-struct Counted<'a, R>(R, &'a Cell<u64>);
+struct Counted<'a, R> {
+    inner: R,
+    position: &'a Cell<u64>,
+    /// Whether to supply the padding of the last member, which umoci leaves out.
+    pads: bool,
+}
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&len| self.1.set(self.1.get() + len as u64))
+        let position = self.position.get();
+        let len = match self.inner.read(buffer)? {
+            0 if self.pads => io::repeat(0).take(position.wrapping_neg() % 512).read(buffer)?,
+            len => len,
+        };
+        self.position.set(position + len as u64);
+        Ok(len)
     }
 }
 
@@ -172,7 +181,8 @@ impl Unpacker<'_> {
         let mut reader = LayerReader::open(&store.file(&layer.name)?, self.progress)?;
         let mut hashed = Hashing::new(&mut reader);
         let position = Cell::new(0);
-        let mut tar = tar::Archive::new(Counted(&mut hashed, &position));
+        let pads = layer.diff_id.is_some();
+        let mut tar = tar::Archive::new(Counted { inner: &mut hashed, position: &position, pads });
         let mut members = Vec::new();
         let mut end = 0;
         for entry in tar.entries().map_err(damaged)? {
@@ -198,6 +208,14 @@ impl Unpacker<'_> {
         }
         // Only a digest or the end's zeros can show that a tar file was not cut between two members.
         let has_end = position.get() > end;
+        let mut rest = io::BufReader::new(&mut hashed).bytes();
+        // An engine ignores what follows the end of a layer, but `tar -i` reads on in a file.
+        if layer.diff_id.is_none()
+            && rest.find(|byte| !matches!(byte, Ok(0))).transpose().map_err(damaged)?.is_some()
+        {
+            let cause = "more follows the end of its tar file, as when several are joined; make one of them";
+            return Err(Error::malformed(cause));
+        }
         io::copy(&mut hashed, &mut io::sink()).map_err(damaged)?;
         let diff_id = hashed.digest();
         check_digest(layer.digest.as_deref(), &reader.finish()?)?;
@@ -209,7 +227,8 @@ impl Unpacker<'_> {
     }
 
     pub fn read_zip(&mut self, path: &Path) -> Result<Vec<Member>> {
-        let malformed = |error| Error::malformed(format!("it is cut short or damaged ({error})"));
+        let malformed =
+            |error| Error::malformed(format!("it cannot be read as a zip file: {error}"));
         let mut zip =
             zip::ZipArchive::new(io::BufReader::new(File::open(path)?)).map_err(malformed)?;
         let mut members = Vec::new();

@@ -18,6 +18,8 @@ use serde_json::Value;
 use super::stream::{Compression, Hashing, LayerReader, Sequential, damaged};
 use crate::names::kernel_name;
 
+/// What the files of one image may add up to.
+pub(super) const BYTE_LIMIT: u64 = 512 << 30;
 const JSON_LIMIT: u64 = 16 << 20;
 const FILE_LIMIT: usize = 1 << 16;
 const IMAGE_LIMIT: usize = 256;
@@ -152,7 +154,7 @@ impl Store {
         let plain =
             scratch.as_ref().map_or(self.path.clone(), |folder| folder.path().join("archive"));
         if scratch.is_some() {
-            let mut reader = LayerReader::open(input, progress)?.take(super::layer::BYTE_LIMIT);
+            let mut reader = LayerReader::open(input, progress)?.take(BYTE_LIMIT);
             io::copy(&mut reader, &mut File::create_new(&plain).in_file(&plain)?)
                 .map_err(damaged)?;
         }

@@ -134,10 +134,13 @@ fn add(image: &Unpacked, tree: &Tree, place: &Path, all: &mut [Edits]) -> Result
             && tree.changed.contains(other);
         Some((is_own, tree.changed.contains(other), node.member?, other))
     });
-    let model = beside.max();
+    let (is_changed, own_layer, model) = match beside.max() {
+        Some((_, is_changed, (layer, _), model)) => (is_changed, layer, Some(model)),
+        None => (false, 0, None),
+    };
     // A folder with only links to the binary has no changed file. Any layer that is rewritten will do.
     let highest_edited = all.iter().rposition(|edits| !edits.replaced.is_empty()).unwrap_or(0);
-    let layer = model.filter(|model| model.1).map_or(highest_edited, |model| model.2.0);
+    let layer = if is_changed { own_layer } else { highest_edited };
     // No whiteout or opaque folder of a higher layer may hide it.
     let hides = |member: &Member| {
         let hidden = member.place.file_name().and_then(|name| name.to_str()?.strip_prefix(".wh."));
@@ -153,7 +156,7 @@ fn add(image: &Unpacked, tree: &Tree, place: &Path, all: &mut [Edits]) -> Result
         layer.max(image.layers.iter().rposition(|members| members.iter().any(hides)).unwrap_or(0));
     let path = image.root().join(place);
     let file = path.metadata().in_file(&path)?;
-    let owner = model.and_then(|model| image.attributes(model.3)).cloned().unwrap_or_default();
+    let owner = model.and_then(|model| image.attributes(model)).cloned().unwrap_or_default();
     let mode = sys::mode_and_owner(&file)[0] & 0o777;
     all[layer].added.push(NewMember {
         name: place.to_owned(),

@@ -202,6 +202,7 @@ fn rewrite_zip(
     let mut copy = || {
         let mut old = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
         let mut zip = zip::ZipWriter::new(&mut *output);
+        zip.set_raw_comment(old.comment().into())?;
         let write = |zip: &mut zip::ZipWriter<_>, new: &NewMember, time: Option<zip::DateTime>| {
             let options =
                 zip::write::SimpleFileOptions::default().unix_permissions(new.attributes.mode);

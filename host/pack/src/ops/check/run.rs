@@ -58,7 +58,15 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
             for position in 0..store.images.len() {
                 let install =
                     Install::of_image(&store, position, options.threads, &options.progress)?;
-                report.append(check_install(&install, gpus, options)?);
+                let mut own = check_install(&install, gpus, options)?;
+                if store.images.len() > 1 && !own.has_gpu_code() {
+                    own.notes.about(
+                        &install.name_of(&install.path),
+                        NoteKind::NoCode,
+                        "no GPU code was found",
+                    );
+                }
+                report.append(own);
             }
         }
         None => report = check_files(path, gpus, options)?,

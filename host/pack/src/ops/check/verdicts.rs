@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use kpack_base::paths::real_path;
 use kpack_base::{Progress, Result};
 use kpack_install::component::{Collection, Component, Files, Part};
-use kpack_install::machine::{OVERRIDE_VARIABLE, Override};
+use kpack_install::machine::OVERRIDE_VARIABLE;
 use kpack_install::note::{NoteKind, comma_separated};
 use kpack_install::outcome::{EntryId, Fault, Outcome};
 use kpack_install::packed::Packed;
@@ -35,11 +35,9 @@ pub(super) fn columns(
             .map(|gpu| (gpu.clone(), gpu))
             .collect();
     }
-    let set = judge.install.variable(OVERRIDE_VARIABLE).filter(|_| judge.machine.gpus.is_empty());
     let seen_as = |gpu: &TargetId| {
-        let mut settings = Override::all_for(gpu.processor());
-        let setting = settings.find(|setting| setting.is_meant_by(set.as_deref()));
-        (gpu.clone(), setting.map_or(gpu.clone(), |setting| TargetId::of_label(setting.loads)))
+        let other = judge.install.overridden(gpu).filter(|_| judge.machine.gpus.is_empty());
+        (gpu.clone(), other.unwrap_or(gpu.clone()))
     };
     named.iter().map(seen_as).collect()
 }

@@ -11,8 +11,8 @@ use kpack_install::objects::Object;
 use kpack_install::targets::Selection;
 use kpack_install::{Found, Install};
 
-use super::on_disk::{self, Use};
-use super::report::{FileSize, Share, SizeReport};
+use super::on_disk;
+use super::report::{FileSize, Share, SizeReport, Use};
 use crate::kernel_names::template_of;
 use crate::kernel_sizes::FunctionSizes;
 use crate::stripping::notable_share;

@@ -8,18 +8,7 @@ use kpack_base::{Progress, Result};
 use kpack_install::targets::{Reach, Selection, TargetId, TargetKind};
 use kpack_install::{Found, Install, Kind};
 
-use super::report::{Share, TreeSize};
-
-/// What bytes on disk are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Use {
-    GpuCode,
-    Database,
-    HostCode,
-    Other,
-    /// A copy of another library or database file.
-    Equal,
-}
+use super::report::{Share, TreeSize, Use};
 
 /// The bytes of one file that are of one kind, and for one target.
 pub(super) struct Portion<'a> {
@@ -56,16 +45,22 @@ fn code_of(file: &Found) -> Result<BTreeMap<String, u64>> {
 
 /// They add up to the tree's size, in which a file with several names counts once.
 pub(super) fn portions<'a>(install: &'a Install, progress: &Progress) -> Result<Vec<Portion<'a>>> {
-    let equal = install.equal_files(progress)?;
+    let equal = install.equal_files(|_| true, progress)?;
     let copies =
         HashSet::<_>::from_iter(equal.iter().flat_map(|set| &set[1..]).map(|names| &names[0].real));
     let mut portions = Vec::new();
     for names in install.with_hard_links(Found::is_file) {
         let file = names[0];
-        let mut add = |kind, target, bytes| portions.push(Portion { file, kind, target, bytes });
-        if names.iter().any(|name| copies.contains(&name.real)) {
-            add(Use::Equal, None, file.len);
-        } else if file.database.is_some() || file.shared_in().is_some() {
+        let is_copy = names.iter().any(|name| copies.contains(&name.real));
+        let mut add = |kind, target, bytes| {
+            portions.push(Portion {
+                file,
+                kind: if is_copy { Use::Equal } else { kind },
+                target,
+                bytes,
+            })
+        };
+        if file.database.is_some() || file.shared_in().is_some() {
             add(
                 Use::Database,
                 file.database.as_ref().map(|database| database.target.to_string()),
@@ -142,8 +137,8 @@ pub(super) fn sum(portions: &[Portion<'_>]) -> TreeSize {
         };
         // A binary with no code for the GPU stays whole, and so does a loose code object.
         let files = portions.chunk_by(|a, b| a.file.real == b.file.real).filter(|own| {
-            let code = || own.iter().filter(|portion| portion.kind == Use::GpuCode);
-            own[0].kind == Use::Database
+            let code = || own.iter().filter(|portion| portion.target.is_some());
+            own[0].file.database.is_some()
                 || own[0].file.kind == Kind::Archive
                 || !code().all(|portion| is_lost(&portion))
         });

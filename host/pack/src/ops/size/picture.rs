@@ -8,8 +8,7 @@ use kpack_base::output::named_by_user;
 use kpack_base::{InFile, Refusal, Result};
 
 use super::measure::SizeOptions;
-use super::on_disk::Use;
-use super::report::SizeReport;
+use super::report::{SizeReport, Use};
 use crate::change::{Content, Guard, Plan, Stage, access};
 
 /// A name as one frame of a folded stack, where `;` parts frames `_[k]` is an annotation,

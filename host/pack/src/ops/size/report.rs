@@ -7,7 +7,16 @@ use kpack_install::json;
 use kpack_install::note::Notes;
 use serde::Serialize;
 
-use super::on_disk::Use;
+/// What bytes on disk are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Use {
+    GpuCode,
+    Database,
+    HostCode,
+    Other,
+    /// A copy of another library or database file.
+    Equal,
+}
 
 /// One file that holds GPU code.
 #[derive(Clone, Debug, Serialize)]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_install::component::{Collection, Component, Part};
-use kpack_install::machine::{Machine, OVERRIDE_VARIABLE, Override};
+use kpack_install::machine::{Machine, Override};
 use kpack_install::note::{NoteKind, Notes, comma_separated};
 use kpack_install::targets::{Reach, Selection, TargetId, TargetKind};
 use kpack_install::verdict::{Judge, Losses};
@@ -39,10 +39,7 @@ impl Keeping {
         let seen =
             here.filter(|gpu| gpu.seen_as != gpu.own).map(|gpu| TargetId::of_label(&gpu.seen_as));
         // An image is built with no GPU at hand, but under the variables that it runs with.
-        let settings = gpus.targets().iter().flat_map(|gpu| Override::all_for(gpu.processor()));
-        let variable = install.variable(OVERRIDE_VARIABLE);
-        let set = settings.filter(|setting| setting.is_meant_by(variable.as_deref()));
-        let seen = seen.chain(set.map(|setting| TargetId::of_label(setting.loads)));
+        let seen = seen.chain(gpus.targets().iter().filter_map(|gpu| install.overridden(gpu)));
         let gpus = Selection::new(gpus.targets().iter().cloned().chain(seen), Reach::Loadable);
         let mut code = [named.targets(), gpus.targets()].concat();
         let judge = Judge {

@@ -1,6 +1,7 @@
 //! Making an installed tree smaller for some GPUs, in place or as a copy.
 
 mod caveats;
+mod entry;
 mod groups;
 mod images;
 mod keeping;
@@ -16,7 +17,7 @@ mod twins;
 mod unreached;
 mod work;
 
+pub use entry::{plan_slim, slim};
 pub use options::{SlimOptions, SlimReport, SlimmedFile};
-pub use plan::{plan_slim, slim};
 pub use prune::{PruneOptions, PruneReport, plan_prune, prune};
 pub use removals::Removal;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use kpack_base::paths::Places;
 use kpack_base::{Error, ErrorKind, Refusal, Result};
 use kpack_install::component::{Collection, Component, Part};
-use kpack_install::image::Store;
 use kpack_install::machine::Machine;
 use kpack_install::note::{NoteKind, Notes};
 use kpack_install::outcome::Outcome;
@@ -24,85 +23,18 @@ use super::options::{SlimOptions, SlimReport};
 use super::removals::removals;
 use super::tasks::add_tasks;
 use super::twins::Twins;
+use super::unreached;
 use super::work::{ArchiveTask, Work};
-use super::{images, unreached};
 use crate::change::{Action, Content, Guard, Plan, Records, check_apart, is_ledger};
 use crate::databases::DatabaseFiles;
 use crate::outlook::Outlook;
 use crate::stripping::Stripper;
-use crate::writer::WriteOptions;
-
-/// Does all that [`prune`](super::prune()) does, and rewrites each fat binary, static library,
-/// object file and loose bundle to hold only what the GPUs in `keep` can load.
-///
-/// ```
-/// use kpack_host::ops::{Reach, Selection, SlimOptions, slim};
-///
-/// # let library = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test_assets/hip/libfat.so");
-/// # let out = tempfile::tempdir()?;
-/// let mut options = SlimOptions::default();
-/// options.output = Some(out.path().to_owned());
-/// let report = slim(library.as_ref(), &Selection::parse(&["gfx1100"], Reach::Loadable)?, &options)?;
-/// assert!(report.bytes_after < report.bytes_before);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<SlimReport> {
-    plan_slim(path, keep, options)?.run()
-}
-
-/// Plans to [`slim`]. It reads no code yet, so a file that turns out not to shrink is among its
-/// changes, and stays as it is.
-pub fn plan_slim(path: &Path, keep: &Selection, options: &SlimOptions) -> Result<Plan<SlimReport>> {
-    if (keep.targets().is_empty() && !keep.is_all())
-        || options.compress.is_some_and(|version| !matches!(version, 2 | 3))
-    {
-        return Err(Error::new(
-            ErrorKind::InvalidArgument,
-            "name the GPUs to keep, and 2 or 3 as the version to compress to",
-        ));
-    }
-    let options = &options.spelled_out();
-    if !options.pack && options.write != WriteOptions::default() {
-        return Err(Error::new(
-            ErrorKind::InvalidArgument,
-            "--compression and --level need --pack",
-        ));
-    }
-    if let Some(folder) = &options.debug_dir {
-        if !(options.pack && options.strip_debug) {
-            let cause = "--debug-dir needs --pack and --strip-debug";
-            return Err(Error::new(ErrorKind::InvalidArgument, cause));
-        }
-        check_apart(path, folder)?;
-    }
-    plan(path, keep, options, Scope::Everything)
-}
 
 /// Which files may change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
     Everything,
     NoBinaries,
-}
-
-pub(super) fn plan(
-    path: &Path,
-    keep: &Selection,
-    options: &SlimOptions,
-    scope: Scope,
-) -> Result<Plan<SlimReport>> {
-    if let Some(store) = Store::open(path, &options.progress)? {
-        return images::plan(store, keep, options, scope);
-    }
-    let install = Install::open(path, options.threads, &options.progress)?;
-    if let [Found { kind: Kind::Unexamined(what), .. }] = install.files[..]
-        && !install.is_tree
-    {
-        return Err(Refusal::NothingToDo
-            .because(format!("it cannot be slimmed: it is {what}"))
-            .in_file(path));
-    }
-    Ok(plan_install(Some(path), install, keep, options, scope)?.1)
 }
 
 /// `named` is what the user named, unless that is an image, whose tree is changed in place.
@@ -114,7 +46,8 @@ pub(super) fn plan_install(
     scope: Scope,
 ) -> Result<(Arc<Install>, Plan<SlimReport>)> {
     let mut install = install.ignoring_variables();
-    let twins = options.smallest.then(|| Twins::join(&mut install, &options.progress)).transpose();
+    let twins =
+        options.smallest.then(|| Twins::join(&mut install, keep, &options.progress)).transpose();
     let install = Arc::new(install);
     let path = named.unwrap_or(&install.path);
     let plan = twins.and_then(|twins| {

@@ -7,8 +7,9 @@ use kpack_install::note::Notes;
 use kpack_install::targets::Selection;
 use serde::Serialize;
 
+use super::entry::plan;
 use super::options::SlimOptions;
-use super::plan::{Scope, plan};
+use super::plan::Scope;
 use super::removals::Removal;
 use crate::change::Plan;
 use crate::flags::SharedFlag;

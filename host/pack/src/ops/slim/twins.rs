@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use kpack_base::{InFile, Progress, Result, sys};
 use kpack_install::image::Form;
+use kpack_install::machine::Override;
+use kpack_install::targets::{Reach, Selection, TargetId, TargetKind};
 use kpack_install::{Found, Install};
 
 use crate::change::access::{extended_attributes, readers_within};
@@ -51,13 +53,25 @@ impl Likeness {
 
 impl Twins {
     /// Finds them, and has the install take them for hard links.
-    pub fn join(install: &mut Install, progress: &Progress) -> Result<Self> {
+    pub fn join(install: &mut Install, keep: &Selection, progress: &Progress) -> Result<Self> {
         let mut twins = Self::default();
         let is_zip = install.image().is_some_and(|image| image.store.form == Form::Zip);
         if cfg!(windows) || install.is_wheel() || is_zip {
             return Ok(twins);
         }
-        let equal = install.equal_files(progress)?;
+        // Most database files are about to go, and reading them would take longer than all the rest.
+        let gpus = keep.expanded(&[TargetKind::Family, TargetKind::Generic]);
+        let overrides = gpus.targets().iter().flat_map(|gpu| Override::all_for(gpu.processor()));
+        let others = overrides.map(|setting| TargetId::of_label(setting.loads));
+        let siblings = gpus.targets().iter().filter_map(TargetId::sibling);
+        let code = Selection::new(
+            gpus.targets().iter().cloned().chain(others).chain(siblings),
+            Reach::Loadable,
+        );
+        let may_stay = |file: &Found| {
+            file.database.as_ref().is_none_or(|database| code.includes_database(&database.target))
+        };
+        let equal = install.equal_files(may_stay, progress)?;
         let all =
             HashSet::from_iter(equal.iter().flatten().flatten().map(|name| name.real.clone()));
         let (records, debian) = (install.owners(), install.debian_owners(&all));
