@@ -10,6 +10,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(!matches!(strip_debug(&stripped), Stripping::Done(_)));
     if let Ok(original) = CodeObject::parse(bytes) {
         let new = CodeObject::parse(&stripped).expect("what loaded still loads");
-        assert_eq!((new.identity(), new.image_size()), (original.identity(), original.image_size()));
+        assert_eq!(
+            (new.identity(), new.image_size()),
+            (original.identity(), original.image_size())
+        );
     }
 });
