@@ -63,7 +63,7 @@ class KernelDatabase(ABC):
 
 
 class ArtifactVisitor:
-    """Is called for each thing that a scan finds. Each method does nothing until it is overridden."""
+    """Is told what a scan finds. Each method does nothing until it is overridden."""
 
     def visit_opaque_file(self, artifact_path: ArtifactPath) -> None:
         """Any other file, or a link to a file."""
