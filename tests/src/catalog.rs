@@ -15,6 +15,13 @@ macro_rules! catalog {
 use Origin::{Apt, Conda, CondaPython, Crate, DebianRoot, Pip, UnpackedDeb, UnpackedWheel};
 use Probe::{File, Modules, Programs};
 
+/// Drives the fuzz targets. Only `cargo xtask fuzz` installs it.
+pub const CARGO_FUZZ: Tool = Tool {
+    name: "cargo-fuzz",
+    probe: Programs(&["cargo-fuzz"]),
+    origin: Crate("cargo-fuzz@0.13.2"),
+};
+
 catalog! {
     /// All that CI uses, in the order in which they are installed.
     ALL:
@@ -95,8 +102,6 @@ catalog! {
     PKG_CONFIG = "pkg-config", Programs(&["pkg-config"]), Apt(&["pkg-config"]);
     /// Checks the licences and versions of dependencies.
     CARGO_DENY = "cargo-deny", Programs(&["cargo-deny"]), Origin::CondaOrCrate("cargo-deny@0.19.0");
-    /// Drives the fuzz targets.
-    CARGO_FUZZ = "cargo-fuzz", Programs(&["cargo-fuzz"]), Crate("cargo-fuzz@0.13.2");
     /// The yardstick for the speed of a split.
     ZSTD = "zstd", Programs(&["zstd"]), Apt(&["zstd"]);
     /// AMD's HSA runtime (ROCr 5.2.3) and its headers. It runs on the stand-in driver.

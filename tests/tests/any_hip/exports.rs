@@ -88,5 +88,9 @@ fn every_wrapped_call_has_both_names() {
     let renamed: Vec<_> =
         named(&wrapped, "hip").map(|name| name.replacen("hip", "kpk", 1)).collect();
     assert!(renamed.iter().any(|name| name == "kpkLaunchKernel"));
-    assert_eq!(renamed, named(&wrapped, "kpk").collect::<Vec<_>>());
+    let (of_files, of_hip): (Vec<_>, Vec<_>) =
+        named(&wrapped, "kpk").partition(|name| name.starts_with("kpkFile_"));
+    assert_eq!(renamed, of_hip);
+    // Only a library that reads a database may have its files opened by the shim.
+    assert!(of_files.iter().all(|name| !wrapped.contains(&name["kpkFile_".len()..])));
 }

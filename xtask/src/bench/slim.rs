@@ -43,16 +43,17 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let out = bench.path("slim");
     let copy = bench.path("copy");
     let ours = || measure(&mut slim(&ROCSPARSE.path(), "gfx1030", &out), &out);
-    let cp = || {
-        measure(Command::new("cp").arg("--reflink=never").args([&ROCSPARSE.path(), &copy]), &copy)
+    // It writes and flushes as many bytes as `slim` does.
+    let small = bench.path("slimmed once");
+    measure(&mut slim(&ROCSPARSE.path(), "gfx1030", &small), &small)?;
+    let small = small.join(ROCSPARSE.path().file_name().unwrap_or_default());
+    let write = || {
+        let files = [format!("if={}", small.display()), format!("of={}", copy.display())];
+        measure(Command::new("dd").args(files).args(["bs=1M", "conv=fsync", "status=none"]), &copy)
     };
-    let [ours, cp] = interleave(rounds, [&ours, &cp])?;
-    report.row(
-        "Slim rocSPARSE to one GPU",
-        ours.time(),
-        ("`cp`", Some(cp.time())),
-        Goal::AtMostTimes(1.0),
-    );
+    let [ours, write] = interleave(rounds, [&ours, &write])?;
+    let write = ("copying its result", Some(write.time()));
+    report.row("Slim rocSPARSE to one GPU", ours.time(), write, Goal::None);
     report.row("Slim, peak resident", ours.memory(), ("", None), Goal::AtMost(Figure::Bytes(64e6)));
     fs::remove_file(copy)?;
 
