@@ -161,8 +161,11 @@ fn a_renamed_library_keeps_its_archives_until_it_goes() {
         }
         fs::remove_file(dir.join("libk.so.old")).unwrap();
         let notes = kpack_in(dir, "check .").notes();
-        assert_mentions(&notes, &["libk.so_gfx1100.kpack: no binary", "`kpack prune` removes it"]);
-        kpack_in(dir, "prune . --keep gfx1100 --yes").succeeds();
+        assert_mentions(
+            &notes,
+            &["libk.so_gfx1100.kpack: no binary", "`kpack prune --target all --yes`"],
+        );
+        kpack_in(dir, "prune . --target all --yes").succeeds();
         let mut archives = names(&dir.join(".kpack"));
         archives.retain(|name| name.ends_with(".kpack"));
         assert_eq!(archives, ["libk.so~2_gfx1100.kpack"]);

@@ -121,10 +121,8 @@ impl Unpacked {
                 (MemberKind::Symlink(text), _) => {
                     let folder = place.parent().unwrap_or(place);
                     let way = pathdiff::diff_paths(merged.place_of(&folder.join(text)), folder);
-                    sys::symlink(
-                        way.filter(|way| *way != Path::new("")).unwrap_or(".".into()),
-                        &path,
-                    )
+                    let way = way.filter(|way| *way != Path::new("")).unwrap_or(".".into());
+                    sys::symlink(way.as_path(), &path)
                 }
                 (_, Some(number)) => {
                     match self.shown.get(&number) {

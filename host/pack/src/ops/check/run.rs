@@ -59,7 +59,7 @@ pub fn check(path: &Path, options: &CheckOptions) -> Result<CheckReport> {
                 let install =
                     Install::of_image(&store, position, options.threads, &options.progress)?;
                 let mut own = check_install(&install, gpus, options)?;
-                if store.images.len() > 1 && !own.has_gpu_code() {
+                if !own.has_gpu_code() {
                     own.notes.about(
                         &install.name_of(&install.path),
                         NoteKind::NoCode,
@@ -258,7 +258,7 @@ fn report_nothing_split(
             "there is no GPU code to check",
             hint,
         ));
-    } else if is_empty {
+    } else if path.is_dir() && is_empty {
         report.notes.about(path, NoteKind::NoCode, "no GPU code was found");
     }
 }
