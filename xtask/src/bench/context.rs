@@ -35,7 +35,7 @@ impl Bench {
         if let Some(built) = self.wheels.get() {
             return Ok(built);
         }
-        let built = wheels::build(&self.path("wheels"), "dist", &crate::dist::build_dir())?;
+        let built = wheels::build(&self.path("wheels"), "release", &crate::dist::build_dir())?;
         Ok(self.wheels.get_or_init(|| built))
     }
 
@@ -49,7 +49,7 @@ impl Bench {
 
 /// The optimized command.
 pub fn kpack() -> Command {
-    Command::new(crate::dist::build_dir().join("dist/kpack"))
+    Command::new(crate::dist::build_dir().join("release/kpack"))
 }
 
 /// Where [`Bench::split`] puts a target's archive.
