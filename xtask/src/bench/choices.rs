@@ -1,4 +1,10 @@
 //! Each way to shrink one modern library: its size, and its time to a first kernel on real HIP.
+//!
+//! A size includes the host code, and the shim where there is one. The time runs from `dlopen` to
+//! the first kernel, in a new process, with HIP 6.3.3 on the stand-in driver. The BLAS libraries
+//! that it links are empty stubs, and the benchmark checks that every form dispatches what the fat
+//! one does. The `--offload-compress` row is in clang's format but is written by `slim --compress`
+//! for all three GPUs, so that every row has the same code.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,17 @@
 //! The smallest archives: zstd's large window, stripping, and the dense scheme.
+//!
+//! Packing is timed as `kpack update --compression dense -j1` on the default archive, so it
+//! includes decoding that archive and verifying each new object. Its goal is 30 MB of code a
+//! second. Fetching goes through the C API.
+//!
+//! CuPy's median object misses its goal of 3 ms more than zstd 3, because that object is about 10
+//! MB, and the dense decoder's extra work grows with the size. By `perf`, about 40% of the fetch
+//! joins the streams of `.text` again, and about 25% is libzstd. The join takes one unpredictable
+//! branch for each instruction; versions with tables or without branches were slower.
+//!
+//! rocRAND packs slowly because it is one small object with no base, so libzstd's search at level 9
+//! covers all of it and takes about 40% of the time. Most of the rest is decoding it twice, and the
+//! page faults of a new process.
 
 use std::fs;
 use std::path::{Path, PathBuf};

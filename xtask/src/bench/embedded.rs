@@ -1,4 +1,10 @@
 //! The firmware's size and stack, and the speed of placement.
+//!
+//! The images are for a Cortex-M4, at `opt-level = "s"` with LTO and `safe-decode`. Sizes are all
+//! of flash but the vector table and the archive, and the stack is measured in QEMU. The C image
+//! reads through a callback, keeps the library's structs in statics, and has its own bytewise
+//! `memcpy`. Placement runs on the host, on rocSPARSE's gfx1030 objects. A thousand times the
+//! ranges would make a linear search a thousand times slower.
 
 use std::hint::black_box;
 use std::time::Instant;

@@ -1,4 +1,8 @@
 //! What the shim of `--any-hip` costs on real HIP runtimes, on the stand-in driver.
+//!
+//! A library split with `--any-hip` is compared with its fat original on real HIP runtimes, on the
+//! stand-in driver. Each start is a new process, and each runtime has Debian's rocSPARSE for it.
+//! The library of 1,253 bundles is linked from copies of one module for four targets.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,25 @@
 //! Opening rocSPARSE's gfx1030 archive and fetching from it, beside AMD's loader on AMD's archive.
+//!
+//! | Work | How it is measured |
+//! |---|---|
+//! | Split | Wall time of `kpack split -j 2` and of `zstd -3 -T2`, each writing to the same disk. Only kpack flushes what it writes. Peak resident memory comes from `wait4` and includes mapped pages. AMD's split writes uncompressed archives |
+//! | Compression alone | The same libzstd at its stock level 3, on two threads, from memory to memory, with no checksum |
+//! | Size | All seven archives, against the sum of one stock level-3 frame per object, with no checksum or index |
+//! | Open, fetch, first load | Through the C API, in a new process for each sample, so first-touch page faults count; `dlopen` does not. A first load includes making the cache. AMD's loader reads a zstd archive of the same objects from AMD's writer. Resident memory is the growth of `Rss` across the call |
+//! | Fetch all | On an open archive, freeing each object before the next. Two threads take objects from one queue |
+//! | Bare loop | `pread` into one reused buffer, `malloc`, and one reused context of the same libzstd, on the same frames, verifying their checksums |
+//! | Warm load | `kpack_load_code_object` on 111 objects of 256 bytes, 5,000 calls a sample, for a device whose third candidate matches. Both loaders read our archive |
+//!
+//! Where the time goes, by `perf` and counts of page faults:
+//!
+//! - **Split:** 89% of the processor time is libzstd, and 10% the kernel's reads and writes.
+//!   Waiting for the disk to flush comes on top. At level 3 kpack halves libzstd's two match tables
+//!   for objects of up to 4 MiB, so that they stay in the cache.
+//! - **Open:** one read of the table of contents, one pass over it, and 11 page faults.
+//! - **First load:** over half is the decode. Most of the rest is 145 page faults, 115 of them for
+//!   the buffer that the caller gets.
+//! - **Fetch all:** the decode again. Large buffers are faulted in by one call, in huge pages where
+//!   they fit.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

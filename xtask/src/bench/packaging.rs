@@ -1,4 +1,7 @@
 //! Scanning a large tree, and checking split rocSPARSE.
+//!
+//! The scanned tree has folders of 100 files of 4 KiB, one in ten a kernel database; kpack scans on
+//! two threads, and the program that it is compared with reads on one.
 
 use std::fs::{self, File};
 use std::io::Read;

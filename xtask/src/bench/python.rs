@@ -1,4 +1,14 @@
 //! The Python package, from its wheel, beside the command and AMD's Python.
+//!
+//! The PyTorch operator is `neg` on a tensor of one element that needs a gradient, called 2,000
+//! times. Each of 75 samples runs between two loops without labels, and the figure is the median of
+//! the differences. Ranges go to a roctx that only returns, as AMD's does with no profiler
+//! attached. The work that `torch.profiler` does after the loop is not counted.
+//!
+//! With parts of the native tier switched off in turn, about a third of its cost is PyTorch's call
+//! to any observer, and about 40% is making the text and opening and closing the range. The rest
+//! keeps the stack for a backward operator. Half of that rest is the first touch of new memory,
+//! because this loop has no backward pass to use the stacks up.
 
 use std::collections::HashMap;
 use std::path::Path;

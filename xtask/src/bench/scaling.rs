@@ -1,4 +1,9 @@
 //! Ten times the entries may cost at most ten times as much.
+//!
+//! Generated libraries have 1,253 and 12,530 bundles, each with one distinct object of 8,000 bytes.
+//! All objects share their first quarter, and seven kinds share their second, so that the dense
+//! scheme has bases to choose. Work that grows linearly takes ten times as long, which is the goal,
+//! so noise puts such work on either side of it.
 
 use std::path::PathBuf;
 

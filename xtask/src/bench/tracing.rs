@@ -1,4 +1,8 @@
 //! Parsing KFD lines, and converting them.
+//!
+//! The log has eight events for each 2 MiB block. A conversion writes the Perfetto trace, the
+//! database and the summary; the bare inserts put the same rows into the same schema with one
+//! prepared statement per table. Ten million events are converted once.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
